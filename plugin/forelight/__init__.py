@@ -1,0 +1,1 @@
+"""Proactive make-before-break restoration for open optical networks."""

@@ -1,0 +1,3 @@
+from forelight.cli import main
+
+main()

@@ -1,0 +1,23 @@
+"""What a detector says about a subject."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from forelight.events import EventStream
+
+Stage = Literal["warning", "confirmed", "cleared"]
+Kind = Literal["failure-forecast", "below-limit", "loss-of-signal", "degradation", "vibration"]
+
+
+class Alarm(BaseModel, frozen=True):
+    stage: Stage
+    kind: Kind
+    subject: str
+    time_s: float
+    since_s: float
+    """The first reading that counted towards this stage: the difference is what persistence cost."""
+    details: dict[str, Any] = {}
+
+    def publish(self, events: EventStream, **context: Any) -> None:
+        events.emit(f"alarm.{self.stage}", self.time_s, self.subject, kind=self.kind, **self.details, **context)

@@ -1,0 +1,30 @@
+"""The command line: thin wrappers round the functions that a Python user calls.
+
+Every module here registers its commands on import, and imports the heavy libraries inside them, so that
+`--help` stays quick.
+"""
+
+import importlib
+import os
+import pkgutil
+import sys
+
+from forelight.cli.app import app
+from forelight.errors import ForelightError
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")
+
+
+def main() -> None:
+    try:
+        app(prog_name="forelight")
+    except ForelightError as error:
+        print(f"forelight: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except BrokenPipeError:
+        # The reader has left, as `head` does. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        print(f"forelight: {error}", file=sys.stderr)
+        sys.exit(2 if error.filename else 1)

@@ -1,0 +1,28 @@
+"""The root command, and the options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(
+    help="Sees an optical failure coming, lights a safe path, and moves the traffic before it is lost.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+train = typer.Typer(help="Train a model on your own data.", no_args_is_help=True)
+app.add_typer(train, name="train")
+
+DEFAULT_CONFIG = Path("forelight.yaml")
+
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
+ConfigOption = Annotated[Path, typer.Option("--config", "-c", envvar="FORELIGHT_CONFIG", help="The config file.")]
+ModelOption = Annotated[Path | None, typer.Option("--model", help="A model file. Default: the shipped model.")]
+OutOption = Annotated[Path, typer.Option("--out", help="Where to write the model file.")]
+SeedOption = Annotated[int, typer.Option("--seed", min=0, help="The same seed gives the same result.")]
+ReportOption = Annotated[Path | None, typer.Option("--report", help="Also write an HTML report here.")]
+MapOption = Annotated[
+    list[str] | None, typer.Option("--map", metavar="COLUMN=HEADER", help="Name the header that holds a column.")
+]

@@ -1,0 +1,54 @@
+"""How commands print: results on standard output, for people or as JSON lines."""
+
+import sys
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from forelight.events import Event, Listener, json_lines, to_json
+
+_YEAR_2000_S = 946_684_800
+
+
+def event_printer(as_json: bool) -> Listener:
+    return json_lines(sys.stdout) if as_json else _print_event
+
+
+def print_rows(rows: Iterable[Mapping[str, Any]], as_json: bool, title: str | None = None) -> None:
+    """Rows as a table whose columns are their keys."""
+    if as_json:
+        sys.stdout.writelines(to_json(row) + "\n" for row in rows)
+        return
+    rows = list(rows)
+    columns = list(dict.fromkeys(key for row in rows for key in row))
+    lines = [columns, *([plain(row.get(column)) for column in columns] for row in rows)]
+    widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
+    if title:
+        print(f"\n{plain(title)}")
+    for line in lines if rows else ():
+        print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+def plain(value: object) -> str:
+    """A value as short text. Control characters in users' and devices' text never reach the terminal."""
+    if value is None:
+        return "-"
+    if isinstance(value, float):
+        return f"{value:.1f}" if abs(value) >= 100 else f"{value:.3g}"
+    if isinstance(value, list | tuple):
+        return ", ".join(map(plain, value))
+    return "".join(character if character.isprintable() else " " for character in str(value))
+
+
+def clock_text(time_s: float) -> str:
+    if _YEAR_2000_S < time_s < 10 * _YEAR_2000_S:
+        return datetime.fromtimestamp(time_s, UTC).strftime("%Y-%m-%d %H:%M:%S")
+    return f"{time_s:8.1f} s"
+
+
+def _print_event(event: Event) -> None:
+    details = " ".join(
+        f"{key}={plain(value)}" for key, value in event.items() if key not in ("event", "time", "subject")
+    )
+    sys.stdout.write(f"{clock_text(event['time'])}  {event['event']:<22} {plain(event['subject'])}  {details}\n")
+    sys.stdout.flush()

@@ -1,0 +1,43 @@
+"""Time, as the rest of Forelight sees it. Nothing else reads the system's clock or sleeps."""
+
+import time
+from typing import Protocol
+
+
+class Clock(Protocol):
+    def now_s(self) -> float:
+        """The readings' clock: seconds that never step, back or forward."""
+
+    def monotonic_s(self) -> float:
+        """The stopwatch of the ledger. It differs from `now_s` in rate only when a scenario is sped up."""
+
+
+class SteadyClock:
+    """Unix time as it was at the start, advanced by the monotonic clock, so that a clock step changes nothing."""
+
+    def __init__(self, speed: float = 1.0, start_s: float | None = None) -> None:
+        self.speed = speed
+        self._start_s = time.time() if start_s is None else start_s
+        self._started_monotonic_s = time.monotonic()
+
+    def now_s(self) -> float:
+        return self._start_s + (time.monotonic() - self._started_monotonic_s) * self.speed
+
+    def monotonic_s(self) -> float:
+        return time.monotonic()
+
+
+class VirtualClock:
+    """Moves only when told to."""
+
+    def __init__(self, start_s: float = 0.0) -> None:
+        self._now_s = start_s
+
+    def now_s(self) -> float:
+        return self._now_s
+
+    def monotonic_s(self) -> float:
+        return self._now_s
+
+    def advance_to(self, time_s: float) -> None:
+        self._now_s = max(self._now_s, time_s)

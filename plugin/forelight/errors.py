@@ -1,0 +1,37 @@
+"""Errors that are shown to the user as one sentence, without a traceback."""
+
+
+class ForelightError(Exception):
+    """The job failed."""
+
+    exit_code = 1
+
+
+class InputError(ForelightError):
+    """A file, option or setting is wrong. The message names the cause."""
+
+    exit_code = 2
+
+
+class DeviceError(ForelightError):
+    """A device or controller did not do what was asked."""
+
+
+class UnreachableError(DeviceError):
+    """No answer came. A write may still have taken effect."""
+
+
+class RefusedError(DeviceError):
+    """The device answered, and said no."""
+
+
+class BusyError(RefusedError):
+    """Someone else holds the device's lock. Trying again later may work."""
+
+
+class WritesStoppedError(ForelightError):
+    """Forelight may not write now: it is paused, shutting down or no longer the leader."""
+
+
+class StoreError(ForelightError):
+    """The store cannot be read or written now."""

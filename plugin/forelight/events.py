@@ -1,0 +1,59 @@
+"""The event stream: everything that Forelight sees and does, as one structlog pipeline."""
+
+import json
+import math
+from collections.abc import Callable
+from typing import Any, TextIO
+
+import structlog
+
+Event = dict[str, Any]
+Listener = Callable[[Event], None]
+
+
+class EventStream:
+    """Hands each event to every listener, on the emitting thread. A listener must be quick and must not raise."""
+
+    def __init__(self, *listeners: Listener) -> None:
+        self._listeners = listeners
+        self._log = structlog.wrap_logger(
+            structlog.ReturnLogger(), [self._publish], wrapper_class=structlog.make_filtering_bound_logger(0)
+        ).bind()
+
+    def subscribe(self, listener: Listener) -> None:
+        self._listeners = (*self._listeners, listener)
+
+    def unsubscribe(self, listener: Listener) -> None:
+        self._listeners = tuple(other for other in self._listeners if other != listener)
+
+    def emit(self, event: str, time_s: float, subject: str, /, **details: Any) -> None:
+        self._log.info(event, time=round(time_s, 3), subject=subject, **details)
+
+    def _publish(self, _logger: object, _method: str, fields: structlog.typing.EventDict) -> str:
+        event = {"event": fields["event"], **{key: value for key, value in fields.items() if value is not None}}
+        for listener in self._listeners:
+            listener(event)
+        return ""
+
+
+def to_json(value: object) -> str:
+    """One line of strict JSON, in which infinity and NaN become null."""
+    return json.dumps(_finite(value), default=str)
+
+
+def json_lines(output: TextIO) -> Listener:
+    def write(event: Event) -> None:
+        output.write(to_json(event) + "\n")
+        output.flush()
+
+    return write
+
+
+def _finite(value: object) -> object:
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return value

@@ -1,0 +1,1 @@
+"""The forecast, vibration and classifier models: training, evaluation and model files."""

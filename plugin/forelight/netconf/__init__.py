@@ -1,0 +1,1 @@
+"""NETCONF sessions, and the dialects that devices speak."""

@@ -1,0 +1,1 @@
+"""What the network is: topology, services, spectrum, signal quality and route choice. No device I/O."""

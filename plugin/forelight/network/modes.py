@@ -1,0 +1,97 @@
+"""Transceiver modes: the limit that a signal must stay above, and the curve between its BER and OSNR."""
+
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from itertools import pairwise
+from statistics import NormalDist
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pydantic import Field, PositiveFloat, model_validator
+
+from forelight.errors import InputError
+from forelight.schema import Name, Strict
+
+DEFAULT_LIMIT_DB = 15.0
+LOWEST_BER = 1e-15
+
+
+def q_db_from_ber(ber: float) -> float:
+    """20 log10 Q, with Q = sqrt(2) erfcinv(2 BER)."""
+    return 20 * math.log10(-NormalDist().inv_cdf(min(max(ber, LOWEST_BER), 0.49)))
+
+
+def ber_from_q_db(q_db: float) -> float:
+    return 0.5 * math.erfc(10 ** (min(q_db, 40) / 20) / math.sqrt(2))
+
+
+class Mode(Strict):
+    name: Name
+    osnr_limit_db: float = Field(description="OSNR in 12.5 GHz at which the FEC gives up")
+    fec_limit_ber: float = Field(2e-2, gt=0, lt=0.5)
+    curve: tuple[tuple[float, float], ...] = Field((), description="measured (OSNR in dB, pre-FEC BER) points")
+    rate_gbps: int = Field(100, gt=0)
+    line_rate_gbps: PositiveFloat = 111.8
+    modulation: str = "dp-qpsk"
+    slots: int = Field(8, gt=0, description="of 6.25 GHz")
+    width_ghz: PositiveFloat = 40.0
+
+    @model_validator(mode="after")
+    def _curve_falls(self) -> Self:
+        points = sorted(self.curve)
+        falls = all(left[1] > right[1] for left, right in pairwise(points))
+        if len(points) == 1 or not falls or any(not 0 < ber < 0.5 for _, ber in points):
+            raise ValueError("a curve needs two or more points whose BER, between 0 and 0.5, falls as OSNR rises")
+        return self
+
+    @cached_property
+    def _table(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        """OSNR against -log10 BER. Beyond the known points, Q follows OSNR dB for dB."""
+        points = sorted(self.curve) or [(self.osnr_limit_db, self.fec_limit_ber)]
+        (low_db, low_ber), (high_db, high_ber) = points[0], points[-1]
+        steps_db = [step / 4 for step in range(1, 120)]
+        below = [(low_db - step, ber_from_q_db(q_db_from_ber(low_ber) - step)) for step in reversed(steps_db)]
+        above = [(high_db + step, ber_from_q_db(q_db_from_ber(high_ber) + step)) for step in steps_db]
+        table = [(osnr_db, ber) for osnr_db, ber in [*below, *points, *above] if ber > 1e-30]
+        return tuple(osnr_db for osnr_db, _ in table), tuple(-math.log10(ber) for _, ber in table)
+
+    def osnr_db_from_ber(self, ber: ArrayLike) -> NDArray[np.float64]:
+        """The effective OSNR, which includes nonlinear noise."""
+        osnr_db, decades = self._table
+        return np.asarray(np.interp(-np.log10(np.maximum(ber, LOWEST_BER)), decades, osnr_db))
+
+    def ber_from_osnr_db(self, osnr_db: ArrayLike) -> NDArray[np.float64]:
+        return np.asarray(10 ** -np.interp(np.asarray(osnr_db, dtype=float), *self._table))
+
+
+# Limits and rates are those of the OpenROADM operational-mode catalogue, specification 6.0.
+BUILT_IN_MODES = {
+    mode.name: mode
+    for mode in (
+        Mode(name="100G-SC", osnr_limit_db=17.0, fec_limit_ber=4.5e-3),
+        Mode(name="100G-oFEC", osnr_limit_db=12.0, line_rate_gbps=126.3),
+        Mode(name="200G-oFEC", osnr_limit_db=16.0, rate_gbps=200, line_rate_gbps=252.6, slots=14, width_ghz=75),
+        Mode(
+            name="400G-oFEC",
+            osnr_limit_db=24.0,
+            rate_gbps=400,
+            line_rate_gbps=505.1,
+            modulation="dp-qam16",
+            slots=14,
+            width_ghz=75,
+        ),
+    )
+}
+
+
+def plain_limit(limit_db: float = DEFAULT_LIMIT_DB) -> Mode:
+    """The stand-in for a signal of which only an OSNR limit is known."""
+    return Mode(name=f"{limit_db:g} dB OSNR", osnr_limit_db=limit_db)
+
+
+def find_mode(name: str, modes: Mapping[str, Mode] = BUILT_IN_MODES) -> Mode:
+    if name not in modes:
+        raise InputError(f"unknown mode {name!r}; known modes: {', '.join(modes)}")
+    return modes[name]

@@ -1,0 +1,1 @@
+"""What each alarm leads to, and the guards that may stop it."""

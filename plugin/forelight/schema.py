@@ -1,0 +1,124 @@
+"""The base of every model that users write, and the one reader of their YAML files."""
+
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
+
+from forelight.errors import InputError
+
+MAX_DOCUMENT_BYTES = 32_000_000
+MAX_DEPTH = 32
+MAX_VALUES = 2_000_000
+
+Name = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]+$")]
+
+
+class Strict(BaseModel):
+    """Frozen after loading, and refuses keys that it does not know."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+Document = TypeVar("Document", bound=BaseModel)
+
+
+def read_document(path: Path) -> bytes:
+    """The bytes of a settings or topology file, within the size limit."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_DOCUMENT_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    if len(content) > MAX_DOCUMENT_BYTES:
+        raise InputError(f"{path} is over the limit of {MAX_DOCUMENT_BYTES // 1_000_000} MB")
+    return content
+
+
+def load_yaml(path: Path, model: type[Document]) -> Document:
+    """Read a YAML file into `model`. Every error names its line, and none repeats the value, which may be secret."""
+    content = read_document(path)
+    try:
+        _check_shape(path, content)
+        return model.model_validate(yaml.load(content, yaml.CSafeLoader) or {})
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(f"{path}, line {line}: {error.problem}") from None
+    except ValidationError as error:
+        root = yaml.compose(content, yaml.CSafeLoader)
+        problems = [
+            f"{path}, line {_line_of(root, problem['loc'])}: {_describe(problem)}" for problem in error.errors()[:10]
+        ]
+        raise InputError("\n".join(problems)) from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from None
+
+
+def dump_yaml(document: BaseModel, always: tuple[str, ...] = ()) -> str:
+    """`document` as YAML, leaving out defaults except for the top-level keys in `always`."""
+    content = document.model_dump(mode="json", include=set(always), by_alias=True)
+    content |= document.model_dump(mode="json", exclude=set(always), exclude_defaults=True, by_alias=True)
+    return yaml.dump(content, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, default_flow_style=None)
+
+
+def describe(error: ValidationError) -> str:
+    """A validation error in one line, without the offending values."""
+    return "; ".join(_describe(problem) for problem in error.errors()[:10])
+
+
+def _describe(problem: Any) -> str:
+    message = "unknown key" if problem["type"] == "extra_forbidden" else problem["msg"].removeprefix("Value error, ")
+    place = ".".join(str(part) for part in problem["loc"])
+    return f"{place}: {message}" if place else message
+
+
+def _line_of(node: yaml.Node | None, place: tuple[int | str, ...]) -> int:
+    line = 0
+    for part in place:
+        if isinstance(node, yaml.MappingNode):
+            for key, value in node.value:
+                if key.value == part:
+                    node, line = value, key.start_mark.line
+                    break
+        elif isinstance(node, yaml.SequenceNode) and isinstance(part, int) and part < len(node.value):
+            node = node.value[part]
+            line = node.start_mark.line if node else line
+    return line + 1
+
+
+def _check_shape(path: Path, content: bytes) -> None:
+    """Refuse deep nesting, alias bombs and repeated keys, of which YAML would silently keep the last."""
+    anchored: dict[str, int] = {}
+    open_nodes: list[_OpenNode] = []
+    values = 0
+    for event in yaml.parse(content, yaml.CSafeLoader):
+        where = f"{path}, line {event.start_mark.line + 1}"
+        if isinstance(event, yaml.CollectionEndEvent):
+            closed = open_nodes.pop()
+            anchored[closed.anchor or ""] = values - closed.values_before
+        elif isinstance(event, yaml.NodeEvent):
+            if open_nodes and open_nodes[-1].repeats(event):
+                raise InputError(f"{where}: this key appears twice")
+            values += 1 + (anchored.get(event.anchor or "", 0) if isinstance(event, yaml.AliasEvent) else 0)
+            if isinstance(event, yaml.CollectionStartEvent):
+                open_nodes.append(_OpenNode(event, values))
+        if len(open_nodes) > MAX_DEPTH or values > MAX_VALUES:
+            raise InputError(f"{where}: over the limit of {MAX_DEPTH} levels or {MAX_VALUES:,} values")
+
+
+class _OpenNode:
+    def __init__(self, event: yaml.CollectionStartEvent, values_before: int) -> None:
+        self.anchor = event.anchor
+        self.values_before = values_before
+        self._is_mapping = isinstance(event, yaml.MappingStartEvent)
+        self._keys: set[str] = set()
+        self._children = 0
+
+    def repeats(self, child: yaml.NodeEvent) -> bool:
+        self._children += 1
+        if not (self._is_mapping and self._children % 2 and isinstance(child, yaml.ScalarEvent)):
+            return False
+        repeated = child.value in self._keys
+        self._keys.add(child.value)
+        return repeated

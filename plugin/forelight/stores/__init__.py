@@ -1,0 +1,1 @@
+"""Where records live. One module for each store, behind the protocol in `restoration.store`."""

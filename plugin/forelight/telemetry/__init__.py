@@ -1,0 +1,1 @@
+"""Readings, and where they come from: polling, streams and recorded files."""

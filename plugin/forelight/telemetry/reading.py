@@ -1,0 +1,22 @@
+"""One look at one receiver or amplifier port, wherever it came from."""
+
+from pydantic import BaseModel
+
+NO_LIGHT_DBM = -40.0
+
+
+class Reading(BaseModel):
+    subject: str
+    """What was measured: `device/port` on a live network, the lightpath column in a file."""
+    time_s: float
+    osnr_db: float | None = None
+    pre_fec_ber: float | None = None
+    q_db: float | None = None
+    rx_power_dbm: float | None = None
+    tx_power_dbm: float | None = None
+    laser_current_ma: float | None = None
+    sop_rate_krad_s: float | None = None
+    uncorrectable_blocks: int | None = None
+    """New since the previous reading; in a first reading, the whole count."""
+    loss_of_signal: bool = False
+    """The source saw that there is no light. The other values then mean nothing."""
