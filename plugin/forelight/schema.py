@@ -93,7 +93,7 @@ def _check_shape(path: Path, content: bytes) -> None:
     open_nodes: list[_OpenNode] = []
     values = 0
     for event in yaml.parse(content, yaml.CSafeLoader):
-        where = f"{path}, line {event.start_mark.line + 1}"
+        where = f"{path}, line {event.start_mark.line + 1 if event.start_mark else 1}"
         if isinstance(event, yaml.CollectionEndEvent):
             closed = open_nodes.pop()
             anchored[closed.anchor or ""] = values - closed.values_before

@@ -1,0 +1,111 @@
+"""The config file: what the network is, and how far Forelight may go in it."""
+
+from collections import Counter
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, Self, TypeVar
+
+from pydantic import BaseModel, Field, model_validator
+
+from forelight.network.inventory import Autonomy, Device, Login, Service
+from forelight.network.modes import BUILT_IN_MODES, Mode
+from forelight.network.timing import PROFILES, Profile, Timing
+from forelight.schema import Name, Strict, dump_yaml, load_yaml
+
+Part = TypeVar("Part")
+
+
+class Config(Strict):
+    version: Literal[1] = 1
+    autonomy: Autonomy = "observe"
+    network: Path = Field(description="a GNPy network file")
+    equipment: Path | None = Field(None, description="its GNPy equipment library, if not one of GNPy's own")
+    database: Path = Path("forelight.db")
+    playbook: Path | None = None
+    timing: Profile | Timing = "field"
+    poll_period_s: float = Field(1.0, ge=0.1, le=3600)
+    request_timeout_s: float = Field(30.0, gt=0)
+    login: Login = Login()
+    known_hosts: Path = Path("~/.ssh/known_hosts")
+    modes: tuple[Mode, ...] = ()
+    risk_groups: dict[Name, tuple[Name, ...]] = Field({}, description="the spans or links that each group shares")
+    devices: tuple[Device, ...] = ()
+    services: tuple[Service, ...] = ()
+
+    @cached_property
+    def devices_by_name(self) -> dict[str, Device]:
+        return {device.name: device for device in self.devices}
+
+    @cached_property
+    def services_by_name(self) -> dict[str, Service]:
+        return {service.name: service for service in self.services}
+
+    @cached_property
+    def modes_by_name(self) -> dict[str, Mode]:
+        return BUILT_IN_MODES | {mode.name: mode for mode in self.modes}
+
+    @cached_property
+    def roadm_at(self) -> dict[str, Device]:
+        return {device.site: device for device in self.devices if device.role == "roadm" and device.site}
+
+    @property
+    def waits(self) -> Timing:
+        return PROFILES[self.timing] if isinstance(self.timing, str) else self.timing
+
+    def mode_of(self, service: Service) -> Mode | None:
+        return self.modes_by_name[service.mode] if service.mode else None
+
+    def to_yaml(self) -> str:
+        return dump_yaml(self, always=("version", "autonomy", "timing"))
+
+    @model_validator(mode="after")
+    def _names_agree(self) -> Self:
+        _refuse_repeats("device", [device.name for device in self.devices])
+        _refuse_repeats("service", [service.name for service in self.services])
+        _refuse_repeats("ROADM site", [str(device.site) for device in self.devices if device.role == "roadm"])
+        ends = [end for service in self.services for end in service.ends]
+        _refuse_repeats("line port", [f"{end.device}/{port}" for end in ends for port in end.ports])
+        _refuse_repeats("selector", [f"{e.selector_device or e.device}/{e.selector}" for e in ends if e.selector])
+        patched = [f"{device.site}/{port}" for device in self.devices for port in device.line_ports.values()]
+        _refuse_repeats("add/drop port", patched)
+        for service in self.services:
+            self._check_service(service)
+        return self
+
+    def _check_service(self, service: Service) -> None:
+        if service.mode and service.mode not in self.modes_by_name:
+            raise ValueError(
+                f"service {service.name}: mode {service.mode} is not one of {', '.join(self.modes_by_name)}"
+            )
+        for end in service.ends:
+            for name in (end.device, end.selector_device or end.device):
+                if name not in self.devices_by_name:
+                    raise ValueError(f"service {service.name}: there is no device {name}")
+            for port in end.ports:
+                if port not in self.devices_by_name[end.device].line_ports:
+                    raise ValueError(f"service {service.name}: {port} is not among the line_ports of {end.device}")
+
+
+def load_config(path: Path) -> Config:
+    """Paths in the file count from the file's own folder."""
+    return anchored(load_yaml(path, Config), path.absolute().parent)
+
+
+def anchored(part: Part, folder: Path) -> Part:
+    """`part`, with every relative path in it placed under `folder`."""
+    result: Any = part
+    if isinstance(part, Path):
+        result = folder / part.expanduser()
+    elif isinstance(part, tuple) and part and isinstance(part[0], BaseModel):
+        result = tuple(anchored(item, folder) for item in part)
+    elif isinstance(part, BaseModel):
+        result = type(part).model_construct(
+            part.model_fields_set, **{k: anchored(v, folder) for k, v in part if k in type(part).model_fields}
+        )
+    return result  # type: ignore[no-any-return]
+
+
+def _refuse_repeats(what: str, names: list[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ValueError(f"{what} {name} is listed {count} times")

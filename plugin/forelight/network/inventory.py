@@ -1,0 +1,96 @@
+"""The devices and services that an operator tells Forelight about."""
+
+import os
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from forelight.errors import InputError
+from forelight.network.spectrum import GridSlots
+from forelight.schema import Name, Strict
+
+Autonomy = Literal["observe", "approve", "act"]
+
+
+class Login(Strict):
+    """Says where a secret is, and never holds it."""
+
+    user: Name = "admin"
+    password_env: str = "FORELIGHT_PASSWORD"
+    password_file: Path | None = None
+    key_file: Path | None = None
+
+    def password(self) -> str | None:
+        """Read at each login, so that a rotated secret needs no restart."""
+        if self.password_file is None:
+            return os.environ.get(self.password_env)
+        try:
+            return self.password_file.read_text(encoding="utf-8").rstrip("\r\n")
+        except (OSError, UnicodeError) as error:
+            cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+            raise InputError(f"cannot read the password file {self.password_file}: {cause}") from None
+
+
+class Device(Strict):
+    name: Name
+    role: Literal["roadm", "transponder", "amplifier", "switch"]
+    host: Name
+    port: int = Field(830, ge=1, le=65535)
+    login: Login | None = None
+    site: Name | None = None
+    degrees: dict[Name, int] = Field({}, description="ROADM: the degree number that faces each link")
+    line_ports: dict[Name, Name] = Field({}, description="transponder: the add/drop port of each line port")
+    spans: dict[Name, Name] = Field({}, description="amplifier: the span that each of its ports faces")
+    extensions: dict[Name, Name] = Field({}, description="the reading that each vendorExtension name stands for")
+    lock: bool = Field(True, description="whether to lock the datastore for a write")
+
+    @model_validator(mode="after")
+    def _has_site(self) -> Self:
+        if self.site is None and self.role in ("roadm", "transponder"):
+            raise ValueError(f"a {self.role} needs a site")
+        return self
+
+
+class End(Strict):
+    device: Name = Field(description="the transponder")
+    ports: tuple[Name, ...] = Field(min_length=1, max_length=2, description="line ports; `route` uses the first")
+    selector: Name | None = Field(None, description="the ODU SNCP group or OpenConfig APS module")
+    selector_device: Name | None = Field(None, description="where the selector is, if not in the transponder")
+
+
+class Channel(Strict):
+    route: tuple[Name, ...] = Field(min_length=1, description="links, from `a` to `z`")
+    slots: GridSlots
+
+
+class Service(Channel):
+    name: Name
+    a: End
+    z: End
+    mode: Name | None = Field(None, description="without a mode, the service is only observed")
+    priority: int = Field(0, description="higher goes first")
+    autonomy: Autonomy | None = None
+    adopt: bool = Field(False, description="lets Forelight remove the path that it finds, once traffic has left it")
+    keep_standby_lit: bool = False
+    standby: Channel | None = Field(None, description="a path that is already lit on the second ports")
+    service_class: Name | None = None
+
+    @property
+    def ends(self) -> tuple[End, End]:
+        return self.a, self.z
+
+    @property
+    def can_make_before_break(self) -> bool:
+        return all(len(end.ports) == 2 and end.selector for end in self.ends)
+
+    @model_validator(mode="after")
+    def _standby_has_ports(self) -> Self:
+        if (self.standby or self.keep_standby_lit) and not self.can_make_before_break:
+            raise ValueError("a lit standby needs two line ports and a selector at each end")
+        return self
+
+
+def receiver(device: str, port: str) -> str:
+    """The subject of a port's readings and alarms."""
+    return f"{device}/{port}"
