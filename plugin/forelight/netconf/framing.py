@@ -1,0 +1,78 @@
+"""Where one NETCONF message ends and the next begins on an SSH channel (RFC 6242)."""
+
+import re
+
+from forelight.errors import DeviceError
+
+MAX_MESSAGE_BYTES = 64 * 2**20
+
+_END_OF_MESSAGE = b"]]>]]>"
+# Some servers end their hello with a line break, which then comes before the first chunk.
+_CHUNK_HEADER = re.compile(rb"\s{0,8}\n#(?:#|([1-9][0-9]{0,9}))\n")
+_START_OF_HEADER = re.compile(rb"\s{0,8}(?:\n(?:#(?:#|[1-9][0-9]{0,9})?)?)?")
+
+
+class FramingError(DeviceError):
+    """The byte stream is not NETCONF, so the session cannot go on."""
+
+
+def frame(message: bytes, chunked: bool) -> bytes:
+    return b"\n#%d\n%b\n##\n" % (len(message), message) if chunked else message + _END_OF_MESSAGE
+
+
+class Deframer:
+    """Cuts a byte stream into messages of at most `limit_bytes`.
+
+    Only the hellos tell which framing follows, so `feed` stops after the first message. Set `chunked`, then call
+    `feed(b"")` for whatever came in the same read as the hello.
+    """
+
+    def __init__(self, chunked: bool = False, limit_bytes: int = MAX_MESSAGE_BYTES) -> None:
+        self.chunked = chunked
+        self._limit_bytes = limit_bytes
+        self._unread = bytearray()
+        self._searched = 0
+        self._chunks = bytearray()
+        self._awaits_hello = True
+
+    def feed(self, data: bytes) -> list[bytes]:
+        self._unread += data
+        messages = []
+        while (message := self._next_chunked() if self.chunked else self._next_delimited()) is not None:
+            messages.append(message)
+            was_hello, self._awaits_hello = self._awaits_hello and not self.chunked, False
+            if was_hello:
+                break
+        return messages
+
+    def _next_delimited(self) -> bytes | None:
+        end = self._unread.find(_END_OF_MESSAGE, self._searched)
+        if end < 0:
+            self._searched = max(0, len(self._unread) - len(_END_OF_MESSAGE) + 1)
+            self._check_size(self._searched)
+            return None
+        self._check_size(end)
+        message = bytes(self._unread[:end])
+        del self._unread[: end + len(_END_OF_MESSAGE)]
+        self._searched = 0
+        return message
+
+    def _next_chunked(self) -> bytes | None:
+        while header := _CHUNK_HEADER.match(self._unread):
+            start, size = header.end(), int(header[1] or 0)
+            self._check_size(len(self._chunks) + size)
+            if len(self._unread) < start + size:
+                return None
+            self._chunks += self._unread[start : start + size]
+            del self._unread[: start + size]
+            if not size:
+                message = bytes(self._chunks)
+                self._chunks.clear()
+                return message
+        if not _START_OF_HEADER.fullmatch(self._unread):
+            raise FramingError("a NETCONF message has a broken chunk header")
+        return None
+
+    def _check_size(self, size_bytes: int) -> None:
+        if size_bytes > self._limit_bytes:
+            raise FramingError(f"a NETCONF message is larger than the limit of {self._limit_bytes:,} bytes")
