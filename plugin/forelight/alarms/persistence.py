@@ -1,0 +1,61 @@
+"""The persistence filter: k of the last n readings raise, and only a run of clearly good ones clears."""
+
+from typing import Self
+
+from pydantic import Field, NonNegativeFloat, model_validator
+
+from forelight.schema import Strict
+
+
+class Persistence(Strict):
+    k: int = Field(3, ge=1, le=63, description="bad readings that raise an alarm...")
+    n: int = Field(4, ge=1, le=63, description="...among this many in a row")
+    hold_s: NonNegativeFloat = Field(0.0, description="how long they must have lasted, however fast the polling")
+    clear_after: int = Field(5, ge=1, description="good readings in a row that clear it")
+    clear_hold_s: NonNegativeFloat = Field(0.0, description="how long those must have lasted")
+
+    @model_validator(mode="after")
+    def _k_fits(self) -> Self:
+        if self.k > self.n:
+            raise ValueError(f"k ({self.k}) cannot be more than n ({self.n})")
+        return self
+
+
+class PersistenceFilter:
+    """One filter for one subject. A reading that is neither `bad` nor `good` lies in the hysteresis band."""
+
+    def __init__(self, settings: Persistence) -> None:
+        self._settings = settings
+        self._recent = 0
+        self._good_count = 0
+        self._good_since_s = 0.0
+        self.raised = False
+        self.since_s = 0.0
+        """The first reading that counted towards the last change."""
+
+    @property
+    def idle(self) -> bool:
+        """No reading but a bad one can change anything."""
+        return not (self.raised or self._recent)
+
+    def update(self, time_s: float, bad: bool, good: bool) -> bool:
+        """Take one reading. True if it changed `raised`."""
+        settings = self._settings
+        if self.raised:
+            if not self._good_count:
+                self._good_since_s = time_s
+            self._good_count = self._good_count + 1 if good and not bad else 0
+            if self._good_count < settings.clear_after or time_s - self._good_since_s < settings.clear_hold_s:
+                return False
+            self.force(False, self._good_since_s)
+            return True
+        # The hold starts again once more readings were fine than k of n allows.
+        if bad and not self._recent & ((1 << settings.n - settings.k + 1) - 1):
+            self.since_s = time_s
+        self._recent = (self._recent << 1 | bad) & ((1 << settings.n) - 1)
+        self.raised = bad and self._recent.bit_count() >= settings.k and time_s - self.since_s >= settings.hold_s
+        return self.raised
+
+    def force(self, raised: bool, since_s: float) -> None:
+        """Set the state without evidence, and forget what had been counted."""
+        self.raised, self.since_s, self._recent, self._good_count = raised, since_s, 0, 0

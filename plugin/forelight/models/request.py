@@ -1,0 +1,35 @@
+"""What `forelight evaluate` asks of each kind of model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from forelight.models.files import load_model
+
+
+@dataclass(frozen=True)
+class EvaluationRequest:
+    model: Path
+    data: tuple[Path, ...]
+    report: Path | None = None
+    """Where to write an HTML report."""
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """Our name for a column, to the header that holds it."""
+    mode: str | None = None
+    limit_db: float | None = None
+    label: str | None = None
+    seed: int = 0
+    baselines: bool = False
+    """Also train and score the published methods."""
+    training_data: tuple[Path, ...] = ()
+    """What the baselines learn from."""
+    seeds: int = 3
+    """How often a comparison is repeated, from `seed` upwards."""
+
+
+def evaluate(request: EvaluationRequest) -> list[dict[str, Any]]:
+    """Score a model of any kind. The last row has `n`, and `accuracy` or `mae_s`."""
+    evaluation = import_module(f"forelight.models.{load_model(request.model).kind}.evaluation")
+    return list(evaluation.evaluate(request))

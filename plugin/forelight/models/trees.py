@@ -1,0 +1,190 @@
+"""Decision trees as plain arrays: trained with scikit-learn, then stored and served without it."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple, Self, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from forelight.errors import InputError
+
+Link = Literal["identity", "sigmoid", "softmax"]
+
+MAX_DEPTH = 1000
+_PAIRS_AT_ONCE = 16_384  # of a row and a tree: the working arrays then stay in the processor's cache
+_LEVELS_BETWEEN_SWEEPS = 8
+_LARGEST = float(np.finfo(np.float64).max)
+
+
+class Nodes(NamedTuple):
+    """Trees laid end to end, each level by level. A right child follows its left child, and a leaf is its own child."""
+
+    left: NDArray[np.int32]
+    feature: NDArray[np.int32]
+    threshold: NDArray[np.float64]
+    """A value above this goes right."""
+    missing_right: NDArray[np.bool_]
+    cover: NDArray[np.float32]
+    """The training weight that reached the node."""
+    value: NDArray[np.float64]
+    """A row for each node; those of leaves add up to the raw prediction."""
+
+
+class TreeEnsemble:
+    """A sum of trees. Where leaves hold one value and there are several outputs, the trees feed the outputs in turn."""
+
+    def __init__(
+        self, nodes: Nodes, roots: NDArray[Any], base: NDArray[Any], n_features: int, link: Link, single_precision: bool
+    ) -> None:
+        self.nodes, self.roots, self.base = nodes, roots.astype(np.intp), base.astype(float)
+        self.n_features, self.link, self._single_precision = n_features, link, single_precision
+        self.is_leaf = nodes.left == np.arange(len(nodes.left))
+        self._left = nodes.left.astype(np.intp)
+        self.depth = self._checked_depth()
+        # Rows are doubled: missing values are lowest in the first copy and highest in the second.
+        self._column = nodes.feature.astype(np.intp) + n_features * nodes.missing_right
+        self._threshold = np.where(self.is_leaf, np.inf, np.clip(nodes.threshold, -_LARGEST, _LARGEST))
+
+    @classmethod
+    def from_estimator(cls, estimator: Any) -> Self:
+        """From a fitted decision tree, forest or HistGradientBoosting, whether regressor or classifier."""
+        classifies = hasattr(estimator, "classes_")
+        boosted = hasattr(estimator, "_predictors")
+        link: Link = "identity"
+        if boosted:
+            if estimator.is_categorical_ is not None or estimator.loss in ("poisson", "gamma"):
+                raise ValueError("categorical features and losses with a log link are not supported")
+            trees = [_boosted_tree(tree.nodes) for step in estimator._predictors for tree in step]
+            base = np.ravel(estimator._baseline_prediction)
+            if classifies:
+                link = "sigmoid" if len(base) == 1 else "softmax"
+        else:
+            members = getattr(estimator, "estimators_", [estimator])
+            trees = [_plain_tree(member.tree_, classifies, 1 / len(members)) for member in members]
+            base = np.zeros(trees[0].value.shape[1])
+        roots = np.cumsum([0, *(len(tree.left) for tree in trees[:-1])])
+        trees = [tree._replace(left=tree.left + int(root)) for tree, root in zip(trees, roots, strict=True)]
+        nodes = Nodes(*(np.concatenate(part) for part in zip(*trees, strict=True)))
+        return cls(nodes, roots, base, int(estimator.n_features_in_), link, single_precision=not boosted)
+
+    def to_arrays(self, prefix: str = "") -> dict[str, NDArray[Any]]:
+        settings = np.array([self.n_features, get_args(Link).index(self.link), self._single_precision], np.int64)
+        arrays = {**self.nodes._asdict(), "roots": self.roots.astype(np.int32), "base": self.base, "settings": settings}
+        return {prefix + name: array for name, array in arrays.items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], prefix: str = "") -> Self:
+        try:
+            types = (np.int32, np.int32, np.float64, np.bool_, np.float32, np.float64)
+            parts: list[Any] = [
+                arrays[prefix + name].astype(dtype, casting="same_kind")
+                for name, dtype in zip(Nodes._fields, types, strict=True)
+            ]
+            n_features, link, single_precision = map(int, arrays[prefix + "settings"])
+            roots, base = arrays[prefix + "roots"].astype(np.int64, casting="same_kind"), arrays[prefix + "base"]
+            return cls(Nodes(*parts), roots, base, n_features, get_args(Link)[link], bool(single_precision))
+        except (LookupError, TypeError, ValueError, OverflowError):
+            raise InputError("the model file is damaged: its trees are not well formed") from None
+
+    def predict(self, rows: ArrayLike) -> NDArray[np.float64]:
+        """A value for each row from a regressor; from a classifier, a row of probabilities in `classes_` order."""
+        raw = self.raw(rows)
+        if self.link == "identity":
+            return raw[:, 0] if raw.shape[1] == 1 else raw
+        if self.link == "sigmoid":
+            raw = np.hstack([np.zeros_like(raw), raw])
+        odds = np.exp(raw - raw.max(axis=1, keepdims=True))
+        return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+
+    def raw(self, rows: ArrayLike) -> NDArray[np.float64]:
+        """The sums before the link, with a column for each output. `rows` may be one row, and NaN is missing."""
+        table = np.atleast_2d(np.asarray(rows))
+        if table.ndim != 2 or table.shape[1] != self.n_features:
+            raise InputError(f"the model takes {self.n_features} features, and was given {table.shape[-1]}")
+        sums = np.empty((len(table), len(self.base)))
+        step = max(1, _PAIRS_AT_ONCE // len(self.roots))
+        for start in range(0, len(table), step):
+            values = self.nodes.value.take(self._leaves(table[start : start + step]), axis=0)
+            sums[start : start + step] = values.reshape(len(values), -1, len(self.base)).sum(axis=1)
+        return sums + self.base
+
+    def _leaves(self, rows: NDArray[Any]) -> NDArray[np.intp]:
+        """Walks all trees for all rows a level at a time."""
+        rows = np.minimum(rows.astype(np.float32) if self._single_precision else rows, np.float64(_LARGEST))
+        cells = np.concatenate([np.fmax(rows, -np.inf), np.fmin(rows, np.inf)], axis=1).ravel()
+        offsets = np.arange(0, cells.size, 2 * self.n_features).repeat(len(self.roots))
+        leaves = nodes = self.roots[None].repeat(len(rows), axis=0).ravel()
+        walking: slice | NDArray[np.intp] = slice(None)
+        for level in range(1, self.depth + 1):
+            places = self._column.take(nodes, mode="wrap")
+            places += offsets
+            goes_right = cells.take(places, mode="wrap") > self._threshold.take(nodes, mode="wrap")
+            nodes = self._left.take(nodes, mode="wrap")
+            nodes += goes_right
+            if level % _LEVELS_BETWEEN_SWEEPS == 0 and level + 2 < self.depth:
+                leaves[walking] = nodes
+                unfinished = np.flatnonzero(~self.is_leaf[nodes])
+                walking = unfinished if isinstance(walking, slice) else walking[unfinished]
+                nodes, offsets = nodes[unfinished], offsets[unfinished]
+        leaves[walking] = nodes
+        return leaves.reshape(len(rows), -1)
+
+    def _checked_depth(self) -> int:
+        """Refuses arrays on which a walk could loop, leave the table or give no number."""
+        nodes, count, outputs = self.nodes, len(self._left), len(self.base)
+        children = self._left[~self.is_leaf]
+        reached = np.sort(np.concatenate([self.roots, children, children + 1]))
+        if not (
+            all(part.shape == (count,) for part in nodes[:-1])
+            and len(self.roots) > 0
+            and self.base.shape == (max(outputs, 1),)
+            and (nodes.value.shape == (count, outputs) or nodes.value.shape == (count, 1))
+            and len(self.roots) * nodes.value.shape[1] % outputs == 0
+            and np.array_equal(reached, np.arange(count))
+            and (self._left >= np.arange(count)).all()
+            and 0 <= nodes.feature.min() <= nodes.feature.max() < self.n_features < 2**30
+            and all(np.isfinite(part).all() for part in (nodes.value, nodes.cover, self.base))
+            and not np.isnan(nodes.threshold).any()
+        ):
+            raise ValueError("malformed trees")
+        level = self.roots
+        for depth in range(MAX_DEPTH + 1):
+            children = self._left[level[~self.is_leaf[level]]]
+            if not len(children):
+                return depth
+            level = np.concatenate([children, children + 1])
+        raise ValueError(f"a tree is over {MAX_DEPTH} levels deep")
+
+
+def _plain_tree(tree: Any, classifies: bool, weight: float) -> Nodes:
+    value = tree.value.reshape(tree.node_count, -1)
+    if classifies:
+        value = value / value.sum(axis=1, keepdims=True)
+    missing_right = np.asarray(tree.missing_go_to_left) == 0
+    nodes = Nodes(
+        tree.children_left, tree.feature, tree.threshold, missing_right, tree.weighted_n_node_samples, value * weight
+    )
+    return _level_by_level(nodes, tree.children_right, tree.children_left < 0)
+
+
+def _boosted_tree(table: NDArray[Any]) -> Nodes:
+    missing_right = table["missing_go_to_left"] == 0
+    value = table["value"][:, None]
+    nodes = Nodes(table["left"], table["feature_idx"], table["num_threshold"], missing_right, table["count"], value)
+    return _level_by_level(nodes, table["right"], table["is_leaf"] == 1)
+
+
+def _level_by_level(nodes: Nodes, right: NDArray[Any], is_leaf: NDArray[np.bool_]) -> Nodes:
+    levels = [np.zeros(1, np.intp)]
+    while len(splits := levels[-1][~is_leaf[levels[-1]]]):
+        levels.append(np.column_stack([nodes.left[splits], right[splits]]).ravel().astype(np.intp))
+    order = np.concatenate(levels)
+    split = ~is_leaf[order]
+    return Nodes(
+        np.where(split, 2 * np.cumsum(split) - 1, np.arange(len(order))).astype(np.int32),
+        np.where(split, nodes.feature[order], 0).astype(np.int32),
+        np.where(split, nodes.threshold[order], 0.0),
+        split & nodes.missing_right[order],
+        nodes.cover[order].astype(np.float32),
+        np.where(split[:, None], 0.0, nodes.value[order]),
+    )
