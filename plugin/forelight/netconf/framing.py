@@ -23,8 +23,8 @@ def frame(message: bytes, chunked: bool) -> bytes:
 class Deframer:
     """Cuts a byte stream into messages of at most `limit_bytes`.
 
-    Only the hellos tell which framing follows, so `feed` stops after the first message. Set `chunked`, then call
-    `feed(b"")` for whatever came in the same read as the hello.
+    Set `chunked` once both hellos are known. Chunks that came in the same read as the hello are told by their
+    header, with which no XML message can start.
     """
 
     def __init__(self, chunked: bool = False, limit_bytes: int = MAX_MESSAGE_BYTES) -> None:
@@ -33,16 +33,13 @@ class Deframer:
         self._unread = bytearray()
         self._searched = 0
         self._chunks = bytearray()
-        self._awaits_hello = True
 
     def feed(self, data: bytes) -> list[bytes]:
         self._unread += data
         messages = []
         while (message := self._next_chunked() if self.chunked else self._next_delimited()) is not None:
             messages.append(message)
-            was_hello, self._awaits_hello = self._awaits_hello and not self.chunked, False
-            if was_hello:
-                break
+            self.chunked = self.chunked or bool(_CHUNK_HEADER.match(self._unread))
         return messages
 
     def _next_delimited(self) -> bytes | None:
