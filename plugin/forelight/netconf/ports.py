@@ -1,0 +1,131 @@
+"""Where an OpenROADM device's logical connection points and interfaces are."""
+
+from collections import Counter
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from forelight.errors import RefusedError
+from forelight.netconf.session import Session
+from forelight.netconf.xml import DEVICE, Element, leaves
+
+_LAST_REVISION_WITH_ONE_PARENT = "2018-10-19"
+# Which interface speaks for its port: the lowest. On a degree that is the whole fibre, not a channel in it.
+_TYPE_RANKS = {"opticalTransport": 0, "opticalChannel": 1, "otsi": 1, "otsi-group": 2, "otnOtu": 2}
+_PORT_RANK = 3
+_OTHER_RANK = 4
+_ONE_CHANNEL_TYPES = ("mediaChannelTrailTerminationPoint", "networkMediaChannelConnectionTerminationPoint")
+
+
+class Port(NamedTuple):
+    circuit_pack: str
+    name: str
+
+
+class Interface(NamedTuple):
+    type: str
+    port: Port | None
+
+
+class Resource(NamedTuple):
+    """What a PM or an alarm is about."""
+
+    name: str
+    is_interface: bool = False
+    port: Port | None = None
+
+    @classmethod
+    def of_port(cls, port: Port) -> "Resource":
+        return cls("/".join(port), port=port)
+
+
+class Place(NamedTuple):
+    name: str
+    rank: int
+    """Of two resources that report the same quantity for one place, the lower rank is believed."""
+
+
+class PortMap:
+    def __init__(self, device: str, data: Element) -> None:
+        self._device = device
+        self.points: dict[Port, str] = {}
+        """Each port's logical connection point, as the device spells it. Empty if it has none."""
+        for pack in data.iterfind("{*}org-openroadm-device/{*}circuit-packs"):
+            pack_name = leaves(pack).get("circuit-pack-name", "")
+            for port in map(leaves, pack.iterfind("{*}ports")):
+                self.points[Port(pack_name, port.get("port-name", ""))] = port.get("logical-connection-point", "")
+        uses = Counter(map(_plain, self.points.values()))
+        # A degree's internal ports all share one point, which therefore names none of them.
+        self._ports = {_plain(point): port for port, point in self.points.items() if point and uses[_plain(point)] == 1}
+        listed = map(leaves, data.iterfind("{*}org-openroadm-device/{*}interface"))
+        by_name = {interface.get("name", ""): interface for interface in listed}
+        self.interfaces = {
+            name: Interface(interface.get("type", "").rpartition(":")[2], _port_under(name, by_name))
+            for name, interface in by_name.items()
+        }
+
+    def __contains__(self, point: str) -> bool:
+        return _plain(point) in self._ports
+
+    def __getitem__(self, point: str) -> Port:
+        """`SRG1-PP1` and `SRG1-PP1-TXRX` are the same port."""
+        if point not in self:
+            raise RefusedError(f"{self._device} has no port whose logical-connection-point is {point}")
+        return self._ports[_plain(point)]
+
+    def interfaces_on(self, point: str) -> dict[str, str]:
+        """The type of each interface on a port, by name."""
+        port = self[point]
+        return {name: interface.type for name, interface in self.interfaces.items() if interface.port == port}
+
+    def knows(self, resource: Resource) -> bool:
+        if resource.is_interface:
+            return resource.name in self.interfaces
+        return resource.port is None or resource.port in self.points
+
+    def place_of(self, resource: Resource) -> Place | None:
+        """None for one channel of a ROADM: it can be dark while its degree is well."""
+        port, rank = resource.port, _PORT_RANK
+        if resource.is_interface and (interface := self.interfaces.get(resource.name)):
+            if interface.type in _ONE_CHANNEL_TYPES:
+                return None
+            port, rank = interface.port, _TYPE_RANKS.get(interface.type, _OTHER_RANK)
+        point = self.points.get(port, "") if port else ""
+        return Place(point if point in self else resource.name, rank)
+
+
+_maps: WeakKeyDictionary[Session, PortMap] = WeakKeyDictionary()
+
+
+def port_map(session: Session, refresh: bool = False) -> PortMap:
+    """Read once and kept. Ports stay put, but `interfaces` is only as new as the last refresh."""
+    if refresh or session not in _maps:
+        _maps[session] = PortMap(session.device.name, session.get(_filter(session)))
+    return _maps[session]
+
+
+def _filter(session: Session) -> str:
+    revision = session.revision("org-openroadm-device")
+    old = revision is not None and revision <= _LAST_REVISION_WITH_ONE_PARENT
+    return (
+        f'<org-openroadm-device xmlns="{DEVICE}">'
+        "<circuit-packs><circuit-pack-name/><ports><port-name/><logical-connection-point/></ports></circuit-packs>"
+        "<interface><name/><type/><supporting-circuit-pack-name/><supporting-port/>"
+        f"{'<supporting-interface/>' if old else '<supporting-interface-list/>'}</interface>"
+        "</org-openroadm-device>"
+    )
+
+
+def _plain(point: str) -> str:
+    return point.removesuffix("-TXRX")
+
+
+def _port_under(name: str, interfaces: dict[str, dict[str, str]]) -> Port | None:
+    """An interface that names no port is on that of its parent."""
+    seen = set()
+    while name in interfaces and name not in seen:
+        seen.add(name)
+        interface = interfaces[name]
+        if "supporting-port" in interface:
+            return Port(interface.get("supporting-circuit-pack-name", ""), interface["supporting-port"])
+        name = interface.get("supporting-interface") or interface.get("supporting-interface-list", "")
+    return None
