@@ -37,6 +37,10 @@ class Resource(NamedTuple):
     def of_port(cls, port: Port) -> "Resource":
         return cls("/".join(port), port=port)
 
+    @classmethod
+    def of_amplifier(cls, number: str) -> "Resource":
+        return cls(f"AMP{number}")
+
 
 class Place(NamedTuple):
     name: str

@@ -73,6 +73,7 @@ class Session:
         self._timeout_s = timeout_s
         self._gate = gate
         self._wire: Wire | None = None
+        self._subscription: Wire | None = None
         self._back_off = BackOff(clock)
         self._last_cause = ""
         self._closed = False
@@ -133,22 +134,24 @@ class Session:
                 for datastore in reversed(held):
                     self._clean_up(wire, f"<unlock><target><{datastore}/></target></unlock>")
 
-    def subscribe(self, body_xml: str, on_notification: Callable[[bytes], None], on_loss: Callable[[], None]) -> Wire:
-        """Open a second connection and send it a `create-subscription`. The caller closes it."""
-        wire = self._connect(self.device)
+    def subscribe(self, body_xml: str, on_notification: Callable[[bytes], None], on_loss: Callable[[], None]) -> None:
+        """Send a `create-subscription` on a second connection, which lasts until it is lost or the session closes."""
+        wire = self._subscription = self._connect(self.device)
         try:
+            if self._closed:
+                raise UnreachableError(f"{self.device.name}: the session is closed")
             read_ok(self.device.name, "create-subscription", wire.exchange(_rpc(1, body_xml), self._timeout_s))
             wire.listen(on_notification, on_loss)
         except BaseException:
             wire.close()
             raise
-        return wire
 
     def close(self) -> None:
         """Ends a request that is under way, too."""
         self._closed = True
-        if wire := self._wire:
-            self._drop(wire)
+        for wire in (self._wire, self._subscription):
+            if wire is not None:
+                self._drop(wire)
 
     @contextmanager
     def _turn(self) -> Iterator[None]:

@@ -1,0 +1,64 @@
+"""`forelight poll`: read one device once."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from forelight.cli.app import JsonOption, app
+from forelight.errors import InputError
+
+_USUAL_FIELDS = ("osnr_db", "pre_fec_ber", "q_db", "rx_power_dbm")
+
+
+@app.command()
+def poll(
+    host: Annotated[str, typer.Argument(help="The device's name or address.")],
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 830,
+    user: str = "admin",
+    known_hosts: Annotated[Path, typer.Option(help="The file with the device's key.")] = Path("~/.ssh/known_hosts"),
+    key_file: Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="A private key.")] = None,
+    extension: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=FIELD", help="Read a vendorExtension as a field, such as osnr_db.")
+    ] = None,
+    every_field: Annotated[
+        bool, typer.Option("--all", help="Add sent power, laser current, polarisation and FEC counters.")
+    ] = False,
+    timeout_s: Annotated[float, typer.Option("--timeout", min=0.1, max=3600, help="Seconds for each step.")] = 30,
+    as_json: JsonOption = False,
+) -> None:
+    """Read one device's signal quality once. The password comes from FORELIGHT_PASSWORD."""
+    from contextlib import closing
+
+    from pydantic import ValidationError
+
+    from forelight.cli.output import print_rows
+    from forelight.clock import SteadyClock
+    from forelight.netconf.session import Session
+    from forelight.netconf.ssh import ssh_connector
+    from forelight.network.inventory import Device, Login
+    from forelight.schema import describe
+    from forelight.telemetry.netconf_source import poll_once
+
+    extensions = {name: field for name, _, field in (pair.rpartition("=") for pair in extension or ())}
+    if "" in extensions:
+        raise InputError("--extension takes NAME=FIELD, such as rxOsnr=osnr_db")
+    try:
+        login = Login(user=user, key_file=key_file)
+        # The role plays no part in reading.
+        device = Device(name=host, role="switch", host=host, port=port, extensions=extensions)
+    except ValidationError as error:
+        raise InputError(describe(error)) from None
+    if login.password() is None and key_file is None:
+        raise InputError(f"set {login.password_env} to the password of user {user}, or give --key-file")
+    with closing(Session(device, ssh_connector(login, known_hosts, timeout_s), SteadyClock(), timeout_s)) as session:
+        resources = poll_once(session)
+    rows = [
+        {"resource": name, **shown}
+        for name, values in resources.items()
+        if (shown := values if every_field else {field: values[field] for field in _USUAL_FIELDS if field in values})
+    ]
+    if not rows:
+        print(f"{host} reports no optical measurements", file=sys.stderr)
+    print_rows(rows, as_json)

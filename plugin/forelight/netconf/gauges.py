@@ -1,0 +1,38 @@
+"""What the dialects have in common: a reply is a list of gauges, each a quantity of a resource."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+from forelight.netconf.ports import Resource
+from forelight.netconf.xml import Element
+from forelight.telemetry.reading import Reading
+
+READING_FIELDS = tuple(name for name in Reading.model_fields if name not in ("subject", "time_s", "loss_of_signal"))
+CORRECTED = "corrected_errors"
+UNCORRECTABLE = "uncorrectable_blocks"
+COUNTERS = (CORRECTED, UNCORRECTABLE)
+
+Position = Callable[[str], int]
+"""Says where the text of a leaf will be among the texts of a poll."""
+
+
+class Gauge(NamedTuple):
+    resource: Resource
+    field: str
+    """A field of `Reading`, or `CORRECTED`."""
+    value_at: int
+    retrieved_at: int | None = None
+    started_at: int | None = None
+    is_binned: bool = False
+    rank: tuple[int, ...] = ()
+    suspect: bool = False
+
+
+class Dialect(NamedTuple):
+    filters: Mapping[str, str]
+    """Each part of the subtree filter, by the text in a hello that shows the device to have it."""
+    numbers: re.Pattern[bytes]
+    """Matches the leaves that change between polls. It ends with its one group, the whole text of the leaf."""
+    gauges: Callable[[Element, Mapping[str, str], Position], Iterator[Gauge]]
+    has_port_map: bool

@@ -1,0 +1,115 @@
+"""Polling a device's measurements, and finding the values in the reply without parsing it each time.
+
+From one poll to the next only the numbers in a reply change. So they are cut out, and if the rest is byte for byte
+what it was last time, each number means what it meant then. Any other reply is parsed as XML, with each number's
+position standing in for it, to learn the new layout. A number that is not cut out stays in the rest: slower, and right.
+"""
+
+from collections.abc import Callable, Iterable
+from itertools import count
+from typing import NamedTuple
+
+from forelight.errors import InputError, RefusedError
+from forelight.netconf import openconfig_pm, openroadm_pm
+from forelight.netconf.gauges import READING_FIELDS, Dialect, Gauge
+from forelight.netconf.ports import Place, Resource
+from forelight.netconf.replies import read_data
+from forelight.netconf.session import RawReply, Session
+from forelight.network.inventory import Device
+
+_DIALECTS = (openroadm_pm.DIALECT, openconfig_pm.DIALECT)
+_MARK = "\ue000"
+
+
+class Layout:
+    """What is where in replies of one shape."""
+
+    def __init__(self, device: Device, dialect: Dialect, message: bytes) -> None:
+        positions = count()
+        marked, self._cut_count = dialect.numbers.subn(
+            lambda number: number[0].removesuffix(number[1]) + f"{_MARK}{next(positions)}".encode(), message
+        )
+        self._constants: dict[bytes, int] = {}
+        data = read_data(device.name, "get", marked)
+        self.rest = dialect.numbers.split(message)[::2]
+        self.gauges = list(dialect.gauges(data, device.extensions, self._position))
+        self.constants = list(self._constants)
+        self.is_empty = len(data) == 0
+        self.has_port_map = dialect.has_port_map
+
+    def _position(self, text: str) -> int:
+        if text.startswith(_MARK) and text[1:].isdecimal() and int(text[1:]) < self._cut_count:
+            return int(text[1:])
+        return self._constants.setdefault(text.encode(), self._cut_count + len(self._constants))
+
+
+class Poll(NamedTuple):
+    layout: Layout
+    """The same object for as long as the replies keep their shape."""
+    texts: list[bytes]
+    """Indexed by the positions in the layout's gauges."""
+    sent_s: float
+    number: int
+
+
+class PmReader:
+    """Polls one device, in the first dialect that it has measurements in."""
+
+    def __init__(self, session: Session) -> None:
+        for name, field in session.device.extensions.items():
+            if field not in READING_FIELDS:
+                raise InputError(
+                    f"device {session.device.name}: extension {name} stands for {field}, "
+                    f"which is not one of {', '.join(READING_FIELDS)}"
+                )
+        self._session = session
+        self._capabilities: tuple[str, ...] | None = None
+        self._requests: list[tuple[Dialect, str]] = []
+        self._layout: Layout | None = None
+
+    def poll(self) -> Poll:
+        if (capabilities := self._session.capabilities) is not self._capabilities:
+            self._requests, self._capabilities = _requests_for(capabilities), capabilities
+        empty, refusal = None, RefusedError()
+        for dialect, filter_xml in self._requests:
+            try:
+                poll = self._decode(dialect, self._session.get_raw(filter_xml))
+            except RefusedError as error:
+                refusal = error
+                continue
+            if not poll.layout.is_empty:
+                self._requests = [(dialect, filter_xml)]
+                return poll
+            empty = poll
+        if empty is None:
+            raise refusal
+        return empty
+
+    def _decode(self, dialect: Dialect, reply: RawReply) -> Poll:
+        parts, layout = dialect.numbers.split(reply.message), self._layout
+        if layout is None or layout.rest != parts[::2]:
+            layout = self._layout = Layout(self._session.device, dialect, reply.message)
+        return Poll(layout, parts[1::2] + layout.constants, reply.sent_s, reply.number)
+
+
+def best_gauges(gauges: Iterable[Gauge], place_of: Callable[[Resource], Place | None]) -> dict[str, list[Gauge]]:
+    """Group by place, and keep one gauge for each field: that of the lowest rank.
+
+    If that one is suspect, none takes its place: a bin or another interface would show a step that is not there.
+    """
+    best: dict[str, dict[str, tuple[tuple[int, ...], Gauge]]] = {}
+    for gauge in gauges:
+        if place := place_of(gauge.resource):
+            fields = best.setdefault(place.name, {})
+            rank = (gauge.is_binned, place.rank, *gauge.rank)
+            if gauge.field not in fields or rank < fields[gauge.field][0]:
+                fields[gauge.field] = rank, gauge
+    return {name: [gauge for _, gauge in fields.values() if not gauge.suspect] for name, fields in best.items()}
+
+
+def _requests_for(capabilities: tuple[str, ...]) -> list[tuple[Dialect, str]]:
+    """A YANG 1.1 device need not list its modules in the hello. If it lists none that is known, ask for all."""
+    hello = " ".join(capabilities)
+    listed = [(dialect, [part for name, part in dialect.filters.items() if name in hello]) for dialect in _DIALECTS]
+    requests = [(dialect, "".join(parts)) for dialect, parts in listed if parts]
+    return requests or [(dialect, "".join(dialect.filters.values())) for dialect in _DIALECTS]

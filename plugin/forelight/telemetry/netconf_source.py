@@ -1,0 +1,166 @@
+"""Readings from live devices: polled over NETCONF, and pushed when a port goes dark."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from operator import attrgetter
+
+from forelight.clock import Clock
+from forelight.netconf.alarms import AlarmWatch
+from forelight.netconf.gauges import CORRECTED, READING_FIELDS, UNCORRECTABLE
+from forelight.netconf.ports import Place, PortMap, Resource, port_map
+from forelight.netconf.readings import Layout, PmReader, Poll, best_gauges
+from forelight.netconf.session import Session
+from forelight.network.inventory import receiver
+from forelight.network.modes import Mode
+from forelight.telemetry.reading import Reading
+from forelight.telemetry.receiver import Receiver, Values, read_values
+
+REPEAT_COUNTS_AFTER_S = 10.0
+BLOCKS_HOLD_S = 2.0
+
+
+class NetconfSource:
+    """Safe to call from several threads, also for one device. `modes` gives the mode of each subject that has one."""
+
+    def __init__(
+        self, fleet: Mapping[str, Session], clock: Clock, modes: Mapping[str, Mode], hold_s: float = BLOCKS_HOLD_S
+    ) -> None:
+        self._devices = {name: _Device(session, clock, modes, hold_s) for name, session in fleet.items()}
+
+    def read(self, device: str, /) -> list[Reading]:
+        """One reading for each port, from one request.
+
+        `time_s` is the clock just before the request that first showed these values. A reading whose BER comes from
+        a counter stands, with its old time, until the counter has run for long enough to give the next; until the
+        first, it has no BER.
+
+        `uncorrectable_blocks` is the rise since anyone's previous read, plus every rise seen in the `hold_s` before
+        `time_s`. A first reading's rise is the whole count. So 0 means that the counter has not risen since a read
+        at least `hold_s` earlier, or that it has never left 0, whoever else reads meanwhile. One block can show in
+        several readings, so do not add them up. None means that the device has no such counter, or doubts it.
+        """
+        return self._devices[device].read()
+
+    def subscribe(self, device: str, on_reading: Callable[[Reading], None], /) -> None:
+        """Call it before every poll: it renews a lost subscription, and otherwise costs nothing. It never raises.
+
+        `on_reading` runs on the transport's thread, and must not talk to the device.
+        """
+        self._devices[device].subscribe(on_reading)
+
+
+class NewReadings:
+    """Lets each measurement count once towards persistence. Safe between threads."""
+
+    def __init__(self) -> None:
+        self._last: dict[str, tuple[float, object]] = {}
+        self._values = attrgetter(*READING_FIELDS)
+        self._lock = threading.Lock()
+
+    def filter(self, readings: Iterable[Reading]) -> list[Reading]:
+        """Drop readings that are not newer, and repeats of the same values within 10 s. Dark ones always pass."""
+        passed = []
+        with self._lock:
+            for reading in readings:
+                last_s, last_values = self._last.get(reading.subject, (float("-inf"), None))
+                values = None if reading.loss_of_signal else self._values(reading)
+                is_repeat = values == last_values and reading.time_s - last_s < REPEAT_COUNTS_AFTER_S
+                if reading.loss_of_signal or (reading.time_s > last_s and not is_repeat):
+                    self._last[reading.subject] = max(reading.time_s, last_s), values
+                    passed.append(reading)
+        return passed
+
+
+def poll_once(session: Session) -> dict[str, Values]:
+    """What a device says of each resource, under the resource's own name. Nothing is merged or derived."""
+    poll = PmReader(session).poll()
+    resources = {}
+    for name, gauges in best_gauges(poll.layout.gauges, _own_place).items():
+        values = read_values([(gauge.field, gauge.value_at) for gauge in gauges], poll.texts)
+        resources[name] = {
+            field: int(value) if field in (CORRECTED, UNCORRECTABLE) else value for field, value in values.items()
+        }
+    return resources
+
+
+def _own_place(resource: Resource) -> Place:
+    return Place(resource.name, 0)
+
+
+class _Device:
+    def __init__(self, session: Session, clock: Clock, modes: Mapping[str, Mode], hold_s: float) -> None:
+        self._session = session
+        self._clock = clock
+        self._modes = modes
+        self._hold_s = hold_s
+        self._reader = PmReader(session)
+        self._watch = AlarmWatch(session, clock, self._went_dark)
+        self._on_reading: Callable[[Reading], None] | None = None
+        self._lock = threading.Lock()
+        self._layout: Layout | None = None
+        self._ports: PortMap | None = None
+        self._unlisted: set[Resource] = set()
+        self._receivers: dict[str, Receiver] = {}
+        self._last_request = 0
+
+    def read(self) -> list[Reading]:
+        poll = self._reader.poll()
+        with self._lock:
+            # Another thread may have asked later and got here first. Its answer is the newer one.
+            if poll.number > self._last_request:
+                if poll.layout is not self._layout:
+                    self._attach(poll.layout)
+                self._update(poll)
+                self._last_request = poll.number
+            return [port.reading for port in self._receivers.values() if port.reading is not None]
+
+    def subscribe(self, on_reading: Callable[[Reading], None]) -> None:
+        self._on_reading = on_reading
+        self._watch.keep_up()
+
+    def _attach(self, layout: Layout) -> None:
+        place_of = self._map_for(layout).place_of if layout.has_port_map and layout.gauges else _own_place
+        receivers = {}
+        for name, gauges in best_gauges(layout.gauges, place_of).items():
+            if gauges:
+                subject = receiver(self._session.device.name, name)
+                port = self._receivers.get(name) or Receiver(subject, self._modes.get(subject), self._hold_s)
+                port.attach(gauges)
+                receivers[name] = port
+        self._receivers, self._layout = receivers, layout
+
+    def _map_for(self, layout: Layout) -> PortMap:
+        """Read the map again for a resource that it lacks, but only once: some devices never list theirs."""
+        resources = {gauge.resource for gauge in layout.gauges}
+        ports = self._ports
+        if ports is None or not all(map(ports.knows, resources - self._unlisted)):
+            ports = self._ports = port_map(self._session, refresh=True)
+        self._unlisted = {resource for resource in resources if not ports.knows(resource)}
+        return ports
+
+    def _update(self, poll: Poll) -> None:
+        # Looking a BER up in a curve costs the same for one port as for all that share the mode.
+        without_osnr: defaultdict[int, list[tuple[Receiver, Values]]] = defaultdict(list)
+        for port in self._receivers.values():
+            values = port.update(poll.texts, poll.sent_s)
+            if values is None:
+                continue
+            if port.mode and "pre_fec_ber" in values and "osnr_db" not in values and "loss_of_signal" not in values:
+                without_osnr[id(port.mode)].append((port, values))
+            else:
+                port.reading = Reading(subject=port.subject, time_s=poll.sent_s, **values) if values else None
+        for ports in without_osnr.values():
+            mode = self._modes[ports[0][0].subject]
+            osnrs_db = mode.osnr_db_from_ber([values["pre_fec_ber"] for _, values in ports]).tolist()
+            for (port, values), osnr_db in zip(ports, osnrs_db, strict=True):
+                port.reading = Reading(subject=port.subject, time_s=poll.sent_s, osnr_db=osnr_db, **values)
+
+    def _went_dark(self, resource: Resource) -> None:
+        """What the map does not know yet is left to the next poll: it may be one channel, not a port."""
+        ports = self._ports
+        if ports is None or not (ports.knows(resource) or resource in self._unlisted):
+            return
+        if (place := ports.place_of(resource)) and self._on_reading:
+            subject = receiver(self._session.device.name, place.name)
+            self._on_reading(Reading(subject=subject, time_s=self._clock.now_s(), loss_of_signal=True))
