@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from forelight.clock import Clock
 from forelight.errors import ForelightError, RefusedError
-from forelight.netconf.ports import Port, Resource
+from forelight.netconf.ports import Port, Resource, last_port_map, port_map
 from forelight.netconf.session import BackOff, Session
 from forelight.netconf.xml import NOTIFICATION, STREAMS, BadXmlError, leaves, parse, text_at
 
@@ -38,7 +38,9 @@ def dark_resource(notification: bytes) -> Resource | None:
 
 
 class AlarmWatch:
-    def __init__(self, session: Session, clock: Clock, on_dark: Callable[[Resource], None]) -> None:
+    """Calls `on_dark` with the name of each port that loses its light."""
+
+    def __init__(self, session: Session, clock: Clock, on_dark: Callable[[str], None]) -> None:
         self._session = session
         self._on_dark = on_dark
         self._back_off = BackOff(clock)
@@ -65,6 +67,7 @@ class AlarmWatch:
         if is_openconfig_only or not session.offers("notification"):
             self._hello_without_alarms = session.capabilities
             return
+        port_map(session)
         streams = []
         with suppress(RefusedError):
             streams = [name.text for name in session.get(f'<netconf xmlns="{STREAMS}"/>').iter("{*}name")]
@@ -77,8 +80,9 @@ class AlarmWatch:
 
     def _notified(self, notification: bytes) -> None:
         self._back_off.reset()
-        if resource := dark_resource(notification):
-            self._on_dark(resource)
+        resource = dark_resource(notification)
+        if resource and (place := last_port_map(self._session).place_of(resource)):
+            self._on_dark(place.name)
 
     def _lost(self) -> None:
         self._back_off.fail()

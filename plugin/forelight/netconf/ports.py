@@ -81,11 +81,6 @@ class PortMap:
         port = self[point]
         return {name: interface.type for name, interface in self.interfaces.items() if interface.port == port}
 
-    def knows(self, resource: Resource) -> bool:
-        if resource.is_interface:
-            return resource.name in self.interfaces
-        return resource.port is None or resource.port in self.points
-
     def place_of(self, resource: Resource) -> Place | None:
         """None for one channel of a ROADM: it can be dark while its degree is well."""
         port, rank = resource.port, _PORT_RANK
@@ -104,6 +99,11 @@ def port_map(session: Session, refresh: bool = False) -> PortMap:
     """Read once and kept. Ports stay put, but `interfaces` is only as new as the last refresh."""
     if refresh or session not in _maps:
         _maps[session] = PortMap(session.device.name, session.get(_filter(session)))
+    return _maps[session]
+
+
+def last_port_map(session: Session) -> PortMap:
+    """What `port_map` last gave, for a thread that must not send requests."""
     return _maps[session]
 
 

@@ -34,7 +34,8 @@ class BackOff:
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self.reset()
+        self._until_s = float("-inf")
+        self._wait_s = FIRST_BACK_OFF_S
 
     @property
     def waiting(self) -> bool:
@@ -120,7 +121,7 @@ class Session:
         with self._writer:
             self._gate()
             wire = self._current_wire()
-            held = []
+            held: list[str] = []
             try:
                 for datastore in _writable(wire) if self.device.lock else ():
                     lock = f"<lock><target><{datastore}/></target></lock>"

@@ -44,7 +44,7 @@ class BerMeter:
             return False
         if interval_s < SHORTEST_INTERVAL_S:
             return False
-        is_whole = errors == 0 or not self._began_between_refreshes
+        is_whole = errors < _SURELY_SOME_ERRORS or not self._began_between_refreshes
         if is_whole:
             # Under one error a second cannot be told from none, and a steady floor draws no false trend.
             self.ber = min(max(errors / self._true_interval_s(interval_s, retrieved), 1) / self._bits_per_s, 0.5)

@@ -99,8 +99,7 @@ class _Device:
         self._on_reading: Callable[[Reading], None] | None = None
         self._lock = threading.Lock()
         self._layout: Layout | None = None
-        self._ports: PortMap | None = None
-        self._unlisted: set[Resource] = set()
+        self._resources: set[Resource] = set()
         self._receivers: dict[str, Receiver] = {}
         self._last_request = 0
 
@@ -131,12 +130,10 @@ class _Device:
         self._receivers, self._layout = receivers, layout
 
     def _map_for(self, layout: Layout) -> PortMap:
-        """Read the map again for a resource that it lacks, but only once: some devices never list theirs."""
+        """Read the map again whenever a resource appears, since a name that comes back may be on another port."""
         resources = {gauge.resource for gauge in layout.gauges}
-        ports = self._ports
-        if ports is None or not all(map(ports.knows, resources - self._unlisted)):
-            ports = self._ports = port_map(self._session, refresh=True)
-        self._unlisted = {resource for resource in resources if not ports.knows(resource)}
+        ports = port_map(self._session, refresh=not resources <= self._resources)
+        self._resources = resources
         return ports
 
     def _update(self, poll: Poll) -> None:
@@ -156,11 +153,8 @@ class _Device:
             for (port, values), osnr_db in zip(ports, osnrs_db, strict=True):
                 port.reading = Reading(subject=port.subject, time_s=poll.sent_s, osnr_db=osnr_db, **values)
 
-    def _went_dark(self, resource: Resource) -> None:
-        """What the map does not know yet is left to the next poll: it may be one channel, not a port."""
-        ports = self._ports
-        if ports is None or not (ports.knows(resource) or resource in self._unlisted):
-            return
-        if (place := ports.place_of(resource)) and self._on_reading:
-            subject = receiver(self._session.device.name, place.name)
+    def _went_dark(self, port: str) -> None:
+        """A port that polls do not cover is left out, as no reading would ever say that its light is back."""
+        if self._on_reading and (self._layout is None or port in self._receivers):
+            subject = receiver(self._session.device.name, port)
             self._on_reading(Reading(subject=subject, time_s=self._clock.now_s(), loss_of_signal=True))
