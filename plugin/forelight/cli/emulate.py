@@ -1,0 +1,74 @@
+"""`forelight emulate`: an emulated network to run the loop against."""
+
+import queue
+import shlex
+import signal
+import sys
+import time
+from contextlib import suppress
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from forelight.cli.app import DEFAULT_CONFIG, JsonOption, SeedOption, app
+
+_TIME_TO_START_THE_LOOP_S = 30
+
+ProfileChoice = StrEnum("ProfileChoice", ["instant", "lab", "field"])
+AutonomyChoice = StrEnum("AutonomyChoice", ["observe", "approve", "act"])
+
+
+@app.command()
+def emulate(
+    network: Annotated[
+        str, typer.Argument(help="A GNPy network file, the name of one of GNPy's examples, or the size of a ring.")
+    ] = "3",
+    scenario: Annotated[
+        str | None, typer.Option(help="A shipped scenario or a YAML file. Default: amplifier-drift, 30 s later.")
+    ] = None,
+    profile: Annotated[ProfileChoice, typer.Option(help="How long light takes to settle.")] = ProfileChoice.lab,
+    release: Annotated[str, typer.Option(help="The devices' OpenROADM release: 18.0, 7.1 or 2.2.1.")] = "18.0",
+    services: Annotated[int | None, typer.Option(min=1, help="Generate this many services. Default: one.")] = None,
+    folder: Annotated[Path, typer.Option("--dir", help="Where to write the config.")] = Path(),
+    autonomy: Annotated[AutonomyChoice, typer.Option(help="How far the config lets the loop go.")] = AutonomyChoice.act,
+    duration: Annotated[
+        float | None, typer.Option(min=0, help="Stop after this many real seconds. Default: on Ctrl-C.")
+    ] = None,
+    speed: Annotated[float, typer.Option(min=1, max=1000, help="Run the network's clock this much faster.")] = 1,
+    equipment: Annotated[Path | None, typer.Option(help="The network's own GNPy equipment library.")] = None,
+    seed: SeedOption = 0,
+    as_json: JsonOption = False,
+) -> None:
+    """Serve an emulated network over NETCONF, and write a config that points at it."""
+    from forelight.cli.output import event_printer, print_rows
+    from forelight.clock import SteadyClock
+    from forelight.emulator.lab import Lab, load_scenario
+    from forelight.emulator.ssh import serve
+    from forelight.events import Event
+
+    story = load_scenario(scenario or "amplifier-drift")
+    clock = SteadyClock(speed)
+    lab = Lab.from_network(
+        network, services, clock=clock, profile=profile.value, release=release, seed=seed, equipment=equipment
+    )
+    # Printing stays on this thread, so that a slow terminal never holds up the devices. None asks to stop.
+    events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
+    lab.listen(events.put)
+    lab.play(story, after_s=0 if scenario else _TIME_TO_START_THE_LOOP_S * speed)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: events.put(None))
+    show = event_printer(as_json)
+    with serve(lab, folder, autonomy=autonomy.value) as config:
+        path = folder / DEFAULT_CONFIG
+        counts = {"devices": len(config.devices), "services": len(config.services)}
+        show({"event": "emulator.ready", "time": round(clock.now_s(), 3), "subject": str(path), **counts})
+        option = "" if path == DEFAULT_CONFIG else f" --config {shlex.quote(str(path))}"
+        print(f"{story.description}\nIn another terminal: forelight run{option}".strip(), file=sys.stderr)
+        end_s = None if duration is None else time.monotonic() + min(duration, 1e9)
+        with suppress(queue.Empty):
+            while event := events.get(timeout=end_s and max(end_s - time.monotonic(), 0)):
+                show(event)
+        totals = lab.witness.totals()
+    print_rows(totals, as_json, "What the witness saw")

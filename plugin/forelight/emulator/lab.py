@@ -1,0 +1,190 @@
+"""A whole emulated network: devices to connect to, faults to inject, and a witness to ask."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from forelight.clock import Clock
+from forelight.config import Config
+from forelight.emulator.device import EmulatedDevice, MemoryWire
+from forelight.emulator.faults import BaseFault
+from forelight.emulator.injector import Injector
+from forelight.emulator.openroadm.fitting import Fitting
+from forelight.emulator.openroadm.releases import Release, find_release
+from forelight.emulator.optics import Optics
+from forelight.emulator.plans import Planner, ServicePlan, default_services, generate_services
+from forelight.emulator.scenario import Scenario, load_scenario
+from forelight.emulator.server import Server
+from forelight.emulator.timeline import Event, Timeline
+from forelight.emulator.witness import Witness
+from forelight.errors import InputError, UnreachableError
+from forelight.netconf.wire import Wire
+from forelight.network.gnpy_network import EXAMPLES, import_network, load_network
+from forelight.network.inventory import Device, Service
+from forelight.network.modes import BUILT_IN_MODES, Mode
+from forelight.network.ring import ring_network
+from forelight.network.timing import PROFILES, Profile, Timing
+from forelight.network.topology import Topology
+from forelight.schema import read_document
+
+__all__ = ["Lab", "Scenario", "ServicePlan", "generate_services", "load_scenario"]
+
+DEFAULT_RELEASE = "18.0"
+
+
+class Lab:
+    """Safe to use from any thread.
+
+    `services` may be a number, to generate that many. `running_only` and `base_1_0_only` are True for all devices,
+    or the names of some. `network` is the GNPy file behind `topology`, which serving over SSH hands on to the loop.
+    """
+
+    def __init__(
+        self,
+        topology: Topology,
+        services: Sequence[ServicePlan] | int | None = None,
+        *,
+        clock: Clock,
+        profile: Profile | Timing = "lab",
+        release: str | Mapping[str, str] = DEFAULT_RELEASE,
+        seed: int = 0,
+        running_only: bool | Collection[str] = False,
+        base_1_0_only: bool | Collection[str] = False,
+        modes: Sequence[Mode] = (),
+        transcript: bool = False,
+        network: bytes | None = None,
+        equipment: Path | None = None,
+    ) -> None:
+        if isinstance(profile, str) and profile not in PROFILES:
+            raise InputError(f"there is no timing profile {profile!r}; there are {', '.join(PROFILES)}")
+        if isinstance(services, int):
+            services = generate_services(topology, services, seed)
+        self.topology, self.clock, self.network, self.equipment = topology, clock, network, equipment
+        self.plans = tuple(default_services(topology) if services is None else services)
+        if len({plan.name for plan in self.plans}) < len(self.plans):
+            raise InputError("two services have the same name")
+        self._timeline = timeline = Timeline(clock)
+        self.witness = Witness(timeline)
+
+        def release_of(device: str) -> Release:
+            return find_release(release if isinstance(release, str) else release.get(device, DEFAULT_RELEASE))
+
+        known_modes = BUILT_IN_MODES | {mode.name: mode for mode in modes}
+        channels = Planner(topology).place(self.plans, known_modes)
+        optics = Optics(timeline, PROFILES[profile] if isinstance(profile, str) else profile)
+        fitting = Fitting(topology, self.plans, known_modes, optics, release_of, seed)
+        for chosen in (release, running_only, base_1_0_only):
+            if not isinstance(chosen, str | bool) and (unknown := set(chosen) - fitting.models.keys()):
+                raise InputError(f"the emulator has no device {min(unknown)!r}")
+        self.devices: dict[str, EmulatedDevice] = {}
+        for name, model in fitting.models.items():
+            has_candidate, has_base_1_1 = not _among(name, running_only), not _among(name, base_1_0_only)
+            server = Server(model, timeline, has_candidate=has_candidate, has_base_1_1=has_base_1_1)
+            self.devices[name] = EmulatedDevice(name, server, timeline, model.habits, model.selectors)
+
+        listed = []
+        for plan, (working, *standby) in zip(self.plans, channels, strict=True):
+            fitting.provision(plan, [working, *standby], known_modes[plan.mode])
+            a, z = fitting.ends[plan.name]
+            listed.append(
+                Service(
+                    **plan.model_dump(include={"name", "mode", "priority", "adopt"}),
+                    route=working.route,
+                    slots=working.slots,
+                    a=a,
+                    z=z,
+                    standby=standby[0] if standby else None,
+                    keep_standby_lit=bool(standby),
+                )
+            )
+            self.witness.watch(
+                plan.name,
+                [
+                    fitting.models[end.device].selectors[end.selector]
+                    if end.selector
+                    else fitting.line_ports[f"{end.device}/{end.ports[0]}"]
+                    for end in (a, z)
+                ],
+            )
+        timeline.settle()
+        optics.is_provisioning = False
+        for device in self.devices.values():
+            device.save_startup()
+            device.transcript = [] if transcript else None
+        self._injector = Injector(topology, fitting.fibres, fitting.line_ports, listed, timeline)
+        self._settings = {
+            "autonomy": "act",
+            "network": Path("network.json"),
+            "equipment": equipment,
+            "timing": profile,
+            "modes": tuple(modes),
+            "devices": tuple(fitting.inventory.values()),
+            "services": tuple(listed),
+        }
+
+    @classmethod
+    def ring(cls, size: int = 3, services: Sequence[ServicePlan] | int | None = None, **options: Any) -> Self:
+        network = ring_network(size)
+        return cls(import_network(network), services, network=network, **options)
+
+    @classmethod
+    def from_network(
+        cls, network: str | Path | int, services: Sequence[ServicePlan] | int | None = None, **options: Any
+    ) -> Self:
+        """`network` is a GNPy file, the name of one of GNPy's examples, or the size of a ring."""
+        path = Path(str(network))
+        if not path.is_file():
+            if str(network).isdecimal():
+                return cls.ring(int(str(network)), services, **options)
+            path = _example(str(network))
+        return cls(load_network(path, options.get("equipment")), services, network=read_document(path), **options)
+
+    def config(self, **overrides: Any) -> Config:
+        """What an operator would write for this network."""
+        return Config.model_validate(self._settings | overrides)
+
+    def connect(self, device: Device) -> Wire:
+        if device.name not in self.devices:
+            raise UnreachableError(f"the emulator has no device {device.name}")
+        return MemoryWire(self.devices[device.name])
+
+    def next_change_s(self) -> float | None:
+        """When the network next does something by itself."""
+        with self._timeline:
+            return self._timeline.next_s()
+
+    def advance(self) -> None:
+        """Bring the network up to the clock."""
+        with self._timeline:
+            pass
+
+    def listen(self, listener: Callable[[Event], None]) -> None:
+        """Hear of faults, selector switches, and traffic that is lost, restored or moved."""
+        self._timeline.listeners.append(listener)
+
+    def inject(self, *faults: BaseFault) -> None:
+        """Each fault begins its `at_s` from now."""
+        with self._timeline:
+            self._injector.inject(faults, 0)
+
+    def repair(self, fault: BaseFault) -> None:
+        with self._timeline:
+            self._injector.repair(fault)
+
+    def play(self, scenario: Scenario, after_s: float = 0) -> None:
+        with self._timeline:
+            self._injector.inject(scenario.faults, after_s)
+
+
+def _among(name: str, chosen: bool | Collection[str]) -> bool:
+    return chosen if isinstance(chosen, bool) else name in chosen
+
+
+def _example(name: str) -> Path:
+    examples = {path.stem: path for path in sorted(EXAMPLES.glob("*.json")) if b'"connections"' in read_document(path)}
+    wanted = name.lower().removesuffix(".json")
+    matches = [stem for stem in examples if stem.lower() == wanted]
+    matches = matches or [stem for stem in examples if stem.lower().startswith(wanted)]
+    if not matches:
+        raise InputError(f"there is no file {name}, and GNPy's examples are {', '.join(examples)}")
+    return examples[matches[0]]

@@ -1,0 +1,1 @@
+"""Everything that makes an emulated device an OpenROADM device."""

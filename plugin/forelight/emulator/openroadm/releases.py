@@ -1,0 +1,66 @@
+"""How the OpenROADM releases differ."""
+
+import re
+import zlib
+from typing import NamedTuple
+
+from forelight.errors import InputError
+
+ROOT = "http://org/openroadm/"
+DEVICE = ROOT + "device"
+PROTECTION = ROOT + "prot/otn-linear-aps"
+PM = ROOT + "pm"
+ALARM = ROOT + "alarm"
+
+CONTAINERS = {
+    "ots": ("opticalTransport", "optical-transport-interfaces"),
+    "mc-ttp": ("mediaChannelTrailTerminationPoint", "media-channel-interfaces"),
+    "nmc-ctp": ("networkMediaChannelConnectionTerminationPoint", "network-media-channel-interfaces"),
+    "och": ("opticalChannel", "optical-channel-interfaces"),
+    "otu": ("otnOtu", "otn-otu-interfaces"),
+    "odu": ("otnOdu", "otn-odu-interfaces"),
+}
+"""The interface type and the module of each container that augments an interface."""
+
+
+class Release(NamedTuple):
+    name: str
+    version: str
+    revision: str
+    interfaces_revision: str
+    parent_leaf: str = "supporting-interface-list"
+    otu_suffix: str = "OTU4"
+    rate_module: str = "common-optical-channel-types"
+    longest_node_id: int = 63
+
+    @property
+    def modules(self) -> tuple[str, ...]:
+        paths = ("device", "pm", "alarm", "prot/otn-linear-aps", *(module for _, module in CONTAINERS.values()))
+        revisions = dict.fromkeys(paths, self.revision) | {"interfaces": self.interfaces_revision}
+        return tuple(
+            f"{ROOT}{path}?module=org-openroadm-{path.replace('/', '-')}&revision={revision}"
+            for path, revision in revisions.items()
+        )
+
+    def node_id(self, device: str) -> str:
+        """The device's name, made to fit the schema's pattern and length."""
+        plain = re.sub(r"[^A-Za-z0-9]+", "-", device).strip("-")
+        if plain == device and len(plain) <= self.longest_node_id:
+            return plain if len(plain) >= 7 else f"{plain}-node"
+        return f"{plain[: self.longest_node_id - 7]}-{zlib.crc32(device.encode()) & 0xFFFFFF:06x}"
+
+
+RELEASES = {
+    release.name: release
+    for release in (
+        Release("18.0", "18.0.0", "2025-09-26", "2022-09-30"),
+        Release("7.1", "7.1", "2020-05-29", "2019-11-29"),
+        Release("2.2.1", "2.2.1", "2018-10-19", "2017-06-26", "supporting-interface", "OTU", "common-types", 20),
+    )
+}
+
+
+def find_release(name: str) -> Release:
+    if name not in RELEASES:
+        raise InputError(f"the emulator has no OpenROADM release {name!r}; it has {', '.join(RELEASES)}")
+    return RELEASES[name]

@@ -1,0 +1,195 @@
+"""Serves a lab's devices as NETCONF over SSH (RFC 6242), each on a loopback port of its own."""
+
+import asyncio
+import hmac
+import resource
+import secrets
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import AsyncExitStack, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+from xml.sax.saxutils import escape
+
+import asyncssh
+
+from forelight.config import Config, load_config
+from forelight.emulator.device import EmulatedDevice
+from forelight.emulator.folder import claimed, write_files
+from forelight.emulator.lab import Lab
+from forelight.emulator.server import BASE_1_0, BASE_1_1, Session
+from forelight.emulator.xmltree import BASE, RpcError, parse
+from forelight.errors import DeviceError
+from forelight.netconf.framing import Deframer, frame
+
+LOOPBACK = "127.0.0.1"
+_TICK_S = 0.05
+_FILES_PER_DEVICE = 8
+_CIPHERS = ["aes128-gcm@openssh.com", "aes256-gcm@openssh.com", "aes128-ctr", "aes256-ctr"]
+
+
+@contextmanager
+def serve(lab: Lab, folder: Path, **config_overrides: Any) -> Iterator[Config]:
+    """Serve every device from a background thread, and write into `folder` what a loop needs to reach them."""
+    password = secrets.token_urlsafe(18)
+    host_key = asyncssh.generate_private_key("ssh-ed25519")
+    _allow_open_files(_FILES_PER_DEVICE * len(lab.devices) + 256)
+    with claimed(folder):
+        listening: Future[dict[str, int]] = Future()
+        stop: Future[None] = Future()
+        thread = threading.Thread(
+            target=asyncio.run, args=(_run(lab, host_key, password, listening, stop),), name="emulator", daemon=True
+        )
+        thread.start()
+        try:
+            addresses = {name: (LOOPBACK, port) for name, port in listening.result().items()}
+            public_key = host_key.export_public_key().decode().strip()
+            yield load_config(write_files(lab, folder, addresses, public_key, password, config_overrides))
+        finally:
+            stop.set_result(None)
+            thread.join()
+
+
+async def _run(
+    lab: Lab, host_key: asyncssh.SSHKey, password: str, listening: Future[dict[str, int]], stop: Future[None]
+) -> None:
+    connections: set[asyncssh.SSHServerConnection] = set()
+    async with AsyncExitStack() as servers:
+        ports = {}
+        try:
+            options = asyncssh.SSHServerConnectionOptions(
+                server_host_keys=[host_key],
+                encryption_algs=_CIPHERS,
+                compression_algs=["none"],
+                encoding=None,
+                allow_pty=False,
+                agent_forwarding=False,
+                gss_host=None,
+            )
+            for name, device in lab.devices.items():
+                login = partial(_Login, device, password, connections)
+                server = await asyncssh.listen(LOOPBACK, 0, server_factory=login, options=options)
+                servers.callback(server.close)
+                ports[name] = server.get_port()
+        except Exception as error:
+            listening.set_exception(error)
+            return
+        listening.set_result(ports)
+        stopping = asyncio.wrap_future(stop)
+        while not stopping.done():
+            due_s = lab.next_change_s()
+            left_s = _TICK_S if due_s is None else (due_s - lab.clock.now_s()) / getattr(lab.clock, "speed", 1)
+            await asyncio.wait([stopping], timeout=min(max(left_s, 0.001), _TICK_S))
+    for connection in list(connections):
+        connection.abort()
+    await asyncio.sleep(0)
+
+
+class _Login(asyncssh.SSHServer):
+    def __init__(self, device: EmulatedDevice, password: str, connections: set[asyncssh.SSHServerConnection]) -> None:
+        self._device, self._password, self._connections = device, password, connections
+
+    def connection_made(self, conn: asyncssh.SSHServerConnection) -> None:
+        """asyncio has set TCP_NODELAY already."""
+        self._connection = conn
+        self._connections.add(conn)
+        if self._device.dead:
+            conn.abort()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._connections.discard(self._connection)
+
+    def password_auth_supported(self) -> bool:
+        return True
+
+    def kbdint_auth_supported(self) -> bool:
+        return False
+
+    def validate_password(self, username: str, password: str) -> bool:
+        return hmac.compare_digest(password.encode(), self._password.encode())
+
+    def session_requested(self) -> "_Channel":
+        return _Channel(self._device, self._connection)
+
+
+class _Channel(asyncssh.SSHServerSession[bytes]):
+    def __init__(self, device: EmulatedDevice, connection: asyncssh.SSHServerConnection) -> None:
+        self._device, self._connection = device, connection
+        self._deframer = Deframer()
+        self._session: Session | None = None
+        self._greeted = self._chunked = False
+
+    def connection_made(self, chan: asyncssh.SSHServerChannel[bytes]) -> None:
+        self._channel = chan
+
+    def subsystem_requested(self, subsystem: str) -> bool:
+        return subsystem == "netconf"
+
+    def session_started(self) -> None:
+        if self._device.hung:
+            return
+        in_loop = asyncio.get_running_loop().call_soon_threadsafe
+
+        def from_any_thread(*call: Any) -> None:
+            with suppress(RuntimeError):  # The loop has closed.
+                in_loop(*call)
+
+        with self._dropping_on_error():
+            self._session = self._device.open()
+            on_loss = partial(from_any_thread, self._connection.abort)
+            self._device.listen(self._session, partial(from_any_thread, self._send), on_loss)
+            offered = "".join(f"<capability>{escape(name)}</capability>" for name in self._device.server.capabilities)
+            self._send(
+                f'<?xml version="1.0" encoding="UTF-8"?><hello xmlns="{BASE}"><capabilities>{offered}</capabilities>'
+                f"<session-id>{self._session.number}</session-id></hello>".encode()
+            )
+
+    def data_received(self, data: bytes, datatype: int | None) -> None:
+        if self._session is None:
+            return
+        with self._dropping_on_error():
+            for message in self._deframer.feed(data):
+                if not self._greeted:
+                    self._greet(message)
+                elif reply := self._device.handle(self._session, message):
+                    self._send(reply)
+            if not self._session.is_open:
+                self._channel.exit(0)
+
+    def pause_writing(self) -> None:
+        """Take no more requests from a client that does not read its replies."""
+        self._channel.pause_reading()
+
+    def resume_writing(self) -> None:
+        asyncio.get_running_loop().call_soon(self._channel.resume_reading)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._session:
+            self._device.close(self._session)
+
+    def _greet(self, message: bytes) -> None:
+        offered = parse(message.lstrip()).child("capabilities")
+        common = set(offered.texts("capability") if offered else ()) & set(self._device.server.capabilities)
+        if not common & {BASE_1_0, BASE_1_1}:
+            raise DeviceError("the hellos have no base version in common")
+        self._greeted = True
+        self._chunked = self._deframer.chunked = BASE_1_1 in common
+
+    def _send(self, message: bytes) -> None:
+        if not self._channel.is_closing():
+            self._channel.write(frame(message, self._chunked))
+
+    @contextmanager
+    def _dropping_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except (DeviceError, RpcError):
+            self._connection.abort()
+
+
+def _allow_open_files(count: int) -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < count:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (count if hard < 0 else min(count, hard), hard))
