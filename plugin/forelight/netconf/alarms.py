@@ -81,8 +81,8 @@ class AlarmWatch:
     def _notified(self, notification: bytes) -> None:
         self._back_off.reset()
         resource = dark_resource(notification)
-        if resource and (place := last_port_map(self._session).place_of(resource)):
-            self._on_dark(place.name)
+        if resource and (home := last_port_map(self._session).home_of(resource)):
+            self._on_dark(home.name)
 
     def _lost(self) -> None:
         self._back_off.fail()

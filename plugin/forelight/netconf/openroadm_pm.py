@@ -31,7 +31,7 @@ def _gauges(data: Element, extensions: Mapping[str, str], position: Position) ->
     for element in data.iterfind("{*}current-pm-list/{*}current-pm-entry"):
         entry = leaves(element)
         resource = _resource(entry.get("pm-resource-instance", ""))
-        times = [position(entry[leaf]) if leaf in entry else None for leaf in ("retrieval-time", "start-time")]
+        retrieved_at = position(entry["retrieval-time"]) if "retrieval-time" in entry else None
         for pm_element in element.iterfind("{*}current-pm"):
             pm = leaves(pm_element)
             name = pm.get("extension" if pm.get("type") == "vendorExtension" else "type", "")
@@ -45,12 +45,14 @@ def _gauges(data: Element, extensions: Mapping[str, str], position: Position) ->
                 # A day's bin says nothing of the level now, but its counter rises as any other does.
                 if granularity is None or (granularity == _GRANULARITY_RANKS["24Hour"] and field not in COUNTERS):
                     continue
+                # Release 7.1 says when the bins began for the entry, and later ones for each measurement.
+                started = measurement.get("start-time") or entry.get("start-time")
                 yield Gauge(
                     resource,
                     field,
                     position(measurement.get("pmParameterValue", "")),
-                    retrieved_at=times[0],
-                    started_at=times[1],
+                    retrieved_at=retrieved_at,
+                    started_at=position(started) if started else None,
                     is_binned=granularity > 0,
                     rank=(granularity, type_rank, pm.get("location") != "nearEnd", pm.get("direction") != wanted),
                     suspect=measurement.get("validity") == "suspect",

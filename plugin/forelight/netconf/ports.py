@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 from forelight.errors import RefusedError
 from forelight.netconf.session import Session
-from forelight.netconf.xml import DEVICE, Element, leaves
+from forelight.netconf.xml import DEVICE, Element, leaves, text_at
 
 _LAST_REVISION_WITH_ONE_PARENT = "2018-10-19"
 # Which interface speaks for its port: the lowest. On a degree that is the whole fibre, not a channel in it.
@@ -42,24 +42,28 @@ class Resource(NamedTuple):
         return cls(f"AMP{number}")
 
 
-class Place(NamedTuple):
+class Home(NamedTuple):
+    """The port whose reading a resource's measurements go into."""
+
     name: str
     rank: int
-    """Of two resources that report the same quantity for one place, the lower rank is believed."""
+    """Of two resources that report the same quantity for one port, the lower rank is believed."""
 
 
 class PortMap:
     def __init__(self, device: str, data: Element) -> None:
         self._device = device
-        self.points: dict[Port, str] = {}
-        """Each port's logical connection point, as the device spells it. Empty if it has none."""
+        self._elements: dict[Port, Element] = {}
+        points = {}
         for pack in data.iterfind("{*}org-openroadm-device/{*}circuit-packs"):
-            pack_name = leaves(pack).get("circuit-pack-name", "")
-            for port in map(leaves, pack.iterfind("{*}ports")):
-                self.points[Port(pack_name, port.get("port-name", ""))] = port.get("logical-connection-point", "")
-        uses = Counter(map(_plain, self.points.values()))
+            pack_name = text_at(pack, "circuit-pack-name")
+            for element in pack.iterfind("{*}ports"):
+                port = Port(pack_name, text_at(element, "port-name"))
+                self._elements[port], points[port] = element, text_at(element, "logical-connection-point")
+        uses = Counter(map(_plain, points.values()))
         # A degree's internal ports all share one point, which therefore names none of them.
-        self._ports = {_plain(point): port for port, point in self.points.items() if point and uses[_plain(point)] == 1}
+        self._points = {port: point for port, point in points.items() if point and uses[_plain(point)] == 1}
+        self._ports = {_plain(point): port for port, point in self._points.items()}
         listed = map(leaves, data.iterfind("{*}org-openroadm-device/{*}interface"))
         by_name = {interface.get("name", ""): interface for interface in listed}
         self.interfaces = {
@@ -67,29 +71,31 @@ class PortMap:
             for name, interface in by_name.items()
         }
 
-    def __contains__(self, point: str) -> bool:
-        return _plain(point) in self._ports
-
-    def __getitem__(self, point: str) -> Port:
-        """`SRG1-PP1` and `SRG1-PP1-TXRX` are the same port."""
-        if point not in self:
+    def place(self, point: str) -> Port:
+        """The port of a logical connection point. `SRG1-PP1` and `SRG1-PP1-TXRX` are the same port."""
+        if _plain(point) not in self._ports:
             raise RefusedError(f"{self._device} has no port whose logical-connection-point is {point}")
         return self._ports[_plain(point)]
 
-    def interfaces_on(self, point: str) -> dict[str, str]:
-        """The type of each interface on a port, by name."""
-        port = self[point]
-        return {name: interface.type for name, interface in self.interfaces.items() if interface.port == port}
+    def port_at(self, place: tuple[str, str]) -> str | None:
+        """The logical connection point at a circuit pack and port, as the device spells it."""
+        return self._points.get(Port(*place))
 
-    def place_of(self, resource: Resource) -> Place | None:
+    def max_power_dbm(self, point: str, kind: str, direction: str) -> float | None:
+        """`kind` is `roadm-port` or `transponder-port`, and `direction` is `rx` or `tx`."""
+        try:
+            return float(text_at(self._elements[self.place(point)], f"{kind}/port-power-capability-max-{direction}"))
+        except ValueError:
+            return None
+
+    def home_of(self, resource: Resource) -> Home | None:
         """None for one channel of a ROADM: it can be dark while its degree is well."""
         port, rank = resource.port, _PORT_RANK
         if resource.is_interface and (interface := self.interfaces.get(resource.name)):
             if interface.type in _ONE_CHANNEL_TYPES:
                 return None
             port, rank = interface.port, _TYPE_RANKS.get(interface.type, _OTHER_RANK)
-        point = self.points.get(port, "") if port else ""
-        return Place(point if point in self else resource.name, rank)
+        return Home(self._points.get(port, resource.name) if port else resource.name, rank)
 
 
 _maps: WeakKeyDictionary[Session, PortMap] = WeakKeyDictionary()
@@ -112,7 +118,8 @@ def _filter(session: Session) -> str:
     old = revision is not None and revision <= _LAST_REVISION_WITH_ONE_PARENT
     return (
         f'<org-openroadm-device xmlns="{DEVICE}">'
-        "<circuit-packs><circuit-pack-name/><ports><port-name/><logical-connection-point/></ports></circuit-packs>"
+        "<circuit-packs><circuit-pack-name/>"
+        "<ports><port-name/><logical-connection-point/><roadm-port/><transponder-port/></ports></circuit-packs>"
         "<interface><name/><type/><supporting-circuit-pack-name/><supporting-port/>"
         f"{'<supporting-interface/>' if old else '<supporting-interface-list/>'}</interface>"
         "</org-openroadm-device>"

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from forelight.errors import InputError, RefusedError
 from forelight.netconf import openconfig_pm, openroadm_pm
 from forelight.netconf.gauges import READING_FIELDS, Dialect, Gauge
-from forelight.netconf.ports import Place, Resource
+from forelight.netconf.ports import Home, Resource
 from forelight.netconf.replies import read_data
 from forelight.netconf.session import RawReply, Session
 from forelight.network.inventory import Device
@@ -92,16 +92,16 @@ class PmReader:
         return Poll(layout, parts[1::2] + layout.constants, reply.sent_s, reply.number)
 
 
-def best_gauges(gauges: Iterable[Gauge], place_of: Callable[[Resource], Place | None]) -> dict[str, list[Gauge]]:
-    """Group by place, and keep one gauge for each field: that of the lowest rank.
+def best_gauges(gauges: Iterable[Gauge], home_of: Callable[[Resource], Home | None]) -> dict[str, list[Gauge]]:
+    """Group by home, and keep one gauge for each field: that of the lowest rank.
 
     If that one is suspect, none takes its place: a bin or another interface would show a step that is not there.
     """
     best: dict[str, dict[str, tuple[tuple[int, ...], Gauge]]] = {}
     for gauge in gauges:
-        if place := place_of(gauge.resource):
-            fields = best.setdefault(place.name, {})
-            rank = (gauge.is_binned, place.rank, *gauge.rank)
+        if home := home_of(gauge.resource):
+            fields = best.setdefault(home.name, {})
+            rank = (gauge.is_binned, home.rank, *gauge.rank)
             if gauge.field not in fields or rank < fields[gauge.field][0]:
                 fields[gauge.field] = rank, gauge
     return {name: [gauge for _, gauge in fields.values() if not gauge.suspect] for name, fields in best.items()}

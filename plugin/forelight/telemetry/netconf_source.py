@@ -8,7 +8,7 @@ from operator import attrgetter
 from forelight.clock import Clock
 from forelight.netconf.alarms import AlarmWatch
 from forelight.netconf.gauges import CORRECTED, READING_FIELDS, UNCORRECTABLE
-from forelight.netconf.ports import Place, PortMap, Resource, port_map
+from forelight.netconf.ports import Home, PortMap, Resource, port_map
 from forelight.netconf.readings import Layout, PmReader, Poll, best_gauges
 from forelight.netconf.session import Session
 from forelight.network.inventory import receiver
@@ -76,7 +76,7 @@ def poll_once(session: Session) -> dict[str, Values]:
     """What a device says of each resource, under the resource's own name. Nothing is merged or derived."""
     poll = PmReader(session).poll()
     resources = {}
-    for name, gauges in best_gauges(poll.layout.gauges, _own_place).items():
+    for name, gauges in best_gauges(poll.layout.gauges, _own_home).items():
         values = read_values([(gauge.field, gauge.value_at) for gauge in gauges], poll.texts)
         resources[name] = {
             field: int(value) if field in (CORRECTED, UNCORRECTABLE) else value for field, value in values.items()
@@ -84,8 +84,8 @@ def poll_once(session: Session) -> dict[str, Values]:
     return resources
 
 
-def _own_place(resource: Resource) -> Place:
-    return Place(resource.name, 0)
+def _own_home(resource: Resource) -> Home:
+    return Home(resource.name, 0)
 
 
 class _Device:
@@ -119,9 +119,9 @@ class _Device:
         self._watch.keep_up()
 
     def _attach(self, layout: Layout) -> None:
-        place_of = self._map_for(layout).place_of if layout.has_port_map and layout.gauges else _own_place
+        home_of = self._map_for(layout).home_of if layout.has_port_map and layout.gauges else _own_home
         receivers = {}
-        for name, gauges in best_gauges(layout.gauges, place_of).items():
+        for name, gauges in best_gauges(layout.gauges, home_of).items():
             if gauges:
                 subject = receiver(self._session.device.name, name)
                 port = self._receivers.get(name) or Receiver(subject, self._modes.get(subject), self._hold_s)
