@@ -121,8 +121,9 @@ class _SshWire:
     def close(self) -> None:
         """Dropping the transport ends the session and frees its locks, with no `close-session` to wait for."""
         self._hang_up()
-        if self._handshake.transport is not None:
-            self._handshake.transport.close()
+        if (transport := self._handshake.transport) is not None:
+            transport.close()
+            transport.packetizer.complete_handshake()  # A failed key exchange leaves its timer thread running.
         self._socket.close()
 
     def _hang_up(self) -> None:

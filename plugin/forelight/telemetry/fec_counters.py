@@ -31,7 +31,7 @@ class BerMeter:
         self._count: float | None = None
         self._time_s = 0.0
         self._retrieved = self._started = b""
-        self._began_between_refreshes = False
+        self._has_moved_on = self._began_between_refreshes = False
 
     def update(self, count: float, time_s: float, retrieved: bytes, started: bytes) -> bool:
         """Whether `ber` is a new measurement. `retrieved` and `started` are the device's stamps, if it has them."""
@@ -44,19 +44,20 @@ class BerMeter:
             return False
         if interval_s < SHORTEST_INTERVAL_S:
             return False
+        # A first rise after standing still holds errors from before the first look, too.
         is_whole = errors < _SURELY_SOME_ERRORS or not self._began_between_refreshes
         if is_whole:
             # Under one error a second cannot be told from none, and a steady floor draws no false trend.
             self.ber = min(max(errors / self._true_interval_s(interval_s, retrieved), 1) / self._bits_per_s, 0.5)
         self._begin(count, time_s, retrieved, started)
+        self._has_moved_on, self._began_between_refreshes = True, False
         return is_whole
 
     def _begin(self, count: float, time_s: float, retrieved: bytes, started: bytes) -> None:
         self._count, self._time_s, self._retrieved, self._started = count, time_s, retrieved, started
-        self._began_between_refreshes = False
 
     def _stillness_counts(self, interval_s: float, retrieved: bytes) -> bool:
-        if self.ber is None:
+        if not self._has_moved_on:
             self._began_between_refreshes |= interval_s >= SHORTEST_INTERVAL_S
         is_likely = self.ber is not None and self.ber * self._bits_per_s * max(interval_s, 1) < _SURELY_SOME_ERRORS
         is_repeat = bool(retrieved) and retrieved == self._retrieved

@@ -8,7 +8,7 @@ from operator import attrgetter
 from forelight.clock import Clock
 from forelight.netconf.alarms import AlarmWatch
 from forelight.netconf.gauges import CORRECTED, READING_FIELDS, UNCORRECTABLE
-from forelight.netconf.ports import Home, PortMap, Resource, port_map
+from forelight.netconf.ports import Home, Resource, port_map
 from forelight.netconf.readings import Layout, PmReader, Poll, best_gauges
 from forelight.netconf.session import Session
 from forelight.network.inventory import receiver
@@ -119,7 +119,12 @@ class _Device:
         self._watch.keep_up()
 
     def _attach(self, layout: Layout) -> None:
-        home_of = self._map_for(layout).home_of if layout.has_port_map and layout.gauges else _own_home
+        resources = {gauge.resource for gauge in layout.gauges}
+        home_of: Callable[[Resource], Home | None] = _own_home
+        if layout.has_port_map and resources:
+            # Read again whenever a resource appears, since a name that comes back may be on another port.
+            home_of = port_map(self._session, refresh=not resources <= self._resources).home_of
+        self._resources = resources
         receivers = {}
         for name, gauges in best_gauges(layout.gauges, home_of).items():
             if gauges:
@@ -128,13 +133,6 @@ class _Device:
                 port.attach(gauges)
                 receivers[name] = port
         self._receivers, self._layout = receivers, layout
-
-    def _map_for(self, layout: Layout) -> PortMap:
-        """Read the map again whenever a resource appears, since a name that comes back may be on another port."""
-        resources = {gauge.resource for gauge in layout.gauges}
-        ports = port_map(self._session, refresh=not resources <= self._resources)
-        self._resources = resources
-        return ports
 
     def _update(self, poll: Poll) -> None:
         # Looking a BER up in a curve costs the same for one port as for all that share the mode.

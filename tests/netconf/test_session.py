@@ -1,0 +1,188 @@
+import threading
+import time
+
+import pytest
+
+from forelight.clock import VirtualClock
+from forelight.errors import BusyError, RefusedError, UnreachableError, WritesStoppedError
+from forelight.netconf.fleet import Fleet
+from forelight.netconf.session import Session, open_gate
+from netconf.scripted import MemoryDevice, device, offering, reply_to, rpc_error
+
+LOST = UnreachableError("no answer")
+
+
+def session_with(remote, gate=open_gate, clock=None, **fields):
+    return Session(device(**fields), remote.connect, clock or VirtualClock(), 5, gate)
+
+
+def write(session):
+    with session.transaction() as transaction:
+        transaction.edit("<a/>")
+
+
+@pytest.mark.parametrize(
+    ("offered", "lock", "operations"),
+    [
+        (["candidate"], True, "lock candidate, edit-config candidate, commit, unlock candidate"),
+        (["writable-running"], True, "lock running, edit-config running, unlock running"),
+        (["candidate"], False, "edit-config candidate, commit"),
+        (
+            ["candidate", "writable-running", "rollback-on-error"],
+            True,
+            "lock candidate, lock running, edit-config candidate, commit, unlock running, unlock candidate",
+        ),
+    ],
+)
+def test_a_transaction_follows_the_capabilities(offered, lock, operations):
+    remote = MemoryDevice(*offering(*offered))
+    session = session_with(remote, lock=lock)
+    write(session)
+    assert ", ".join(remote.operations) == operations
+    assert session.requests == len(remote.operations)
+    assert any("rollback-on-error" in text for text in remote.requests) == ("rollback-on-error" in offered)
+
+
+@pytest.mark.parametrize("operation", ["<edit-config>", "<commit/>"])
+@pytest.mark.parametrize(
+    ("answer", "said"),
+    [
+        (rpc_error("data-missing", "no such port"), "data-missing: no such port"),
+        (rpc_error("bad-element", attributes=' xmlns=""'), "bad-element"),
+        ("<ok/>" + rpc_error("partial-operation"), "partial-operation"),
+        ("", "no <ok/>"),
+        ("<data/>", "no <ok/>"),
+    ],
+)
+def test_only_an_explicit_ok_is_success(operation, answer, said):
+    remote = MemoryDevice(*offering("candidate"))
+    remote.answers[operation] = answer
+    with pytest.raises(RefusedError, match=f"xpdr refused .*{said}"):
+        write(session_with(remote))
+    assert remote.operations[-2:] == ["discard-changes", "unlock candidate"]
+
+
+def test_an_ok_for_another_request_is_not_success():
+    remote = MemoryDevice()
+    remote.answers["<edit-config>"] = reply_to(b'message-id="1"', "<ok/>")
+    with pytest.raises(UnreachableError, match="not to the request"):
+        write(session_with(remote))
+    assert not remote.wires[0].is_open
+
+
+def test_a_denied_lock_is_busy_and_leaves_the_holder_s_edits_alone():
+    remote = MemoryDevice(*offering("candidate", "writable-running"))
+    remote.answers["<lock><target><running"] = rpc_error("lock-denied")
+    with pytest.raises(BusyError, match="xpdr"):
+        write(session_with(remote))
+    assert remote.operations == ["lock candidate", "lock running", "unlock candidate"]
+
+
+def test_a_refused_unlock_ends_the_session_but_not_the_success():
+    remote = MemoryDevice()
+    remote.answers["<unlock>"] = rpc_error("operation-failed")
+    write(session_with(remote))
+    assert not remote.wires[0].is_open
+
+
+@pytest.mark.parametrize(
+    ("passes", "operations"),
+    [
+        (0, []),
+        (1, ["lock candidate", "unlock candidate"]),
+        (2, ["lock candidate", "edit-config candidate", "discard-changes", "unlock candidate"]),
+    ],
+)
+def test_the_gate_stops_a_write_at_each_step(passes, operations):
+    remote, calls = MemoryDevice(*offering("candidate")), []
+
+    def gate():
+        calls.append(1)
+        if len(calls) > passes:
+            raise WritesStoppedError("paused")
+
+    session = session_with(remote, gate)
+    with pytest.raises(WritesStoppedError):
+        write(session)
+    with pytest.raises(WritesStoppedError):
+        session.action("<switch/>")
+    assert remote.operations == operations
+
+
+def test_an_action_gives_its_output_unless_that_says_it_failed():
+    remote = MemoryDevice()
+    session = session_with(remote)
+    remote.answers["<switch"] = '<status xmlns="s">Successful</status>'
+    assert session.action("<switch/>").findtext("{s}status") == "Successful"
+    remote.answers["<switch"] = "<status>Failed</status><status-message>locked out</status-message>"
+    with pytest.raises(RefusedError, match="refused switch: Failed: locked out"):
+        session.action("<switch/>")
+    remote.answers["<switch"] = ""
+    with pytest.raises(RefusedError):
+        session.action("<switch/>")
+
+
+def test_a_write_is_never_sent_twice():
+    remote = MemoryDevice()
+    session = session_with(remote)
+    remote.answers = {"<edit-config>": LOST, "<switch": LOST}
+    with pytest.raises(UnreachableError, match="xpdr"):
+        write(session)
+    with pytest.raises(UnreachableError, match="xpdr"):
+        session.action("<switch/>")
+    assert remote.operations == ["lock running", "edit-config running", "switch"]
+
+
+def test_a_transaction_does_not_go_on_once_its_locks_are_gone():
+    remote = MemoryDevice()
+    session = session_with(remote)
+    with session.transaction() as transaction:
+        remote.wires[0].close()
+        session.get("<a/>")
+        with pytest.raises(UnreachableError, match="lost during a write"):
+            transaction.edit("<a/>")
+    assert remote.operations == ["lock running", "get"]
+    assert remote.wires[1].is_open
+
+
+def test_reconnecting_backs_off_on_the_clock():
+    remote, clock, tried_s = MemoryDevice(), VirtualClock(), []
+    remote.is_down = True
+    session = session_with(remote, clock=clock)
+    for tick in range(200):
+        clock.advance_to(tick / 2)
+        with pytest.raises(UnreachableError, match="xpdr: it is down"):
+            session.get("<a/>")
+        tried_s += [clock.now_s()] * (remote.attempts - len(tried_s))
+    assert tried_s == [0, 0.5, 1.5, 3.5, 7.5, 15.5, 31.5, 61.5, 91.5]
+    remote.is_down = False
+    clock.advance_to(122)
+    assert session.revision("org-openroadm-device") == "2020-05-29"
+    assert session.revision("org-openroadm") is None
+
+
+def test_a_poll_waits_for_one_request_of_a_write_and_no_more():
+    remote = MemoryDevice(*offering("candidate"))
+    session = session_with(remote)
+    poll = threading.Thread(target=session.get, args=("<a/>",))
+
+    def slow_edit():
+        poll.start()
+        while not session._next_in_line.locked():
+            time.sleep(0.001)
+        return "<ok/>"
+
+    remote.answers["<edit-config>"] = slow_edit
+    write(session)
+    poll.join()
+    assert remote.operations == ["lock candidate", "edit-config candidate", "get", "commit", "unlock candidate"]
+
+
+def test_a_fleet_connects_on_first_use_and_never_after_closing():
+    remote = MemoryDevice()
+    fleet = Fleet([device(name="a"), device(name="b")], remote.connect, VirtualClock(), 5)
+    fleet["a"].get_config("<a/>")
+    fleet.close()
+    with pytest.raises(UnreachableError, match="b: the session is closed"):
+        fleet["b"].get("<a/>")
+    assert [wire.is_open for wire in remote.wires] == [False]
