@@ -24,6 +24,8 @@ class Persistence(Strict):
 class PersistenceFilter:
     """One filter for one subject. A reading that is neither `bad` nor `good` lies in the hysteresis band."""
 
+    __slots__ = ("_good_count", "_good_since_s", "_recent", "_settings", "raised", "since_s")
+
     def __init__(self, settings: Persistence) -> None:
         self._settings = settings
         self._recent = 0
@@ -38,8 +40,8 @@ class PersistenceFilter:
         """No reading but a bad one can change anything."""
         return not (self.raised or self._recent)
 
-    def update(self, time_s: float, bad: bool, good: bool) -> bool:
-        """Take one reading. True if it changed `raised`."""
+    def update(self, time_s: float, bad: bool, good: bool, may_raise: bool = True) -> bool:
+        """Take one reading. True if it changed `raised`. Without `may_raise`, a bad reading only counts."""
         settings = self._settings
         if self.raised:
             if not self._good_count:
@@ -53,7 +55,8 @@ class PersistenceFilter:
         if bad and not self._recent & ((1 << settings.n - settings.k + 1) - 1):
             self.since_s = time_s
         self._recent = (self._recent << 1 | bad) & ((1 << settings.n) - 1)
-        self.raised = bad and self._recent.bit_count() >= settings.k and time_s - self.since_s >= settings.hold_s
+        lasted = self._recent.bit_count() >= settings.k and time_s - self.since_s >= settings.hold_s
+        self.raised = bad and lasted and may_raise
         return self.raised
 
     def force(self, raised: bool, since_s: float) -> None:

@@ -37,6 +37,7 @@ class Mode(Strict):
     modulation: str = "dp-qpsk"
     slots: int = Field(8, gt=0, description="of 6.25 GHz")
     width_ghz: PositiveFloat = 40.0
+    limit_only: bool = Field(False, description="the BER curve is a guess, so OSNR decides wherever it is measured")
 
     @model_validator(mode="after")
     def _curve_falls(self) -> Self:
@@ -88,7 +89,7 @@ BUILT_IN_MODES = {
 
 def plain_limit(limit_db: float = DEFAULT_LIMIT_DB) -> Mode:
     """The stand-in for a signal of which only an OSNR limit is known."""
-    return Mode(name=f"{limit_db:g} dB OSNR", osnr_limit_db=limit_db)
+    return Mode(name=f"{limit_db:g} dB OSNR", osnr_limit_db=limit_db, limit_only=True)
 
 
 def find_mode(name: str, modes: Mapping[str, Mode] = BUILT_IN_MODES) -> Mode:

@@ -1,0 +1,154 @@
+"""From columns of levels to alarms. The live monitor and the replay of a file are both thin shells around this."""
+
+import math
+from collections.abc import Sequence
+from itertools import product
+from time import perf_counter
+from typing import NamedTuple
+
+import numpy as np
+
+from forelight.alarms.alarm import Alarm
+from forelight.alarms.settings import AlarmSettings
+from forelight.alarms.stages import RAISING_SIGNS, Change, Signs, Stages
+from forelight.models.forecast.features import NAMES, Features, features, levelled_off, stirring
+from forelight.models.forecast.levels import MARGIN
+from forelight.models.forecast.model import Belief, ForecastModel
+from forelight.models.forecast.trends import READINGS_BEFORE_USUAL, States, Trends, fall_db, level_db
+from forelight.telemetry.recording import Bools, Floats, Indices
+
+FIGURES = ("margin_db", "usual_margin_db", "ttf_s", "ttf_low_s", "ttf_high_s")
+
+_CLEAR_MARGIN_DB = 0.3
+_CLEAR_HORIZONS = 1.5
+_DOUBTFUL_CHANCE = 0.3
+_SIGNS = [Signs(*bits) for bits in product((False, True), repeat=len(Signs._fields))]
+_BITS = 1 << np.arange(len(Signs._fields))[::-1]
+_DARK, _LEAST_RAISING = _BITS[0], _BITS[RAISING_SIGNS - 1]
+_NO_READING = -1
+
+
+class Detection(NamedTuple):
+    alarms: list[Alarm]
+    alarm_rows: list[int]
+    figures: Floats
+    """For each row, the FIGURES. Times are infinite where the signal was too quiet to ask the model."""
+    features: Features
+    """Set only for rows on which the model was asked."""
+    imminent: Bools
+    """Rows that would have confirmed a forecast, but for the persistence filter."""
+    features_s: float
+    inference_s: float
+
+
+class Detector:
+    """Subjects are numbered slots."""
+
+    def __init__(self, settings: AlarmSettings, model: ForecastModel, slots: int = 0) -> None:
+        self._settings, self._model = settings, model
+        self._degradation = settings.persistence.model_copy(update={"hold_s": settings.degradation_s})
+        self._stages: dict[int, Stages] = {}
+        self._busy = np.zeros(0, bool)
+        self.trends = Trends()
+        self.warning_horizon_s = np.zeros(0)
+        self.grow(slots)
+
+    def grow(self, slots: int) -> None:
+        more = slots - len(self._busy)
+        self.trends.grow(slots)
+        self._busy = np.append(self._busy, np.zeros(more, bool))
+        self.warning_horizon_s = np.append(self.warning_horizon_s, np.full(more, self._settings.warning_horizon_s))
+
+    def restart(self, slot: int) -> None:
+        """Forget the trend, and keep the alarms."""
+        self.trends.reset(slot)
+        if slot in self._stages:
+            self._stages[slot].forget_counts()
+
+    def forget(self, slot: int) -> None:
+        self.trends.reset(slot)
+        self._stages.pop(slot, None)
+        self._busy[slot] = False
+
+    def detect(self, names: Sequence[str], slots: Indices, time_s: Floats, levels: Floats, dark: Bools) -> Detection:
+        """A slot's rows are adjacent and in time order. A row with no margin counts only if it is dark."""
+        started_s, inference_s = perf_counter(), 0.0
+        points = np.flatnonzero(~(dark | np.isnan(levels[:, MARGIN])))
+        codes = np.where(dark, _DARK, _NO_READING)
+        figures, asked = np.full((len(slots), len(FIGURES)), np.inf), np.empty((len(slots), len(NAMES)), np.float32)
+        for places, states in self.trends.advance(slots[points], time_s[points], levels[points]):
+            rows = points[places]
+            margin_db, fall = level_db(states)[:, MARGIN], fall_db(states)[:, MARGIN]
+            figures[rows, 0], figures[rows, 1] = margin_db, margin_db + fall
+            signs = self._level_signs(margin_db, fall)
+            stirs = np.flatnonzero(stirring(states) & (states["count"] > READINGS_BEFORE_USUAL))
+            if len(stirs):
+                states = states.take(stirs)
+                asked[rows[stirs]] = seen = features(states)
+                asked_s = perf_counter()
+                belief = self._model.believe(seen)
+                figures[rows[stirs], 2:] = times_s = belief.periods() * states["period_s"][:, None]
+                inference_s += perf_counter() - asked_s
+                for name, sign in self._forecast_signs(states, belief, times_s, slots[rows[stirs]]).items():
+                    signs[Signs._fields.index(name), stirs] = sign
+            codes[rows] = _BITS @ signs
+        features_s = perf_counter() - started_s - inference_s
+        changes = self._changes(slots, time_s, codes)
+        alarms = [_alarm(change, names[slots[row]], float(time_s[row]), figures[row]) for row, change in changes]
+        imminent = (np.maximum(codes, 0) & _BITS[Signs._fields.index("failure_imminent")]) > 0
+        return Detection(alarms, [row for row, _ in changes], figures, asked, imminent, features_s, inference_s)
+
+    def _level_signs(self, margin_db: Floats, fall: Floats) -> Bools:
+        """The signs of rows on which no failure is forecast."""
+        never = np.zeros(len(fall), bool)
+        signs = {
+            "below_limit": margin_db < 0,
+            "fallen": (fall >= self._settings.degradation_db) & (margin_db >= 0),
+            "above_limit": margin_db >= _CLEAR_MARGIN_DB,
+            "no_failure_near": margin_db >= 0,
+            "recovered": (fall < self._settings.degradation_db / 2) & (margin_db >= 0),
+        }
+        return np.array([signs.get(name, never) for name in Signs._fields])
+
+    def _forecast_signs(self, states: States, belief: Belief, times_s: Floats, slots: Indices) -> dict[str, Bools]:
+        settings, chance = self._settings, belief.chance
+        # The filter's own wait is added, so that an alarm is out by the time its horizon is reached.
+        wait_s = np.maximum(settings.persistence.hold_s, settings.persistence.k * states["period_s"])
+        horizon_s = np.maximum(self.warning_horizon_s[slots], settings.confirm_horizon_s) + wait_s
+        distant = (chance < _DOUBTFUL_CHANCE) | (times_s[:, 1] > _CLEAR_HORIZONS * horizon_s)
+        return {
+            "failure_near": (chance >= settings.warning_chance) & (times_s[:, 1] <= horizon_s),
+            "failure_imminent": (chance >= settings.confirm_chance)
+            & (times_s[:, 0] <= settings.confirm_horizon_s + wait_s),
+            "no_failure_near": distant & (level_db(states)[:, MARGIN] >= 0),
+            "levelled_off": (chance < _DOUBTFUL_CHANCE) & levelled_off(states),
+        }
+
+    def _changes(self, slots: Indices, time_s: Floats, codes: Indices) -> list[tuple[int, Change]]:
+        """Only subjects with something going on have stages, and only their rows are visited."""
+        self._busy[slots[codes >= _LEAST_RAISING]] = True
+        rows = np.flatnonzero(self._busy[slots] & (codes != _NO_READING))
+        changes: list[tuple[int, Change]] = []
+        least_raising = int(_LEAST_RAISING)
+        for row, slot, at_s, code in zip(
+            *(each.tolist() for each in (rows, slots[rows], time_s[rows], codes[rows])), strict=True
+        ):
+            stages = self._stages.get(slot)
+            if stages is None:
+                if code < least_raising:
+                    continue
+                stages = self._stages[slot] = Stages(self._settings.persistence, self._degradation)
+            for change in stages.step(at_s, _SIGNS[code]):
+                changes.append((row, change))
+            if code < least_raising and stages.idle:
+                del self._stages[slot]
+        for slot in set(slots[rows].tolist()) - self._stages.keys():
+            self._busy[slot] = False
+        return changes
+
+
+def _alarm(change: Change, subject: str, time_s: float, figures: Floats) -> Alarm:
+    forecast = change.kind == "failure-forecast" and change.stage != "cleared"
+    shown = zip(FIGURES if forecast else FIGURES[:2], figures.tolist(), strict=False)
+    details = {name: round(value, 2 if name.endswith("_db") else 1) for name, value in shown if math.isfinite(value)}
+    return Alarm(**change._asdict(), subject=subject, time_s=time_s, details=details)

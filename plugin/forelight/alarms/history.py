@@ -1,0 +1,60 @@
+"""Recent readings of each subject, in a fixed amount of memory."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from forelight.telemetry.recording import Floats, Indices, run_starts
+
+KEPT = 192
+STRIDES = (1, 16)
+"""The latest readings are all kept, and one in sixteen of those before them."""
+
+_POINT = np.dtype([("time_s", float), ("margin_db", np.float32), ("laser_current_ma", np.float32)])
+
+
+class Point(NamedTuple):
+    time_s: float
+    margin_db: float | None
+    """None while there was no light."""
+    laser_current_ma: float | None = None
+
+
+class Histories:
+    def __init__(self) -> None:
+        self._rings = np.zeros((0, len(STRIDES), KEPT), _POINT)
+        self._counts = np.zeros(0, np.intp)
+
+    def grow(self, slots: int) -> None:
+        rings = np.zeros((slots, len(STRIDES), KEPT), _POINT)
+        rings[: len(self._rings)] = self._rings
+        self._rings, self._counts = rings, np.append(self._counts, np.zeros(slots - len(self._counts), np.intp))
+
+    def reset(self, slot: int) -> None:
+        self._counts[slot] = 0
+
+    def add(self, slots: Indices, time_s: Floats, margin_db: Floats, laser_current_ma: Floats) -> None:
+        """A slot's rows are adjacent and in time order."""
+        points = np.empty(len(slots), _POINT)
+        points["time_s"], points["margin_db"], points["laser_current_ma"] = time_s, margin_db, laser_current_ma
+        numbers = self._counts[slots]
+        if len(run_starts(slots)) < len(slots):
+            numbers += np.arange(len(slots)) - np.searchsorted(slots, slots)
+        self._counts[slots] = numbers + 1
+        self._rings[slots, 0, numbers % KEPT] = points
+        if len(due := np.flatnonzero(numbers % STRIDES[1] == 0)):
+            self._rings[slots[due], 1, numbers[due] // STRIDES[1] % KEPT] = points[due]
+
+    def points(self, slot: int, every: int = 1) -> list[Point]:
+        """Oldest first, and always ending with the latest."""
+        count = int(self._counts[slot])
+        first_recent = max(0, count - KEPT)
+        older = np.arange(max(0, -(-count // STRIDES[1]) - KEPT), -(-first_recent // STRIDES[1]))
+        rings = self._rings[slot]
+        points = np.concatenate([rings[1, older % KEPT], rings[0, np.arange(first_recent, count) % KEPT]])[::-every][
+            ::-1
+        ]
+        columns = [points[name].astype(float).round(3) for name in Point._fields]
+        return list(
+            map(Point._make, zip(*(np.where(np.isfinite(each), each, None).tolist() for each in columns), strict=True))
+        )  # type: ignore[call-overload]

@@ -1,0 +1,192 @@
+"""Watches the signal quality of live subjects: readings in, alarms out."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from time import perf_counter
+from typing import NamedTuple
+
+import numpy as np
+
+from forelight.alarms.alarm import Alarm
+from forelight.alarms.detector import Detector
+from forelight.alarms.drawing import draw_figure, draw_text, save_figure
+from forelight.alarms.evidence import Evidence, Explanation, explain, finite
+from forelight.alarms.history import Histories, Point
+from forelight.alarms.settings import AlarmSettings
+from forelight.models.forecast.features import NAMES, features
+from forelight.models.forecast.levels import MARGIN, is_dark, levels_db, margin_db, values_of
+from forelight.models.forecast.model import ForecastModel, open_model
+from forelight.models.forecast.threads import one_thread
+from forelight.models.forecast.trends import fall_db, level_db
+from forelight.network.modes import Mode
+from forelight.telemetry.reading import Reading
+from forelight.telemetry.recording import Floats
+
+__all__ = [
+    "AlarmSettings",
+    "Evidence",
+    "Explanation",
+    "Observation",
+    "Outlook",
+    "Point",
+    "SignalMonitor",
+    "draw_figure",
+    "draw_text",
+    "explain",
+    "margin_db",
+    "save_figure",
+]
+
+_READINGS_THAT_PROVE_A_CLOCK_STEP = 3
+_DEFAULT_SETTINGS = AlarmSettings()
+
+
+class Observation(NamedTuple):
+    alarms: list[Alarm]
+    """Changes of stage only."""
+    features_s: float = 0.0
+    inference_s: float = 0.0
+
+
+class Outlook(NamedTuple):
+    """Times are infinite when no failure is in sight. While dark they are 0, and the margin is the last one seen."""
+
+    time_s: float
+    margin_db: float
+    usual_margin_db: float
+    ttf_s: float
+    ttf_low_s: float
+    ttf_high_s: float
+    dark: bool = False
+
+
+@dataclass(slots=True)
+class _Subject:
+    slot: int
+    mode: Mode
+    time_s: float = -math.inf
+    dark: bool = False
+    behind_s: float = -math.inf
+    behind_count: int = 0
+
+
+class SignalMonitor:
+    """The caller serialises calls."""
+
+    def __init__(self, settings: AlarmSettings = _DEFAULT_SETTINGS, model: ForecastModel | Path | None = None) -> None:
+        self.settings, self.model = settings, open_model(model)
+        self._detector, self._histories = Detector(settings, self.model), Histories()
+        self._subjects: dict[str, _Subject] = {}
+        self._names: list[str] = []
+        self._free_slots: list[int] = []
+
+    def watch(self, subject: str, mode: Mode, warning_horizon_s: float | None = None) -> None:
+        """Start watching. For a subject that is watched already, only the horizon changes, if one is given."""
+        if subject not in self._subjects:
+            slot = self._take_slot()
+            self._subjects[subject], self._names[slot] = _Subject(slot, mode), subject
+            self._detector.warning_horizon_s[slot] = self.settings.warning_horizon_s
+        if warning_horizon_s is not None:
+            self._detector.warning_horizon_s[self._subjects[subject].slot] = warning_horizon_s
+
+    def forget(self, subject: str) -> None:
+        """Drop a subject's trend, history and alarms. No alarm is cleared aloud."""
+        if watched := self._subjects.pop(subject, None):
+            self._detector.forget(watched.slot)
+            self._histories.reset(watched.slot)
+            self._free_slots.append(watched.slot)
+
+    def observe(self, readings: Sequence[Reading]) -> Observation:
+        started_s = perf_counter()
+        readings = [reading for reading in readings if reading.subject in self._subjects]
+        subjects = [self._subjects[reading.subject] for reading in readings]
+        values = values_of(readings)
+        levels = _levels_by_mode(values, subjects)
+        dark = is_dark(values) | np.array([reading.loss_of_signal for reading in readings], bool)
+        times = [reading.time_s for reading in readings]
+        darks, telling = dark.tolist(), (dark | ~np.isnan(levels[:, MARGIN])).tolist()
+        in_time_order = sorted(range(len(times)), key=times.__getitem__)
+        fresh = [row for row in in_time_order if telling[row] and self._accept(subjects[row], times[row], darks[row])]
+        if not fresh:
+            return Observation([])
+        slots = np.array([subjects[row].slot for row in fresh])
+        by_slot = slots.argsort(kind="stable")
+        slots, rows = slots[by_slot], np.array(fresh)[by_slot]
+        time_s, prepared_s = np.array(times, float)[rows], perf_counter() - started_s
+        with one_thread(len(rows)):
+            found = self._detector.detect(self._names, slots, time_s, levels[rows], dark[rows])
+        self._histories.add(slots, time_s, found.figures[:, 0], values[rows, -1])
+        alarms = sorted(found.alarms, key=lambda alarm: alarm.time_s)
+        return Observation(alarms, prepared_s + found.features_s, found.inference_s)
+
+    def outlook(self, subject: str) -> Outlook | None:
+        """None until the subject has shown light."""
+        watched = self._subjects.get(subject)
+        if watched is None or not (state := self._detector.trends.states[watched.slot : watched.slot + 1])["count"][0]:
+            return None
+        margin = float(level_db(state)[0, MARGIN])
+        usual = margin + float(fall_db(state)[0, MARGIN])
+        if watched.dark:
+            return Outlook(watched.time_s, margin, usual, 0.0, 0.0, 0.0, dark=True)
+        return Outlook(
+            watched.time_s, margin, usual, *self.model.forecast_s(features(state), state["period_s"])[0].tolist()
+        )
+
+    def history(self, subject: str) -> list[Point]:
+        """The last 192 readings, after a thinned view of the 3,000 before them."""
+        return self._histories.points(self._subjects[subject].slot) if subject in self._subjects else []
+
+    def evidence(self, subject: str) -> Evidence:
+        """A snapshot of a watched subject after its latest reading."""
+        watched, outlook = self._subjects[subject], self.outlook(subject)
+        evidence = Evidence(
+            subject=subject,
+            time_s=finite(watched.time_s) or 0.0,
+            mode=watched.mode.name,
+            limit_db=watched.mode.osnr_limit_db,
+            dark=watched.dark,
+        )
+        known: dict[str, object] = {"history": self._histories.points(watched.slot, every=2)}
+        if outlook:
+            state = self._detector.trends.states[watched.slot : watched.slot + 1]
+            known |= {name: finite(round(getattr(outlook, name), 3)) for name in Outlook._fields[1:-1]}
+            known["features"] = dict(zip(NAMES, features(state)[0].astype(float).round(4).tolist(), strict=True))
+            known["period_s"] = float(state["period_s"][0])
+        return evidence.model_copy(update=known)
+
+    def _take_slot(self) -> int:
+        if not self._free_slots:
+            known, slots = len(self._names), max(8, len(self._names) * 3 // 2)
+            self._detector.grow(slots)
+            self._histories.grow(slots)
+            self._names += [""] * (slots - known)
+            self._free_slots = list(reversed(range(known, slots)))
+        return self._free_slots.pop()
+
+    def _accept(self, subject: _Subject, time_s: float, dark: bool) -> bool:
+        """A reading served twice or late does not count. A run of them that moves on means the clock was set back."""
+        if not math.isfinite(time_s):
+            return False
+        if time_s <= subject.time_s and not (dark and time_s == subject.time_s):
+            if not subject.behind_s < time_s < subject.time_s:
+                subject.behind_s = min(subject.behind_s, time_s)
+                return False
+            subject.behind_s, subject.behind_count = time_s, subject.behind_count + 1
+            if subject.behind_count < _READINGS_THAT_PROVE_A_CLOCK_STEP:
+                return False
+            self._detector.restart(subject.slot)
+            self._histories.reset(subject.slot)
+        subject.time_s, subject.dark, subject.behind_s, subject.behind_count = time_s, dark, -math.inf, 0
+        return True
+
+
+def _levels_by_mode(values: Floats, subjects: list[_Subject]) -> Floats:
+    rows_of: dict[int, list[int]] = {}
+    for row, subject in enumerate(subjects):
+        rows_of.setdefault(id(subject.mode), []).append(row)
+    levels = np.empty((len(values), 5))
+    for rows in rows_of.values():
+        levels[rows] = levels_db(values[rows], subjects[rows[0]].mode)
+    return levels

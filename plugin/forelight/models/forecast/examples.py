@@ -1,0 +1,115 @@
+"""Labelled rows to learn from."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from forelight.models.forecast.features import NAMES, Features, features, stirring
+from forelight.models.forecast.levels import LASER, margins_db
+from forelight.models.forecast.model import SIGHT_PERIODS
+from forelight.models.forecast.offline import recorded_levels, states_of
+from forelight.telemetry.recording import Bools, Floats, Indices, Recording, run_starts
+
+EXACT, AT_LEAST, LATER = range(3)
+"""What a time says: it failed then (never, if infinite); it lasted that long; it would have failed some time after."""
+
+LASTING_S = 10.0
+LASTING_READINGS = 3
+WORN_LASER_DB = 7.0
+"""Half as much drive current again: the usual end of a laser's life."""
+_QUIET_SHARE = 0.4
+
+
+class Examples(NamedTuple):
+    features: Features
+    periods: Floats
+    """To failure."""
+    knowledge: NDArray[np.int8]
+    period_s: Floats
+    stirring: Bools
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        none = (
+            np.zeros((0, len(NAMES)), np.float32),
+            np.zeros(0),
+            np.zeros(0, np.int8),
+            np.zeros(0),
+            np.zeros(0, bool),
+        )
+        columns: list[Any] = [np.concatenate(column) for column in zip(none, *parts, strict=True)]
+        return cls(*columns)
+
+    def take(self, rows: Indices | Bools) -> Self:
+        columns: list[Any] = [column[rows] for column in self]
+        return type(self)(*columns)
+
+
+def examples(recording: Recording, random: Generator, share: Floats | float = 1.0) -> Examples:
+    """About `share` of each lightpath's rows, and fewer of the quiet ones, which are much alike."""
+    ttf_s, knowledge = truth(recording)
+    draws = random.random(len(recording)) / np.broadcast_to(share, len(recording.names))[recording.path]
+    draws[np.isnan(ttf_s)] = np.inf
+    parts = []
+    for rows, states in states_of(recording):
+        stirs = stirring(states)
+        kept = np.flatnonzero(draws[rows] < np.where(stirs, 1, _QUIET_SHARE))
+        if len(kept):
+            rows, states = rows[kept], states.take(kept)
+            period_s = states["period_s"].copy()
+            periods = ttf_s[rows] / period_s
+            periods[periods > SIGHT_PERIODS] = np.inf
+            known = np.where(np.isinf(periods), EXACT, knowledge[rows]).astype(np.int8)
+            parts.append(Examples(features(states), periods, known, period_s, stirs[kept]))
+    return Examples.join(parts)
+
+
+def truth(recording: Recording) -> tuple[Floats, NDArray[np.int8]]:
+    """Each row's time to failure, and what that time says: from the `ttf_s` column, else from lasting crossings."""
+    knowledge = np.full(len(recording), EXACT, np.int8)
+    if recording.ttf_s is not None:
+        return _uncapped(np.maximum(recording.ttf_s, 0)), knowledge
+    time_s, levels, dark = recorded_levels(recording)
+    margin_db = np.where(dark, -1.0, margins_db(levels))
+    ttf_s = np.full(len(recording), np.nan)
+    for start, end in zip(recording.bounds[:-1], recording.bounds[1:], strict=True):
+        rows = start + np.flatnonzero(~np.isnan(margin_db[start:end]))
+        if not len(rows):
+            continue
+        times, margins, laser = time_s[rows], margin_db[rows], levels[rows, LASER]
+        known = laser[~np.isnan(laser)]
+        worn_db = np.median(known[:15]) - laser if len(known) else np.zeros(len(rows))
+        failed = _lasting(times, (margins < 0) | (worn_db > WORN_LASER_DB))
+        ttf_s[rows] = np.minimum.accumulate(np.where(failed, times, np.inf)[::-1])[::-1] - times
+        # A recording that stops in mid-fall does not show that the lightpath would have lived.
+        if _still_falling(margins) or _still_falling(known):
+            unfinished = np.isinf(ttf_s[rows])
+            ttf_s[rows[unfinished]], knowledge[rows[unfinished]] = times[-1] - times[unfinished], AT_LEAST
+    return ttf_s, knowledge
+
+
+def _uncapped(ttf_s: Floats) -> Floats:
+    """A column that stands still at its highest value was capped there: no failure was in sight."""
+    highest = np.max(ttf_s, initial=0, where=np.isfinite(ttf_s))
+    at_cap = ttf_s == highest
+    return np.where(at_cap, np.inf, ttf_s) if highest and (at_cap[1:] & at_cap[:-1]).mean() > 0.02 else ttf_s
+
+
+def _lasting(time_s: Floats, below: Bools) -> Bools:
+    """Noise makes a crossing flicker, so each reading first takes the side of most of its neighbours."""
+    votes = np.convolve(np.pad(below, 2, mode="edge"), np.ones(5), "valid") > 2
+    starts = run_starts(votes)
+    sizes = np.diff(starts, append=len(votes))
+    lasts = (sizes >= LASTING_READINGS) & (time_s[starts + sizes - 1] - time_s[starts] >= LASTING_S)
+    lasts[-1] = True
+    return np.repeat(votes[starts] & lasts, sizes)
+
+
+def _still_falling(level_db: Floats) -> bool:
+    if len(level_db) < 10:
+        return False
+    tenths = [np.median(part) for part in np.array_split(level_db, 10)]
+    return bool(tenths[0] - tenths[-1] > 1 and tenths[-2] - tenths[-1] > 0.1)

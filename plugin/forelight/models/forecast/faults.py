@@ -1,0 +1,160 @@
+"""The shapes of simulated faults. Each gives the loss in dB at `progress`: 0 at onset, about 1 where the margin ends."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from scipy.signal import lfilter
+
+from forelight.telemetry.recording import Floats
+
+
+class Effect(NamedTuple):
+    loss_db: Floats
+    """Of effective OSNR, which decides the BER."""
+    hidden_db: Floats | float = 0.0
+    """The part of the loss that the OSNR reading does not show."""
+    power_db: Floats | float = 0.0
+    current_ratio: Floats | float = 1.0
+
+
+def log_uniform(random: Generator, low: float, high: float) -> float:
+    return float(np.exp(random.uniform(np.log(low), np.log(high))))
+
+
+def wander(random: Generator, size: int, memory: float) -> Floats:
+    """An Ornstein-Uhlenbeck process of unit deviation, which forgets in `memory` steps."""
+    kept = np.exp(-1 / max(memory, 1e-3))
+    return np.asarray(
+        lfilter([np.sqrt(1 - kept**2)], [1, -kept], random.normal(size=size), zi=[kept * random.normal()])[0]
+    )
+
+
+def _growth(progress: Floats, rate: float) -> Floats:
+    return np.asarray(np.expm1(rate * np.minimum(progress, 3)) / np.expm1(rate))
+
+
+def _ramp(random: Generator, progress: Floats) -> Floats:
+    return progress if random.random() < 0.6 else progress ** random.uniform(0.8, 2)
+
+
+def _drift(random: Generator, progress: Floats, margin_db: float) -> Effect:
+    steps = max(1, np.count_nonzero((progress > 0) & (progress < 1)))
+    noise = wander(random, len(progress), steps * log_uniform(random, 0.02, 0.3)) * log_uniform(random, 0.002, 0.04)
+    return Effect(margin_db * (progress + noise * np.minimum(5 * progress, 1)))
+
+
+def _exponential(random: Generator, progress: Floats, margin_db: float) -> Effect:
+    rate = random.uniform(0.5, 4) if random.random() < 0.65 else -random.uniform(0.3, 1.6)
+    return Effect(margin_db * _growth(progress, rate))
+
+
+def _weibull(random: Generator, progress: Floats, margin_db: float) -> Effect:
+    worn, reach = progress ** random.uniform(1.3, 3.5), log_uniform(random, 0.05, 1.2)
+    return Effect(margin_db * np.expm1(-reach * worn) / np.expm1(-reach))
+
+
+def _oscillating(random: Generator, progress: Floats, margin_db: float) -> Effect:
+    swing = np.sin(2 * np.pi * (random.uniform(3, 12) * progress + random.random())) * random.uniform(0.02, 0.1)
+    return Effect(margin_db * (progress + swing * np.minimum(progress * random.choice([1, 20]), 1)))
+
+
+def _step(random: Generator, progress: Floats, margin_db: float) -> Effect:
+    return Effect((margin_db + random.uniform(0.5, 6)) * (progress > 0))
+
+
+def _plateau(random: Generator, progress: Floats, margin_db: float) -> Effect:
+    """A fall that levels off above the limit, and sometimes mends."""
+    pace = progress * (log_uniform(random, 1, 8) if random.random() < 0.75 else log_uniform(random, 8, 300))
+    part = np.minimum(pace, 1)
+    shape = (part, -np.expm1(-3 * pace), part**2 * (3 - 2 * part))[random.integers(3)]
+    if random.random() < 0.3:
+        shape = shape * np.clip((random.uniform(1, 2) - progress) * log_uniform(random, 2, 300), 0, 1)
+    loss_db = max(min(random.uniform(0.15, 0.75) * margin_db, margin_db - 1), 0) * shape
+    return Effect(loss_db, loss_db * (random.random() < 0.2), -loss_db * random.choice([0, 0.5, 1]))
+
+
+class _Line(NamedTuple):
+    """Shares of a lightpath's noise."""
+
+    one_amplifier: float
+    amplifiers: float
+    nonlinear: float
+
+
+@cache
+def _lines() -> list[_Line]:
+    """Lightpaths of 2 to 48 spans, propagated by GNPy."""
+    from forelight.network.gnpy_network import import_network
+    from forelight.network.ring import ring_network
+
+    lines = []
+    for span_km in (60, 80, 100):
+        topology = import_network(ring_network(3, 2, span_km))
+        spans = next(iter(topology.links.values())).spans
+        for links in (1, 2, 3, 6, 12, 24):
+            linear = links * sum(span.amplifier_noise for span in spans)
+            nonlinear = links * sum(span.nonlinear_noise_full for span in spans)
+            total = linear + nonlinear + topology.terminal_noise
+            lines.append(_Line(spans[-1].amplifier_noise / total, linear / total, nonlinear / total))
+    return lines
+
+
+def _line(random: Generator) -> _Line:
+    return _lines()[random.integers(len(_lines()))]
+
+
+def _amplifier(random: Generator, progress: Floats, margin_db: float) -> Effect:
+    """One amplifier's pump fades, smoothly or in random steps, and its noise grows against the signal."""
+    share, faded = _line(random).one_amplifier, _ramp(random, progress)
+    if random.random() < 0.3:
+        count = log_uniform(random, 25, 200)
+        steps = np.append(0, np.cumsum(random.exponential(1 / count, int(4 * count))))
+        faded = steps[np.searchsorted(steps, faded, side="right") - 1]
+    fade_db = np.minimum(faded * 10 * np.log10(1 + (10 ** (margin_db / 10) - 1) / share), 80)
+    loss_db = 10 * np.log10(1 + share * (10 ** (fade_db / 10) - 1))
+    return Effect(loss_db, 0.0, -np.minimum(fade_db, 15) * random.choice([0, 0, 0.3, 1]))
+
+
+def _nonlinear(random: Generator, progress: Floats, margin_db: float) -> Effect:
+    """Launch power creeps up. OSNR may even improve, while interference grows with the square of the power."""
+    line, rises_db = _line(random), np.linspace(0, 40, 801)
+    linear = 1 - line.nonlinear - line.amplifiers * (1 - 10 ** (-rises_db / 10)) * (own_channel := random.integers(2))
+    losses_db = 10 * np.log10(linear + line.nonlinear * 10 ** (rises_db / 5))
+    rise_db = _ramp(random, progress) * rises_db[np.argmax(losses_db > margin_db)]
+    loss_db = np.interp(rise_db, rises_db, losses_db)
+    shown_db = np.interp(rise_db, rises_db, 10 * np.log10(linear / linear[0]))
+    return Effect(loss_db, loss_db - shown_db, rise_db * own_channel * random.integers(2))
+
+
+def _laser(random: Generator, progress: Floats, margin_db: float) -> Effect:
+    """The driver holds the power up with more current, until it cannot. BER then suffers, and OSNR does not."""
+    worn = _ramp(random, progress)
+    knee = random.uniform(0.3, 0.9)
+    loss_db = margin_db * (np.maximum(worn - knee, 0) / (1 - knee)) ** random.uniform(1, 2)
+    saturates = random.random() < 0.4
+    rise = random.uniform(0.35, 0.65) * (np.minimum(worn / knee, 1) if saturates else worn)
+    return Effect(loss_db, loss_db, -np.minimum(loss_db, 15) * random.choice([0, 0.5, 1]), 1 + rise)
+
+
+def _healthy(random: Generator, progress: Floats, margin_db: float) -> Effect:
+    return Effect(np.zeros_like(progress))
+
+
+FAULTS: dict[str, Callable[[Generator, Floats, float], Effect]] = {
+    "drift": _drift,
+    "exponential": _exponential,
+    "weibull": _weibull,
+    "oscillating": _oscillating,
+    "step": _step,
+    "laser": _laser,
+    "amplifier": _amplifier,
+    "nonlinear": _nonlinear,
+    "plateau": _plateau,
+    "healthy": _healthy,
+}
+HARMLESS = ("plateau", "healthy")
+SYNTHETIC = ("drift", "exponential", "weibull", "oscillating")
+GRADUAL = (*SYNTHETIC, "laser", "amplifier", "nonlinear")

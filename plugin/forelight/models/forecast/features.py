@@ -1,0 +1,141 @@
+"""What the model sees of a lightpath's state.
+
+Rates are for each sample period, so that one model serves every period. Everything is squeezed to about unit size,
+and roughly logarithmic, so that a ratio of two quantities is a difference of two features.
+"""
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from forelight.models.forecast.levels import BER_MARGIN, LASER, MARGIN
+from forelight.models.forecast.trends import (
+    CHANNELS,
+    CLOCK,
+    DEPTHS_DB,
+    JITTER,
+    SQUARE,
+    WEIGHT,
+    WINDOWS,
+    States,
+    fall_db,
+)
+from forelight.telemetry.recording import Bools
+
+Features = NDArray[np.float32]
+Group = Literal[
+    "margin", "fall from usual", "recent trend", "long trend", "curvature", "noise", "laser current", "power and BER"
+]
+
+STIR_DB = 0.5
+_SIDE_WINDOWS = slice(1, None, 2)
+_SLOW_WINDOWS = slice(3, None, 2)
+_NOISE_WINDOW = 4
+_LAST_READINGS = 4
+_FULL_HISTORY = 4096
+_LEVEL_GAINS = np.array([0.3, 0.1, 0.5])
+
+
+def _windowed(name: str, group: Group | None, windows: slice = slice(None)) -> dict[str, Group | None]:
+    trend: dict[bool, Group] = {True: "recent trend", False: "long trend"}
+    return {f"{name}_{window:g}": group or trend[bool(window < 50)] for window in WINDOWS[windows]}
+
+
+GROUP_OF: dict[str, Group | None] = {
+    **_windowed("margin", "margin"),
+    **_windowed("fall", "fall from usual"),
+    **_windowed("slope", None),
+    **_windowed("urgency", None),
+    **_windowed("curved_urgency", None),
+    **_windowed("bend", "curvature"),
+    **_windowed("share_left", "fall from usual", _SIDE_WINDOWS),
+    **{f"reading_{lag}": "recent trend" for lag in reversed(range(_LAST_READINGS))},
+    **{f"time_under_{depth:g}_db": "fall from usual" for depth in DEPTHS_DB},
+    **_windowed("spread", "noise", _SLOW_WINDOWS),
+    "noise": "noise",
+    "usual_margin": "margin",
+    **_windowed("laser_rise", "laser current", _SIDE_WINDOWS),
+    **_windowed("power_fall", "power and BER", _SIDE_WINDOWS),
+    **_windowed("ber_rise", "power and BER", _SIDE_WINDOWS),
+    **_windowed("laser_slope", "laser current", _SIDE_WINDOWS),
+    **_windowed("power_slope", "power and BER", _SIDE_WINDOWS),
+    **_windowed("ber_slope", "power and BER", _SIDE_WINDOWS),
+    "laser_level": "laser current",
+    "power_level": "power and BER",
+    "ber_level": "power and BER",
+    "period": None,
+    "history": None,
+}
+"""Each feature's name, in order, and the cause that it is reported under. The last two are not causes."""
+NAMES = tuple(GROUP_OF)
+
+
+def stirring(states: States) -> Bools:
+    """Whether any level is noticeably under its usual one. Without that, no forecast raises an alarm."""
+    usual_db = states["first"][:, MARGIN] + states["usual"][:, MARGIN]
+    return np.asarray(fall_db(states).max(axis=1) > np.minimum(STIR_DB, np.maximum(usual_db / 4, 0.1)))
+
+
+def levelled_off(states: States) -> Bools:
+    """Whether the margin's recent slope is small beside its mean slope since the fall began."""
+    periods = np.maximum((states["clock_s"] - states["above_at"][:, 2]) / states["period_s"], 1)
+    window = np.maximum(np.searchsorted(WINDOWS, periods / 5) - 1, 0)
+    rows, sums = np.arange(len(states)), states["sums"]
+    recent, earlier = (
+        sums[rows, :, place] / sums[rows, WEIGHT, place, None] for place in (window, window + len(WINDOWS))
+    )
+    change = recent - earlier
+    slope = change[:, MARGIN] * states["period_s"] / np.maximum(change[:, CLOCK], 1e-9)
+    return np.asarray(np.abs(slope) * periods < 0.4 * fall_db(states)[:, MARGIN])
+
+
+def lines(states: States) -> tuple[Features, Features, Features, Features]:
+    """For each channel and window: level now, slope, and both again on a parabola. Slopes are dB a period."""
+    sums, rows = states["sums"], len(states)
+    means = (sums[:, :CHANNELS] / sums[:, WEIGHT, None]).astype(np.float32).reshape(rows, CHANNELS, 3, -1)
+    ages = (states["clock_s"][:, None] - sums[:, CLOCK] / sums[:, WEIGHT]) / states["period_s"][:, None]
+    ages = ages.astype(np.float32).reshape(rows, 1, 3, -1)
+    spans = np.maximum(ages[:, :, 1:] - ages[:, :, :-1], 0.05)
+    slopes = (means[:, :, :-1] - means[:, :, 1:]) / spans
+    slope, bend, age = slopes[:, :, 0], slopes[:, :, 0] - slopes[:, :, 1], ages[:, :, 0]
+    level = means[:, :, 0] + slope * age
+    return level, slope, level + bend * age, slope + 2 * bend
+
+
+def features(states: States) -> Features:
+    all_levels, all_slopes, curved_level, curved_slope = lines(states)
+    first, usual = states["first"].astype(np.float32), states["usual"].astype(np.float32)
+    start, count, sums = first[:, MARGIN, None], states["count"][:, None], states["sums"][:, :, : len(WINDOWS)]
+    level, slope, curved_slope = all_levels[:, MARGIN], all_slopes[:, MARGIN], curved_slope[:, MARGIN]
+    margin, usual_margin = start + level, start + usual[:, MARGIN, None]
+    reach = np.minimum(WINDOWS, count / 2).astype(np.float32)
+    period_s = states["period_s"][:, None]
+    mean, square = (sums[:, part, _SLOW_WINDOWS] / sums[:, WEIGHT, _SLOW_WINDOWS] for part in (MARGIN, SQUARE))
+    noise = sums[:, JITTER, _NOISE_WINDOW, None] / sums[:, WEIGHT, _NOISE_WINDOW, None]
+    others = slice(LASER, BER_MARGIN + 1)
+    columns = [
+        margin * 2,
+        (usual_margin - margin) * 5,
+        slope * reach * -12,
+        slope / np.maximum(margin, 0.1) * -1500,
+        curved_slope / np.maximum(start + curved_level[:, MARGIN], 0.1) * -1500,
+        (slope - curved_slope) * reach / (np.abs(slope) * reach + 0.05) * 4,
+        (1 - margin[:, _SIDE_WINDOWS] / np.maximum(usual_margin, 0.3)) * 10,
+        (states["recent"][:, MARGIN, -_LAST_READINGS:] - level[:, 1:2]) * 2,
+        (states["clock_s"][:, None] - states["above_at"]) / period_s / 15,
+        np.sqrt(np.maximum(square - mean**2, 0)) * 10,
+        noise * 40,
+        usual_margin,
+        (usual[:, others, None] - all_levels[:, others, _SIDE_WINDOWS]).reshape(len(states), -1) * 4,
+        (all_slopes[:, others, _SIDE_WINDOWS] * reach[:, None, _SIDE_WINDOWS]).reshape(len(states), -1) * -10,
+        np.where(np.isnan(first[:, others]), 0, first[:, others] + all_levels[:, others, 2]) * _LEVEL_GAINS,
+        (period_s - 1 / period_s) / 2,
+        np.minimum(count, _FULL_HISTORY) / 100,
+    ]
+    return np.asarray(np.arcsinh(np.concatenate(columns, axis=1, dtype=np.float32)) / 2)
+
+
+def period_s_of(row: Features) -> float:
+    """The inverse of the period's feature, which is half its logarithm."""
+    return float(np.exp(2 * row[NAMES.index("period")]))

@@ -1,0 +1,55 @@
+"""Forecasts for a whole recording, each from its own row and earlier ones only."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from forelight.models.forecast.features import features
+from forelight.models.forecast.levels import LASER, MARGIN, is_dark, levels_db
+from forelight.models.forecast.model import ForecastModel, open_model
+from forelight.models.forecast.threads import one_thread
+from forelight.models.forecast.trends import States, Trends
+from forelight.telemetry.recording import Bools, Floats, Indices, Recording
+
+_STAND_IN_MARGIN_DB = 8.0
+
+
+def recorded_levels(recording: Recording) -> tuple[Floats, Floats, Bools]:
+    """Each row's time, its levels, and whether it is dark. A row that is no point on a trend has no margin."""
+    time_s, levels = recording.distinct_times_s(), levels_db(recording.values, recording.mode)
+    dark = is_dark(recording.values)
+    if np.isnan(levels[:, MARGIN]).all():
+        levels[~np.isnan(levels[:, LASER]), MARGIN] = _STAND_IN_MARGIN_DB
+    levels[dark, MARGIN] = np.nan
+    lit = np.flatnonzero(~np.isnan(levels[:, MARGIN]))
+    if time_s is not recording.time_s:
+        # Complex numbers order by lightpath, then by time.
+        newest = np.maximum.accumulate(recording.path[lit] + 1j * time_s[lit])
+        levels[lit[1:][newest[1:] == newest[:-1]], MARGIN] = np.nan
+    return time_s, levels, dark
+
+
+def states_of(recording: Recording) -> Iterator[tuple[Indices, States]]:
+    """Rows of the recording, and the state after each."""
+    time_s, levels, _ = recorded_levels(recording)
+    points = np.flatnonzero(~np.isnan(levels[:, MARGIN]))
+    with one_thread():
+        for rows, states in Trends(len(recording.names)).advance(
+            recording.path[points], time_s[points], levels[points]
+        ):
+            yield points[rows], states
+
+
+def forecast(recording: Recording, model: ForecastModel | Path | None = None) -> Floats:
+    """For each row: time to failure, and the two ends of its 90% range, in seconds.
+
+    A dark row has failed. A row that adds no reading repeats the forecast before it.
+    """
+    model = open_model(model)
+    result = np.full((len(recording), 3), np.nan)
+    result[recording.bounds[:-1]] = np.inf
+    for rows, states in states_of(recording):
+        result[rows] = model.forecast_s(features(states), states["period_s"])
+    result[is_dark(recording.values)] = 0
+    return result[np.maximum.accumulate(np.where(np.isnan(result[:, 0]), 0, np.arange(len(result))))]

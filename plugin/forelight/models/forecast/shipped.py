@@ -1,0 +1,76 @@
+"""Rebuilds the shipped model, from simulation alone: `python -m forelight.models.forecast.shipped`."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from forelight.models.forecast.examples import Examples, examples
+from forelight.models.forecast.faults import GRADUAL
+from forelight.models.forecast.fitting import calibrated, fit
+from forelight.models.forecast.model import SHIPPED, ForecastModel
+from forelight.models.forecast.simulation import Population, simulate
+from forelight.network.modes import BUILT_IN_MODES, plain_limit
+
+SEED = 0
+ROUNDS = 110
+STEPS = 40_000
+_ROWS_A_LIGHTPATH = 130
+
+_ANY = Population(
+    faults=dict.fromkeys(GRADUAL, 1.0) | {"drift": 2.0, "amplifier": 1.5, "step": 0.4, "plateau": 3.5, "healthy": 4.5},
+    receivers=("osnr", "osnr", "counters", "both", "both"),
+    healthy_readings=(12, 4000),
+    fault_s=(80, 2500),
+    margin_db=(2.5, 18),
+    noise_db=(0.005, 0.5),
+    wander_db=(0.005, 0.35),
+    spikes_an_hour=(0.5, 60),
+    shifts_an_hour=(0.1, 4),
+    uneven_share=0.3,
+)
+_MIX = (
+    (_ANY, 45),
+    (replace(_ANY, margin_db=(5, 14), fault_s=(120, 1500), noise_db=(0.02, 0.3), healthy_readings=(25, 1000)), 40),
+    (replace(_ANY, period_s=(0.1, 1), fault_s=(50, 1200), healthy_readings=(50, 5000)), 14),
+    (replace(_ANY, period_s=(1, 15), fault_s=(150, 6000), healthy_readings=(12, 2000)), 30),
+    (replace(_ANY, period_s=(15, 240), fault_s=(1200, 60_000), healthy_readings=(12, 2000)), 14),
+    (replace(_ANY, period_s=(240, 3600), fault_s=(20_000, 800_000), healthy_readings=(12, 1000)), 14),
+    (
+        replace(_ANY, margin_db=(0.7, 3), noise_db=(0.005, 0.15), period_s=(0.5, 5), faults={"healthy": 3, "drift": 1}),
+        6,
+    ),
+    (
+        replace(
+            _ANY,
+            margin_db=(15, 26),
+            receivers=("osnr", "both"),
+            mode=plain_limit(),
+            faults={"healthy": 2, "drift": 1, "exponential": 1, "plateau": 1},
+        ),
+        6,
+    ),
+    (replace(_ANY, healthy_readings=(4000, 12_000), mode=BUILT_IN_MODES["100G-SC"]), 4),
+)
+
+
+def simulated_examples(rounds: int, seed: int, on_round: Callable[[], object] = lambda: None) -> Examples:
+    """Lightpaths of every kind, period and quality, 173 a round."""
+    parts = []
+    for number in range(rounds):
+        for place, (population, lightpaths) in enumerate(_MIX):
+            recording = simulate(population, lightpaths, (seed, number, place))
+            share = _ROWS_A_LIGHTPATH / np.sqrt(np.diff(recording.bounds) * 1000)
+            parts.append(examples(recording, np.random.default_rng((seed, number, place, 1)), share))
+        on_round()
+    return Examples.join(parts)
+
+
+def build(rounds: int = ROUNDS, steps: int = STEPS) -> ForecastModel:
+    model = fit(simulated_examples(rounds, SEED), steps, np.random.default_rng(SEED))
+    about = {"trained_on": "simulation", "seed": SEED, "rounds": rounds, "steps": steps}
+    return replace(calibrated(model, simulated_examples(max(1, rounds // 20), SEED + 1)), about=about)
+
+
+if __name__ == "__main__":
+    build().save(SHIPPED)
