@@ -7,7 +7,7 @@ import typer
 
 from forelight.cli.app import JsonOption, MapOption, ReportOption, SeedOption, app
 from forelight.cli.output import print_rows
-from forelight.cli.replay import LimitOption, ModeOption, column_map
+from forelight.cli.replay import LimitOption, ModeOption
 
 
 @app.command()
@@ -27,12 +27,13 @@ def evaluate(
 ) -> None:
     """Score a forecast, vibration or classifier model."""
     from forelight.models import request
+    from forelight.tables import parse_map
 
     asked = request.EvaluationRequest(
         model=model,
         data=tuple(data),
         report=report,
-        columns=column_map(columns),
+        columns=parse_map(columns),
         mode=mode,
         limit_db=limit_db,
         label=label,

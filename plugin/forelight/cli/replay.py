@@ -1,16 +1,68 @@
 """`forelight replay`, and the options of every command that reads recorded telemetry."""
 
-from typing import Annotated
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from forelight.cli.app import JsonOption, MapOption, ModelOption, app
+from forelight.cli.output import event_printer, plain
 from forelight.errors import InputError
 
+if TYPE_CHECKING:
+    from forelight.telemetry.recording import Recording
+
+FileArgument = Annotated[Path, typer.Argument(help="Recorded telemetry: a table, which may be compressed.")]
 ModeOption = Annotated[str | None, typer.Option("--mode", help="The transceiver mode: a name, or a YAML file.")]
 LimitOption = Annotated[float | None, typer.Option("--limit-db", help="The OSNR at which a signal fails. Default: 15.")]
 
 
-def column_map(pairs: list[str] | None) -> dict[str, str]:
-    if malformed := [pair for pair in pairs or () if "=" not in pair]:
-        raise InputError(f"--map takes COLUMN=HEADER, not {malformed[0]!r}")
-    return dict(pair.split("=", 1) for pair in pairs or ())
+def open_recording(
+    file: Path, mode: str | None, limit_db: float | None, columns: list[str] | None, truth: bool = False
+) -> "Recording":
+    """Reads a file, and says what was assumed."""
+    from forelight.tables import parse_map
+    from forelight.telemetry.files import choose_mode, read_recording
+
+    recording = read_recording(file, choose_mode(mode, limit_db), parse_map(columns), truth)
+    summary = f"{file.name}: {len(recording):,} rows of {len(recording.names):,} lightpath(s)"
+    print(plain("; ".join([summary, *recording.notes])), file=sys.stderr)
+    return recording
+
+
+@app.command()
+def replay(
+    file: FileArgument,
+    model: ModelOption = None,
+    mode: ModeOption = None,
+    limit_db: LimitOption = None,
+    columns: MapOption = None,
+    warning_horizon_s: Annotated[float | None, typer.Option(help="How long a standby takes. Default: 300.")] = None,
+    confirm_horizon_s: Annotated[
+        float | None, typer.Option(help="How near a confirmed failure is. Default: 60.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Run a recorded file through the models and alarms."""
+    from pydantic import ValidationError
+
+    from forelight.alarms import replay as replaying
+    from forelight.alarms.settings import AlarmSettings
+    from forelight.events import EventStream
+    from forelight.models.forecast.model import open_model
+    from forelight.schema import describe
+
+    horizons = {"warning_horizon_s": warning_horizon_s, "confirm_horizon_s": confirm_horizon_s}
+    try:
+        settings = AlarmSettings.model_validate({name: value for name, value in horizons.items() if value is not None})
+    except ValidationError as error:
+        raise InputError(describe(error)) from None
+    forecaster, events = open_model(model), EventStream(event_printer(as_json))
+    alarms = replaying.replay(open_recording(file, mode, limit_db, columns), forecaster, settings)
+    for alarm in alarms:
+        if not as_json:
+            alarm.details.pop("contributions", None)
+        alarm.publish(events)
+    stages = [alarm.stage for alarm in alarms]
+    print(f"{stages.count('warning')} warning(s), {stages.count('confirmed')} confirmed alarm(s)", file=sys.stderr)
