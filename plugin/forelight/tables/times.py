@@ -124,4 +124,4 @@ def _date_seconds(texts: list[str]) -> NDArray[np.float64]:
 
 
 def _since_1970(dates: "pd.Series[pd.Timestamp]") -> NDArray[np.float64]:
-    return np.array((dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds(), dtype=np.float64)
+    return np.array((dates - pd.Timestamp(0, tz="UTC")) // pd.Timedelta(microseconds=1), dtype=np.float64) / 1e6
