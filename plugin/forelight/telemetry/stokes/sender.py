@@ -1,0 +1,89 @@
+"""Sends an instrument's samples to Forelight."""
+
+import socket
+import ssl
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from pydantic import ValidationError
+
+from forelight.errors import InputError, RefusedError, UnreachableError
+from forelight.schema import describe
+from forelight.telemetry.stokes import wire
+from forelight.telemetry.stokes.block import StokesBlock
+
+TIMEOUT_S = 10.0
+_PACE_S = 0.1
+
+
+class StokesSender:
+    """One sensor's connection. It opens on the first `send`, and again on the next one after a failure.
+
+    TLS is used with a `ca_file`, and for every host but this one, so the token never crosses a network in the clear.
+    """
+
+    def __init__(
+        self,
+        sensor: str,
+        host: str = "127.0.0.1",
+        port: int = wire.DEFAULT_PORT,
+        token: str = "",
+        ca_file: Path | None = None,
+    ) -> None:
+        try:
+            self._hello = wire.Hello(protocol="forelight-stokes", version=wire.VERSION, sensor=sensor, token=token)
+            self._tls = ssl.create_default_context(cafile=ca_file) if ca_file or not wire.is_loopback(host) else None
+        except ValidationError as error:
+            raise InputError(describe(error)) from None
+        except OSError as error:
+            raise InputError(f"cannot use {ca_file} as a certificate: {error.strerror}") from None
+        self._host, self._port = host, port
+        self._socket: socket.socket | None = None
+
+    def send(self, block: StokesBlock) -> None:
+        try:
+            (self._socket or self._connect()).sendall(wire.encode(block))
+        except OSError as error:
+            self.close()
+            raise UnreachableError(f"cannot send to {self._host}:{self._port}: {error.strerror or error}") from None
+
+    def play(self, blocks: Iterable[StokesBlock], speed: float = 1.0) -> None:
+        """Send a recording at the pace at which it was made, times `speed`."""
+        began = None
+        for block in blocks:
+            cuts = np.flatnonzero(np.diff(block.times_s // _PACE_S)) + 1
+            for times_s, samples in zip(np.split(block.times_s, cuts), np.split(block.samples, cuts), strict=True):
+                began = began or (time.monotonic(), times_s[0])
+                time.sleep(max(0, began[0] + (times_s[-1] - began[1]) / speed - time.monotonic()))
+                self.send(StokesBlock(block.sensor, times_s, samples))
+
+    def close(self) -> None:
+        if self._socket:
+            self._socket.close()
+            self._socket = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _connect(self) -> socket.socket:
+        self._socket = socket.create_connection((self._host, self._port), TIMEOUT_S)
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if self._tls:
+            self._socket = self._tls.wrap_socket(self._socket, server_hostname=self._host)
+        self._socket.sendall(wire.line(self._hello))
+        with self._socket.makefile("rb") as replies:
+            reply = replies.readline(wire.MAX_HELLO_BYTES)
+        try:
+            answer = wire.Answer.model_validate_json(reply)
+        except ValidationError:
+            answer = wire.Answer(ok=False, error="it is not a Stokes listener, or it expects TLS")
+        if not answer.ok:
+            self.close()
+            raise RefusedError(f"{self._host}:{self._port} refused the stream: {answer.error!r}")
+        return self._socket
