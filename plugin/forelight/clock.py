@@ -5,11 +5,14 @@ from typing import Protocol
 
 
 class Clock(Protocol):
+    speed: float
+    """Seconds of `now_s` to one of `monotonic_s`: 1, unless a scenario is sped up."""
+
     def now_s(self) -> float:
         """The readings' clock: seconds that never step, back or forward."""
 
     def monotonic_s(self) -> float:
-        """The stopwatch of the ledger. It differs from `now_s` in rate only when a scenario is sped up."""
+        """The stopwatch of the ledger."""
 
 
 class SteadyClock:
@@ -31,6 +34,7 @@ class VirtualClock:
     """Moves only when told to."""
 
     def __init__(self, start_s: float = 0.0) -> None:
+        self.speed = 1.0
         self._now_s = start_s
 
     def now_s(self) -> float:

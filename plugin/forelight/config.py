@@ -3,13 +3,16 @@
 from collections import Counter
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar, cast
 
 from pydantic import BaseModel, Field, model_validator
 
+from forelight.alarms.settings import AlarmSettings
 from forelight.network.inventory import Autonomy, Device, Login, Service
 from forelight.network.modes import BUILT_IN_MODES, Mode
 from forelight.network.timing import PROFILES, Profile, Timing
+from forelight.plugins import Plugin
+from forelight.restoration.settings import RestorationSettings
 from forelight.schema import Name, Strict, dump_yaml, load_yaml
 
 Part = TypeVar("Part")
@@ -27,10 +30,17 @@ class Config(Strict):
     request_timeout_s: float = Field(30.0, gt=0)
     login: Login = Login()
     known_hosts: Path = Path("~/.ssh/known_hosts")
+    store: Plugin = Plugin(name="sqlite")
+    driver: Plugin = Plugin(name="netconf")
+    source: Plugin = Plugin(name="netconf")
+    alarms: AlarmSettings = AlarmSettings()
+    forecast_model: Path | None = None
+    restoration: RestorationSettings = RestorationSettings()
     modes: tuple[Mode, ...] = ()
     risk_groups: dict[Name, tuple[Name, ...]] = Field({}, description="the spans or links that each group shares")
     devices: tuple[Device, ...] = ()
     services: tuple[Service, ...] = ()
+    folder: Path = Field(Path(), exclude=True, description="where relative paths start; the loader sets it")
 
     @cached_property
     def devices_by_name(self) -> dict[str, Device]:
@@ -44,16 +54,9 @@ class Config(Strict):
     def modes_by_name(self) -> dict[str, Mode]:
         return BUILT_IN_MODES | {mode.name: mode for mode in self.modes}
 
-    @cached_property
-    def roadm_at(self) -> dict[str, Device]:
-        return {device.site: device for device in self.devices if device.role == "roadm" and device.site}
-
     @property
     def waits(self) -> Timing:
         return PROFILES[self.timing] if isinstance(self.timing, str) else self.timing
-
-    def mode_of(self, service: Service) -> Mode | None:
-        return self.modes_by_name[service.mode] if service.mode else None
 
     def to_yaml(self) -> str:
         return dump_yaml(self, always=("version", "autonomy", "timing"))
@@ -98,11 +101,11 @@ def anchored(part: Part, folder: Path) -> Part:
         result = folder / part.expanduser()
     elif isinstance(part, tuple) and part and isinstance(part[0], BaseModel):
         result = tuple(anchored(item, folder) for item in part)
-    elif isinstance(part, BaseModel):
-        result = type(part).model_construct(
-            part.model_fields_set, **{k: anchored(v, folder) for k, v in part if k in type(part).model_fields}
-        )
-    return result  # type: ignore[no-any-return]
+    elif isinstance(part, Strict):
+        fields = {name: anchored(getattr(part, name), folder) for name in type(part).model_fields}
+        if any(value is not getattr(part, name) for name, value in fields.items()):
+            result = type(part).model_construct(part.model_fields_set, **fields)
+    return cast(Part, result)
 
 
 def _refuse_repeats(what: str, names: list[str]) -> None:

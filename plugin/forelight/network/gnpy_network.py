@@ -97,7 +97,7 @@ def _fitting_library(network_elements: list[dict[str, Any]]) -> Any:
         if not missing:
             return equipment
         misses.append(missing)
-    variety = min(min(misses, key=len))
+    variety = min(sorted(misses, key=len)[0])
     raise InputError(f"{varieties[variety]!r} has type_variety {variety!r}, which needs your own equipment library")
 
 

@@ -40,6 +40,7 @@ class Device(Strict):
     login: Login | None = None
     site: Name | None = None
     degrees: dict[Name, int] = Field({}, description="ROADM: the degree number that faces each link")
+    contentionless: bool = Field(False, description="ROADM: whether one add/drop group can use a slot twice")
     line_ports: dict[Name, Name] = Field({}, description="transponder: the add/drop port of each line port")
     spans: dict[Name, Name] = Field({}, description="amplifier: the span that each of its ports faces")
     extensions: dict[Name, Name] = Field({}, description="the reading that each vendorExtension name stands for")

@@ -1,0 +1,77 @@
+"""Why an alarm was raised, and what the operator makes of it."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from forelight.cli.app import DEFAULT_CONFIG, ConfigOption, JsonOption, app
+from forelight.cli.operate import control_of
+from forelight.errors import InputError
+
+
+class Verdict(StrEnum):
+    RIGHT = "right"
+    FALSE = "false"
+    UNSURE = "unsure"
+
+
+@app.command()
+def alarms(
+    service: Annotated[str | None, typer.Argument(help="Only this service's.")] = None,
+    last: Annotated[int, typer.Option(min=1, max=100_000, help="How many.")] = 20,
+    config: ConfigOption = DEFAULT_CONFIG,
+    as_json: JsonOption = False,
+) -> None:
+    """List the latest alarms, with their numbers and reasons."""
+    from forelight.cli.output import clock_text, print_rows
+
+    with control_of(config) as control:
+        rows = [entry.summary() for entry in reversed(control.alarms(service, last))]
+    print_rows(rows if as_json else (row | {"time": clock_text(row["time"])} for row in rows), as_json)
+
+
+@app.command()
+def explain(
+    alarm: Annotated[str | None, typer.Argument(help="An alarm's number, or a service. Default: the latest.")] = None,
+    plot: Annotated[Path | None, typer.Option(help="Also draw it in this .png or .svg file.")] = None,
+    config: ConfigOption = DEFAULT_CONFIG,
+    as_json: JsonOption = False,
+) -> None:
+    """Draw the history, the forecast and the contributions behind an alarm."""
+    from forelight.alarms.signal import Evidence, Explanation, draw_text, save_figure
+    from forelight.cli.output import clock_text, plain, print_rows
+
+    with control_of(config) as control:
+        entry = control.alarm(alarm)
+    summary = entry.summary()
+    if as_json:
+        print_rows([summary | {"evidence": entry.evidence, "explanation": entry.explanation}], as_json)
+    else:
+        when = clock_text(summary["time"]).strip()
+        print(plain(f"Alarm {entry.id}, {when}: {summary['stage']} {summary['kind']} at {summary['subject']}"))
+    if entry.evidence is None:
+        if plot:
+            raise InputError(f"alarm {entry.id} has no signal history to draw")
+        if not as_json:
+            print(plain(summary["reason"]))
+        return
+    evidence, explanation = Evidence.model_validate(entry.evidence), Explanation.model_validate(entry.explanation)
+    if not as_json:
+        print(draw_text(evidence, explanation))
+    if plot:
+        save_figure(evidence, explanation, plot)
+
+
+@app.command()
+def verdict(
+    alarm: Annotated[str, typer.Argument(help="An alarm's number, or a service for its latest.")],
+    judgement: Annotated[Verdict, typer.Argument(help="Was a failure really coming?")],
+    config: ConfigOption = DEFAULT_CONFIG,
+) -> None:
+    """Judge an alarm. The verdict is kept with its readings, for the next training."""
+    with control_of(config) as control:
+        entry = control.alarm(alarm)
+        control.journal.judge(entry.id, judgement.value)
+    print(f"alarm {entry.id}: {judgement}")

@@ -1,0 +1,60 @@
+"""`forelight report`."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from forelight.cli.app import DEFAULT_CONFIG, ConfigOption, JsonOption, app
+from forelight.cli.operate import control_of
+
+if TYPE_CHECKING:
+    from forelight.restoration.record import Restoration
+
+_BAR_CELLS = 30
+
+
+@app.command()
+def report(
+    name: Annotated[str | None, typer.Argument(help="A restoration or a service. Default: the latest.")] = None,
+    last: Annotated[int, typer.Option(min=1, help="How many restorations the percentiles cover.")] = 1000,
+    config: ConfigOption = DEFAULT_CONFIG,
+    as_json: JsonOption = False,
+) -> None:
+    """Show where a restoration's time went, and each step's percentiles."""
+    from forelight.cli.output import print_rows
+    from forelight.restoration.latency import percentiles, waterfall
+
+    with control_of(config) as control:
+        started = [record for record in control.store.latest(last) if record.status.started_s is not None]
+        shown = [control.restoration(name)] if name else started[-1:]
+    for record in shown:
+        if as_json:
+            print_rows([record.summary(), *waterfall(record)], as_json)
+        else:
+            print_waterfall(record)
+    finished = [record for record in started if record.finished]
+    if finished:
+        print_rows(percentiles(finished), as_json, f"Software and device time in {len(finished)} restoration(s)")
+    elif not (shown or as_json):
+        print("No restoration has run yet.")
+
+
+def print_waterfall(record: "Restoration") -> None:
+    from forelight.cli.output import print_rows
+    from forelight.restoration.latency import waterfall
+
+    status = record.status
+    rows: list[dict[str, Any]] = []
+    cell_ms = max(status.wall_ms, 1e-9) / _BAR_CELLS
+    for row in waterfall(record):
+        is_mostly_waiting = row["wait_ms"] > row["duration_ms"] / 2
+        bar = ("-" if is_mostly_waiting else "#") * max(round(row["duration_ms"] / cell_ms), 1)
+        rows.append(
+            {key: row[key] for key in ("step", "software_ms", "device_ms", "wait_ms", "budget_ms")}
+            | {"budget": "OVER" if row["over_budget"] else "ok" if row["budget_ms"] else ""}
+            | {"waterfall": " " * min(int(row["start_ms"] / cell_ms), _BAR_CELLS - 1) + bar}
+        )
+    totals = {key: sum(row[key] for row in rows) for key in ("software_ms", "device_ms", "wait_ms")}
+    rows.append({"step": "total", **totals, "budget": "", "waterfall": f"{status.wall_ms:.1f} ms of wall time"})
+    move = f"{status.old.route_text} to {status.new.route_text}, {status.method}" if status.old and status.new else None
+    print_rows(rows, False, ": ".join(filter(None, (record.name, status.phase, move, status.reason))))

@@ -1,0 +1,47 @@
+"""Events as the sentences of a timeline."""
+
+import sys
+from collections import defaultdict
+from typing import Any
+
+_PHASES = {
+    "stage": "staging {route}, to swing over to",
+    "make": "making the standby on {route}",
+    "settle": "lasers on; levelling the standby hop by hop",
+    "ready": "standby lit and verified; traffic stays where it is",
+    "switch": "standby good; switching both selectors",
+    "soak": "traffic is on {route}; soaking",
+    "break": "fading and removing the old path",
+    "rollback": "rolling back: {reason}",
+}
+_SENTENCES = {
+    "loop.started": "polling {devices} devices",
+    "alarm.warning": "WARNING {kind} at {subject}",
+    "alarm.confirmed": "CONFIRMED {kind} at {subject}",
+    "alarm.cleared": "cleared {kind} at {subject}",
+    "alarm.explained": "  {sentence}",
+    "restoration.held": "held: {reason}",
+    "restoration.completed": "completed, {method}; diversity {diversity}",
+    "restoration.rolled-back": "rolled back: {reason}",
+    "restoration.refused": "refused: {reason}",
+    "restoration.overrun": "{step} went over its budget of {budget_ms} ms",
+    "device.lost": "blind: {reason}",
+    "loop.error": "error: {reason}",
+}
+_EMULATED = ("fault.", "traffic.", "selector.")
+
+
+def tell(event: dict[str, Any]) -> None:
+    from forelight.cli.output import clock_text, plain
+
+    name = event["event"]
+    facts = defaultdict(str, {key: plain(value) for key, value in event.items()})
+    if name.startswith(_EMULATED):
+        details = ", ".join(f"{key} {facts[key]}" for key in event if key not in ("event", "time", "subject"))
+        sentence = f"[emulator] {name.replace('.', ' ')}: {facts['subject']}" + (f" ({details})" if details else "")
+    else:
+        template = _PHASES.get(event["phase"], "") if name == "restoration.phase" else _SENTENCES.get(name, "")
+        sentence = template.format_map(facts)
+    if sentence:
+        sys.stdout.write(f"{clock_text(event['time'])}  {sentence}\n")
+        sys.stdout.flush()

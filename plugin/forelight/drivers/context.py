@@ -1,0 +1,25 @@
+"""What a driver or a reading source is built from."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from forelight.config import Config
+from forelight.events import EventStream
+from forelight.netconf.fleet import Fleet
+from forelight.network.plant import Plant
+from forelight.scheduling import Scheduler
+
+
+@dataclass(frozen=True)
+class Context:
+    config: Config
+    plant: Plant
+    fleet: Fleet
+    """NETCONF sessions, opened when first used. They check the gate themselves."""
+    scheduler: Scheduler
+    events: EventStream
+    gate: Callable[[], None]
+    """Call it before every write. It raises `WritesStoppedError` if there must be none."""
+    resources: ExitStack
+    """Closed when the loop stops."""

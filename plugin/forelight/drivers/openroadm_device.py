@@ -1,0 +1,67 @@
+"""One lightpath's share of one OpenROADM device: what is there, what of it is ours, and how it is deleted."""
+
+from collections.abc import Iterable
+
+from forelight.errors import BusyError, RefusedError
+from forelight.netconf import openroadm_edits as xml
+from forelight.netconf.openroadm_config import Configured, Connection, Interface, parse_configured
+from forelight.netconf.ports import port_map
+from forelight.netconf.session import Session, Transaction
+from forelight.network.lightpath import DeviceObject, Lightpath
+from forelight.network.modes import Mode
+
+MADE_BY_US = "forelight:"
+REVISION_2_2_1 = "2018-10-19"
+
+
+class OpenRoadmDevice:
+    def __init__(self, session: Session, name: str, lightpath: Lightpath) -> None:
+        self.session = session
+        self.name = name
+        self.lightpath = lightpath
+        self.description = MADE_BY_US + lightpath.name
+
+    @property
+    def is_2_2_1(self) -> bool:
+        return self.session.revision("org-openroadm-device") == REVISION_2_2_1
+
+    def place(self, port: str) -> tuple[str, str]:
+        return port_map(self.session).place(port)
+
+    def read(self, via: Session | Transaction, ports: Iterable[str], *more_filters: str) -> Configured:
+        interfaces = (xml.node("interface", xml.placed(self.place(port))) for port in ports)
+        return parse_configured(via.get_config(xml.device(*interfaces, *more_filters)))
+
+    def new_interfaces(self, port: str, mode: Mode) -> xml.NewInterfaces:
+        return xml.NewInterfaces(self.is_2_2_1, port, self.place(port), self.lightpath.slots, mode, self.description)
+
+    def as_object(self, found: Interface | Connection | xml.NewObject) -> DeviceObject:
+        if isinstance(found, Connection):
+            return DeviceObject(device=self.name, kind="connection", name=found.name)
+        description = found.description if isinstance(found, Interface) else self.description
+        return DeviceObject(device=self.name, kind=found.kind, name=found.name, description=description)
+
+    def owns(self, interface: Interface) -> bool:
+        is_adopted = self.lightpath.ownership == "adopted" and self.as_object(interface) in self.lightpath.objects
+        return is_adopted or interface.description == self.description
+
+    def refuse_strangers(self, interfaces: Iterable[Interface]) -> None:
+        for interface in interfaces:
+            if not self.owns(interface):
+                # One of our own earlier paths is on its way out, so waiting may help.
+                error = BusyError if interface.description.startswith(MADE_BY_US) else RefusedError
+                raise error(f"{self.name}: interface {interface.name} already uses this port or spectrum")
+
+    def delete(
+        self, write: Transaction, connections: list[Connection], interfaces: list[Interface], afterwards: str = ""
+    ) -> None:
+        if interfaces and self.is_2_2_1:
+            out_of_service = xml.leaf("administrative-state", "outOfService")
+            write.edit(xml.device(*(xml.change_interface(found.name, out_of_service) for found in interfaces)))
+        deletions = [xml.deletion("roadm-connections", xml.leaf("connection-name", c.name)) for c in connections]
+        deletions += [xml.deletion("interface", xml.leaf("name", interface.name)) for interface in interfaces]
+        if deletions:
+            write.edit(xml.device(*deletions, afterwards))
+
+    def max_power_dbm(self, port: str, kind: str, direction: str) -> float | None:
+        return port_map(self.session).max_power_dbm(port, kind, direction)

@@ -1,0 +1,46 @@
+"""A service's two selectors, moved together over NETCONF."""
+
+from collections.abc import Callable
+
+from forelight.drivers.context import Context
+from forelight.drivers.sncp import SncpGroup
+from forelight.errors import RefusedError
+from forelight.network.inventory import End, Service
+from forelight.network.lightpath import Lightpath
+from forelight.restoration.roles import Position, Progress
+
+
+class NetconfSelector:
+    def __init__(self, context: Context) -> None:
+        self._fleet = context.fleet
+        self._map = context.scheduler.map
+        self._groups: dict[End, SncpGroup] = {}
+
+    def read(self, service: Service) -> tuple[Position, Position]:
+        a, z = self._map(lambda end: self._group(end).position(), service.ends)
+        return a, z
+
+    def join(self, service: Service, lightpath: Lightpath) -> Progress:
+        return self._at_both_ends(service, lightpath, SncpGroup.join)
+
+    def switch(self, service: Service, lightpath: Lightpath) -> Progress:
+        # If one end may not move, the other must not either.
+        for position, port in zip(self.read(service), lightpath.ports, strict=True):
+            if position.operator_command and position.active != port:
+                raise RefusedError(f"an operator's {position.operator_command} stands at {port.device}")
+        return self._at_both_ends(service, lightpath, SncpGroup.switch)
+
+    def leave(self, service: Service, lightpath: Lightpath) -> Progress:
+        for position, port in zip(self.read(service), lightpath.ports, strict=True):
+            if position.active == port:
+                raise RefusedError(f"the selector at {port.device} has {port.name} selected")
+        return self._at_both_ends(service, lightpath, SncpGroup.leave)
+
+    def _at_both_ends(self, service: Service, path: Lightpath, action: Callable[[SncpGroup, str], None]) -> Progress:
+        self._map(lambda end: action(self._group(end[0]), end[1].name), zip(service.ends, path.ports, strict=True))
+        return Progress()
+
+    def _group(self, end: End) -> SncpGroup:
+        if end not in self._groups:
+            self._groups[end] = SncpGroup(self._fleet[end.selector_device or end.device], end)
+        return self._groups[end]

@@ -1,0 +1,133 @@
+"""The OpenROADM ODU SNCP group as a selector."""
+
+from typing import NamedTuple
+from xml.sax.saxutils import escape
+
+from forelight.errors import BusyError, RefusedError
+from forelight.netconf import openroadm_edits as xml
+from forelight.netconf.openroadm_config import parse_configured
+from forelight.netconf.ports import port_map
+from forelight.netconf.session import Session, Transaction
+from forelight.netconf.xml import text_at
+from forelight.network.inventory import End
+from forelight.network.lightpath import LinePort
+from forelight.restoration.roles import Position
+
+# How a standing command shows: as the start of an alarm's cause and, in later releases, of `request-state`.
+_COMMANDS = {"Lockout": ("lockout", "LOP-"), "Force": ("forced", "FS-"), "Manual": ("manual", "MS-")}
+
+
+class _Group(NamedTuple):
+    members: list[str]
+    working: str
+    active: str
+    command: str | None
+    odus: dict[str, str]
+    """The ODU interface of each line port that has one."""
+
+    @property
+    def operator_command(self) -> str | None:
+        return None if self.command == "Manual" else self.command
+
+
+class SncpGroup:
+    """The selector at one end of one service."""
+
+    def __init__(self, session: Session, end: End) -> None:
+        self._session = session
+        self._end = end
+        self._name = str(end.selector)
+        self._label = f"{end.device}: selector {end.selector}"
+        self._unanswered_commands = 0
+        self._names_the_one_to_leave = False
+
+    def position(self) -> Position:
+        group = self._read(self._session)
+        for port, odu in group.odus.items():
+            if odu == group.active:
+                return Position(LinePort(device=self._end.device, name=port), group.operator_command)
+        raise RefusedError(f"{self._label} is on {group.active or 'nothing'}, which is none of the service's ports")
+
+    def join(self, port: str) -> None:
+        with self._session.transaction() as write:
+            group = self._read(write)
+            odu = self._odu(group, port)
+            if odu not in group.members:
+                if len(group.members) > 1:
+                    raise RefusedError(f"{self._label} already has two members")
+                write.edit(xml.device(xml.selector(self._name, xml.leaf("pg-interfaces", odu))))
+
+    def switch(self, port: str) -> None:
+        with self._session.transaction() as write:
+            group = self._read(write)
+            odu = self._odu(group, port)
+            if group.active != odu:
+                group = self._select(write, group, odu)
+            # A revertive group would otherwise go back once the command is released.
+            if group.working != odu and not group.operator_command:
+                write.edit(xml.device(xml.selector(self._name, xml.leaf("working-if", odu))))
+                group = self._read(write)
+            if group.command == "Manual" or (self._unanswered_commands and not group.command):
+                self._command(write, odu, "Release")
+            self._unanswered_commands = 0
+
+    def leave(self, port: str) -> None:
+        with self._session.transaction() as write:
+            group = self._read(write)
+            odu = group.odus.get(port)
+            if odu == group.active:
+                raise RefusedError(f"{self._label} has {port} selected")
+            if odu in group.members:
+                member = xml.deletion("pg-interfaces", escape(str(odu)))
+                write.edit(xml.device(xml.selector(self._name, xml.leaf("working-if", group.active), member)))
+
+    def _select(self, write: Transaction, group: _Group, odu: str) -> _Group:
+        if group.operator_command:
+            raise RefusedError(f"{self._label} is under an operator's {group.operator_command}")
+        # The model does not say whether a command names the interface to take or to leave. If one had a second to
+        # work and did not, try the other reading, and remember it.
+        self._names_the_one_to_leave ^= self._unanswered_commands > 0
+        self._unanswered_commands += 1
+        try:
+            self._command(write, group.active if self._names_the_one_to_leave else odu, "Manual-Switch")
+        except RefusedError:
+            self._unanswered_commands -= 1
+            raise
+        group = self._read(write)
+        if group.active != odu:
+            raise BusyError(f"{self._label} accepted the command, but has not switched")
+        return group
+
+    def _command(self, write: Transaction, interface: str, command: str) -> None:
+        reply = write.action(xml.selector_command(self._name, interface, command))
+        if reply.findtext(".//{*}status", "").strip() != "Successful":
+            cause = reply.findtext(".//{*}status-message") or "no reason given"
+            raise RefusedError(f"{self._label} refused {command}: {cause}")
+
+    def _odu(self, group: _Group, port: str) -> str:
+        if port not in group.odus:
+            raise RefusedError(f"{self._end.device}: {port} has no ODU interface")
+        return group.odus[port]
+
+    def _read(self, via: Session | Transaction) -> _Group:
+        ports: dict[tuple[str, str], str] = {port_map(self._session).place(port): port for port in self._end.ports}
+        interfaces = (xml.node("interface", xml.placed(place)) for place in ports)
+        alarms = xml.node("active-alarm-list", module="alarm")
+        data = via.get(xml.device(*interfaces, xml.selector(self._name)) + alarms)
+        group = data.find("*/{*}protection-grps/{*}odu-sncp-pg")
+        if group is None:
+            raise RefusedError(f"{self._label} does not exist")
+        members = [(member.text or "").strip() for member in group.iterfind("{*}pg-interfaces")]
+        hints = [text_at(group, "request-state")] + [
+            text_at(alarm, "probableCause/cause")
+            for alarm in data.iterfind("{*}active-alarm-list/{*}activeAlarms")
+            if text_at(alarm, "resource/resource/odu-sncp-pg-name") == self._name
+        ]
+        odus = [found for found in parse_configured(data).interfaces.values() if found.kind == "odu"]
+        return _Group(
+            members=members,
+            working=text_at(group, "working-if"),
+            active=text_at(group, "active-if"),
+            command=next((name for name, signs in _COMMANDS.items() if any(h.startswith(signs) for h in hints)), None),
+            odus={ports[odu.place]: odu.name for odu in sorted(odus, key=lambda odu: odu.name in members)},
+        )

@@ -1,0 +1,63 @@
+"""One end of a lightpath, on an OpenROADM transponder."""
+
+from forelight.drivers.openroadm_device import OpenRoadmDevice
+from forelight.errors import RefusedError
+from forelight.netconf import openroadm_edits as xml
+from forelight.netconf.openroadm_config import Configured, Interface, parse_configured
+from forelight.netconf.session import Session
+from forelight.network.lightpath import DeviceObject, Lightpath, LinePort
+from forelight.network.modes import Mode
+
+_LINE_KINDS = ("och", "otsi", "otsi-group", "otu", "odu")
+
+
+class Transponder(OpenRoadmDevice):
+    def __init__(self, session: Session, port: LinePort, lightpath: Lightpath) -> None:
+        super().__init__(session, port.device, lightpath)
+        self.port = port.name
+
+    def configure(self, mode: Mode) -> list[DeviceObject]:
+        wanted = self.new_interfaces(self.port, mode).on_transponder()
+        with self.session.transaction() as write:
+            same_names = (xml.change_interface(new.name) for new in wanted)
+            there = self.read(write, [self.port], *same_names)
+            self.refuse_strangers(found for found in there.interfaces.values() if found.kind in _LINE_KINDS)
+            if missing := [new.xml for new in wanted if new.name not in there.interfaces]:
+                write.edit(xml.device(*missing, xml.equipment_state(self.place(self.port)[0], "not-reserved-inuse")))
+        return [self.as_object(new) for new in wanted]
+
+    def retune(self) -> None:
+        """For a swing. The interfaces stay, because the client's traffic is mapped onto them."""
+        self._set_on_laser(xml.leaf("frequency", self.lightpath.slots.centre_thz))
+
+    def set_power(self, add_port_max_dbm: float | None) -> None:
+        own_max_dbm = self.max_power_dbm(self.port, "transponder-port", "tx")
+        power_dbm = xml.FIRST_TRANSMIT_DBM if self.is_2_2_1 else 0.0
+        if own_max_dbm is not None and add_port_max_dbm is not None:
+            power_dbm = min(own_max_dbm, add_port_max_dbm)
+        self._set_on_laser(xml.leaf("transmit-power", f"{power_dbm:.2f}"))
+
+    def find(self) -> list[DeviceObject]:
+        return [self.as_object(found) for found in self._line(self.read(self.session, [self.port]))]
+
+    def remove(self) -> None:
+        pack = self.place(self.port)[0]
+        on_pack = xml.node("interface", xml.leaf("supporting-circuit-pack-name", pack))
+        with self.session.transaction() as write:
+            there = parse_configured(write.get_config(xml.device(on_pack, "<odu-connection/>", "<protection-grps/>")))
+            ours = [found for found in self._line(there) if self.owns(found)]
+            going = there.unused(ours, without=())
+            is_pack_free = len(going) == len(there.interfaces)
+            self.delete(write, [], going, xml.equipment_state(pack, "not-reserved-available") if is_pack_free else "")
+        if kept := [found.name for found in ours if found not in going]:
+            raise RefusedError(f"{self.name}: other configuration still refers to {', '.join(kept)}")
+
+    def _line(self, there: Configured) -> list[Interface]:
+        return there.on(self.place(self.port), *_LINE_KINDS)
+
+    def _set_on_laser(self, setting: str) -> None:
+        with self.session.transaction() as write:
+            lasers = self.read(write, [self.port]).on(self.place(self.port), "och")
+            if not lasers:
+                raise RefusedError(f"{self.name}: {self.port} has no optical channel")
+            write.edit(xml.device(xml.change_och(lasers[0].name, setting)))

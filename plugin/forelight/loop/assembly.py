@@ -1,0 +1,99 @@
+"""Building a loop from a config, in real time or on a virtual clock."""
+
+from collections.abc import Hashable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from traceback import extract_tb
+
+from forelight.clock import SteadyClock
+from forelight.config import Config
+from forelight.drivers.context import Context
+from forelight.errors import ForelightError, WritesStoppedError
+from forelight.events import EventStream
+from forelight.loop.loop import Loop
+from forelight.netconf.fleet import Fleet
+from forelight.netconf.metered import metered
+from forelight.netconf.wire import Connect
+from forelight.network.plant import Plant
+from forelight.network.topology import Topology
+from forelight.restoration.records import Records
+from forelight.restoration.store import Store
+from forelight.scheduling import Scheduler
+from forelight.stores.database import Database
+from forelight.stores.journal import Journal
+
+SHUTDOWN_S = 10.0
+SPARE_THREADS = 128
+
+
+def load_plant(config: Config, topology: Topology | None = None) -> Plant:
+    if topology is None:
+        from forelight.network.gnpy_network import load_network
+
+        topology = load_network(config.network, config.equipment)
+    return Plant(topology, config.devices, config.services, config.modes_by_name, config.risk_groups)
+
+
+@contextmanager
+def assemble(
+    config: Config,
+    scheduler: Scheduler,
+    events: EventStream,
+    *,
+    topology: Topology | None = None,
+    connect: Connect | None = None,
+    database: Database | None = None,
+) -> Iterator[Loop]:
+    """A loop that has not started. Unless given, the topology, the connections and the database are the config's."""
+    with ExitStack() as resources:
+        plant, clock = load_plant(config, topology), scheduler.clock
+        if database is None:
+            database = Database(config.database)
+            resources.callback(database.close)
+        store: Store = config.store.load("stores")(config, database)
+        resources.callback(store.close)
+        records = Records(store, plant, clock, events, config.restoration.all_budgets_ms)
+
+        def gate() -> None:
+            if config.autonomy == "observe":
+                raise WritesStoppedError("Forelight only observes")
+            if pause := store.pause():
+                raise WritesStoppedError(f"paused by {pause.by}")
+            if not records.leading:
+                raise WritesStoppedError("this process does not lead")
+
+        if connect is None:
+            from forelight.netconf.ssh import ssh_connector
+
+            connect = ssh_connector(config.login, config.known_hosts, config.request_timeout_s)
+        fleet = Fleet(config.devices, metered(connect), clock, config.request_timeout_s, gate)
+        resources.callback(fleet.close)
+        context = Context(config, plant, fleet, scheduler, events, gate, resources)
+        drivers, source = config.driver.load("drivers")(context), config.source.load("sources")(context)
+        yield Loop(context, records, Journal(database), drivers, source)
+
+
+@contextmanager
+def run_live(
+    config: Config, events: EventStream, clock: SteadyClock | None = None, topology: Topology | None = None
+) -> Iterator[Loop]:
+    """The loop runs on its own threads until the block ends. A move in flight then stops at a safe point."""
+    from forelight.scheduling.live import LiveScheduler
+
+    clock = clock or SteadyClock()
+    scheduler = LiveScheduler(clock, len(config.devices) + SPARE_THREADS, partial(_report, events, clock))
+    with ExitStack() as stack:
+        stack.callback(scheduler.stop, 0)
+        loop = stack.enter_context(assemble(config, scheduler, events, topology=topology))
+        stack.callback(loop.records.step_down)
+        stack.callback(scheduler.stop, SHUTDOWN_S)
+        loop.start()
+        yield loop
+
+
+def _report(events: EventStream, clock: SteadyClock, job: Hashable, error: Exception) -> None:
+    reason = str(error)
+    if not isinstance(error, ForelightError):
+        frame = extract_tb(error.__traceback__)[-1]
+        reason = f"{type(error).__name__} in {frame.name}, line {frame.lineno}: {error}"
+    events.emit("loop.error", clock.now_s(), "loop", job=str(job), reason=reason)

@@ -1,0 +1,76 @@
+"""What the loop leaves in its journal. Evidence is taken at once, and explained off the critical path."""
+
+import math
+from collections import deque
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+
+from forelight.alarms.alarm import Alarm
+from forelight.alarms.signal import Evidence, SignalMonitor, explain
+from forelight.drivers.context import Context
+from forelight.errors import StoreError
+from forelight.network.lightpath import Lightpath
+from forelight.restoration.health import Health
+from forelight.stores.journal import AlarmEntry, Journal, Signal, Snapshot
+
+EXPLAIN_AFTER_S = 0.5
+MAX_UNWRITTEN = 10_000
+SERVICES_PER_SNAPSHOT_S = 200
+
+
+class Chronicle:
+    """`keep` and `snapshot` run on the monitor's thread."""
+
+    def __init__(self, context: Context, health: Health, journal: Journal, monitor: SignalMonitor) -> None:
+        self._scheduler = context.scheduler
+        self._clock = context.scheduler.clock
+        self._events = context.events
+        self._health = health
+        self._journal = journal
+        self._monitor = monitor
+        self._unwritten: deque[tuple[Alarm, list[str], Evidence | None]] = deque(maxlen=MAX_UNWRITTEN)
+        busy_s = len(context.plant.services) / SERVICES_PER_SNAPSHOT_S
+        self.snapshot_period_s = max(context.config.poll_period_s, max(busy_s, 1.0) * self._clock.speed)
+
+    def keep(self, alarm: Alarm, services: list[str]) -> None:
+        evidence = None if alarm.kind == "vibration" else self._monitor.evidence(alarm.subject)
+        self._unwritten.append((alarm, services, evidence))
+        self._scheduler.run("journal", self._write_alarm, EXPLAIN_AFTER_S * self._clock.speed)
+
+    def snapshot(self, working: Mapping[str, Lightpath]) -> None:
+        signals = {service: self._signal(path) for service, path in working.items()}
+        snapshot = Snapshot(time_s=self._clock.now_s(), signals=signals, blind=self._health.blind.copy())
+        self._scheduler.run("journal snapshot", partial(self._write_snapshot, snapshot))
+
+    def _signal(self, path: Lightpath) -> Signal:
+        alarms, margin_db = self._health.alarms_on(path), self._health.margin_db(path)
+        outlooks = [self._monitor.outlook(alarm.subject) for alarm in alarms]
+        ttf_s = min((outlook.ttf_s for outlook in outlooks if outlook), default=math.inf)
+        return Signal(
+            margin_db=margin_db and round(margin_db, 2),
+            ttf_s=round(ttf_s, 1) if math.isfinite(ttf_s) else None,
+            alarms=sorted({f"{alarm.stage} {alarm.kind}" for alarm in alarms}),
+        )
+
+    def _write_snapshot(self, snapshot: Snapshot) -> None:
+        # The next one comes soon, and a store that fails is reported when a record has to be written.
+        with suppress(StoreError):
+            self._journal.save_snapshot(snapshot)
+
+    def _write_alarm(self) -> float | None:
+        if not self._unwritten:
+            return None
+        alarm, services, evidence = self._unwritten[0]
+        entry = AlarmEntry(alarm=alarm, services=services)
+        if evidence:
+            entry.evidence = evidence.model_dump(mode="json")
+            entry.explanation = explain(evidence, self._monitor.model).model_dump(mode="json")
+        try:
+            number = self._journal.add(entry)
+        except StoreError:
+            return self.snapshot_period_s
+        self._unwritten.popleft()
+        facts = {"alarm": number, "kind": alarm.kind, "stage": alarm.stage, **(entry.explanation or {})}
+        self._events.emit("alarm.explained", self._clock.now_s(), alarm.subject, **facts)
+        return 0 if self._unwritten else None

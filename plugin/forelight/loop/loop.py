@@ -1,0 +1,183 @@
+"""The whole loop: readings, alarms, playbook, admission, reconciler.
+
+Three kinds of job share the work. `Watch` turns readings into standing alarms. `_decide` turns those into records and
+lets them start. One reconciler job for each restoration then talks to the devices.
+"""
+
+from collections.abc import Hashable
+from functools import partial
+
+from forelight.drivers.context import Context
+from forelight.errors import StoreError, WritesStoppedError
+from forelight.loop.horizons import SET_UPS_CONSIDERED, warning_horizons_s
+from forelight.loop.playbook_file import PlaybookFile
+from forelight.loop.polling import Poller
+from forelight.loop.responder import Responder
+from forelight.loop.upkeep import ROUND_S, Upkeep
+from forelight.loop.watch import Watch
+from forelight.network.routes import Router
+from forelight.playbooks.guards import Situation
+from forelight.restoration.admission import QUEUES, Admission
+from forelight.restoration.health import Health
+from forelight.restoration.make_before_break import MakeBeforeBreak
+from forelight.restoration.planning import Planner
+from forelight.restoration.reconciler import Reconciler
+from forelight.restoration.record import Phase
+from forelight.restoration.records import Records
+from forelight.restoration.roles import Drivers, ReadingSource
+from forelight.restoration.run import Run
+from forelight.restoration.swing import Swing
+from forelight.restoration.verification import Verifier
+from forelight.scheduling import Job
+from forelight.stores.journal import Journal
+
+REVIEW_S = 1.0
+HOUSEKEEPING_S = 300.0
+
+
+class Loop:
+    def __init__(
+        self, context: Context, records: Records, journal: Journal, drivers: Drivers, source: ReadingSource
+    ) -> None:
+        config, plant, scheduler, events = context.config, context.plant, context.scheduler, context.events
+        clock, settings = scheduler.clock, config.restoration
+        self.config, self.plant, self.scheduler, self.events, self.clock = config, plant, scheduler, events, clock
+        self.records, self.journal, self.drivers = records, journal, drivers
+        self.health = health = Health(plant)
+        self.playbook_file = PlaybookFile(config.playbook, plant, events, clock)
+        self.router = Router(plant, settings.min_margin_db)
+        self.watch = Watch(context, health, journal, on_alarm=self._wake_decision)
+        self.poller = Poller(source, plant.devices, config.poll_period_s, scheduler, health, events, self.watch.deliver)
+        self.store_problem: str | None = None
+
+        verifier = Verifier(source, scheduler, settings.max_reading_age_s * clock.speed)
+        parts = (plant, records, *drivers, verifier, health, clock, settings, config.waits.soak_s, self.situation)
+        self._reconciler = Reconciler(records, MakeBeforeBreak(*parts), Swing(*parts), clock, settings.patience_s)
+        self._responder = Responder(records, health, clock, settings.retry_after_s, self._wake)
+        self._admission = Admission(records, Planner(plant, self.router, records, health), health, clock, self._wake)
+        self._upkeep = Upkeep(plant, records, drivers, events, self.situation, self._schedule)
+        self._store_changed = True
+        self._was_paused = False
+        records.on_service_change = lambda name: self.watch.follow(records.services[name])
+
+    def start(self) -> None:
+        self.records.store.serve(self.scheduler, self._on_store_change)
+        self.records.load_services()
+        self.events.emit(
+            "loop.started",
+            self.clock.now_s(),
+            "loop",
+            autonomy=self.config.autonomy,
+            devices=len(self.plant.devices),
+            services=len(self.plant.services),
+        )
+        self.watch.start()
+        self.poller.start()
+        self._wake_decision()
+        self._schedule("round", self._round)
+        self._schedule("housekeeping", self._housekeeping)
+
+    def situation(self) -> Situation:
+        guards, pause = self.playbook_file.playbook.guards, self.records.store.pause()
+        return Situation(self.plant, guards, self.config.autonomy, pause, self.clock.now_s(), self.records.recent())
+
+    def _decide(self) -> float | None:
+        traces = self.watch.take_traces()
+        if not self._lead():
+            return REVIEW_S
+        alarmed = self.watch.alarmed_services()
+        self._responder.review(alarmed, self.playbook_file.playbook, traces)
+        if any(run.status.phase == Phase.PENDING for run in self.records.runs()):
+            self._admission.admit(self.situation())
+        return REVIEW_S if alarmed or self.records.runs() else None
+
+    def _lead(self) -> bool:
+        """Catch up with the store. Returns whether this process may decide."""
+        changed, self._store_changed = self._store_changed, False
+        term = self.records.store.term()
+        if term is None:
+            self._note_store(self.records.store.problem())
+            if changed and self.store_problem is None:
+                self.records.load_services()
+            return False
+        if not self.records.leading:
+            self.records.take_over(term, self.clock.now_s() - self.playbook_file.playbook.guards.memory_s)
+            self._note_store(None)
+            self.events.emit("loop.leading", self.clock.now_s(), "loop", resumed=len(self.records.runs()))
+            self._upkeep.survey()
+            self._schedule("round", self._round)
+            to_wake = self.records.runs()
+        else:
+            to_wake = self.records.read_requests() if changed else []
+        if changed and (is_paused := self.records.store.pause() is not None) != self._was_paused:
+            self._was_paused = is_paused
+            self.events.emit("loop.paused" if is_paused else "loop.resumed", self.clock.now_s(), "loop")
+            to_wake = self.records.runs()
+        for run in to_wake:
+            self._wake(run)
+        return True
+
+    def _reconcile(self, name: str) -> float | None:
+        run = self.records.run(name)
+        if run is None or run.status.phase == Phase.PENDING:
+            return None
+        wait_s = self._reconciler.reconcile(run, on_progress=self._offer_room)
+        if run.record.finished:
+            self._wake_decision()
+            if run.status.failed:
+                self._upkeep.survey()
+        return wait_s
+
+    def _offer_room(self) -> None:
+        if any(run.status.hold and run.status.hold.by in QUEUES for run in self.records.runs()):
+            self._wake_decision()
+
+    def _round(self) -> float:
+        self.playbook_file.reload()
+        if self.records.leading:
+            self._upkeep.round()
+            if self.records.runs():
+                self._wake_decision()
+        return ROUND_S
+
+    def _housekeeping(self) -> float:
+        now_s, store = self.clock.now_s(), self.records.store
+        states, history = list(self.records.services.values()), store.latest(SET_UPS_CONSIDERED * 2)
+        self.watch.set_horizons(warning_horizons_s(self.config, self.router, states, history))
+        before_s = now_s - self.config.restoration.retention_days * 86_400
+        self.journal.prune(before_s)
+        if self.records.leading:
+            self.records.forget_finished(now_s - self.playbook_file.playbook.guards.memory_s)
+            store.prune(before_s)
+        return HOUSEKEEPING_S
+
+    def _wake(self, run: Run) -> None:
+        if run.status.phase != Phase.PENDING:
+            self._schedule(("restoration", run.name), partial(self._reconcile, run.name))
+
+    def _wake_decision(self) -> None:
+        self._schedule("decide", self._decide)
+
+    def _on_store_change(self) -> None:
+        self._store_changed = True
+        self._wake_decision()
+
+    def _schedule(self, key: Hashable, job: Job) -> None:
+        def guarded() -> float | None:
+            try:
+                return job()
+            except StoreError as error:
+                self._note_store(str(error))
+                self.records.step_down()
+            except WritesStoppedError:
+                pass
+            if key != "decide":
+                self._wake_decision()
+            return REVIEW_S
+
+        self.scheduler.run(key, guarded)
+
+    def _note_store(self, problem: str | None) -> None:
+        if bool(problem) != bool(self.store_problem):
+            self.events.emit("store.away" if problem else "store.back", self.clock.now_s(), "store", reason=problem)
+        self.store_problem = problem

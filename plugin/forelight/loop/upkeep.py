@@ -1,0 +1,118 @@
+"""The loop's slow work: learning what is on the devices, tidying up, and the moves that no alarm asks for."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from forelight.errors import DeviceError
+from forelight.events import EventStream
+from forelight.network.lightpath import Lightpath
+from forelight.network.plant import Plant
+from forelight.playbooks.guards import Situation
+from forelight.restoration.record import FORELIGHT, Goal, Request, ServiceState
+from forelight.restoration.records import Records
+from forelight.restoration.reservations import Holder
+from forelight.restoration.roles import Drivers, Work
+from forelight.scheduling import Job
+
+ROUND_S = 10.0
+SURVEY_S = 300.0
+ASK_AGAIN_S = 600.0
+
+Schedule = Callable[[object, Job], None]
+
+
+class Upkeep:
+    def __init__(
+        self,
+        plant: Plant,
+        records: Records,
+        drivers: Drivers,
+        events: EventStream,
+        situation: Callable[[], Situation],
+        schedule: Schedule,
+    ) -> None:
+        self._plant = plant
+        self._records = records
+        self._drivers = drivers
+        self._events = events
+        self._situation = situation
+        self._schedule = schedule
+        self._removals: dict[str, tuple[int, float]] = {}
+        self._asked_s: dict[tuple[str, Goal], float] = {}
+
+    def survey(self) -> None:
+        """Learn which slots other people's channels use."""
+        for roadm in self._plant.roadm_at.values():
+            self._schedule(("survey", roadm.name), partial(self._survey, roadm.name))
+
+    def round(self) -> None:
+        now = self._situation()
+        busy = {run.request.service for run in self._records.runs()}
+        for state in list(self._records.services.values()):
+            service = self._plant.services[state.name]
+            for leftover in state.leftovers if now.autonomy_of(service) != "observe" and not now.pause else ():
+                self._schedule(("leftover", state.name, leftover.name), partial(self._remove, leftover))
+            if state.standby or (service.adopt and not state.working.owned):
+                self._schedule(("audit", state.name), partial(self._audit, state.name))
+            if state.name in busy:
+                continue
+            if state.revert_at_s is not None and now.now_s >= state.revert_at_s:
+                self._ask(state, "revert", now.now_s)
+            elif service.keep_standby_lit and state.standby is None:
+                self._ask(state, "protect", now.now_s)
+
+    def _ask(self, state: ServiceState, goal: Goal, now_s: float) -> None:
+        if now_s >= self._asked_s.get((state.name, goal), -ASK_AGAIN_S) + ASK_AGAIN_S:
+            self._asked_s[state.name, goal] = now_s
+            self._records.create(Request(service=state.name, goal=goal, requested_by=FORELIGHT, automatic=True))
+
+    def _survey(self, roadm: str) -> float:
+        try:
+            masks = self._drivers.paths.foreign_spectrum(roadm)
+        except DeviceError:
+            return ROUND_S
+        self._records.reservations.hold_masks(Holder("foreign", roadm), masks)
+        return SURVEY_S
+
+    def _remove(self, leftover: Lightpath) -> float | None:
+        state, now_s = self._records.services[leftover.service], self._situation().now_s
+        stage, not_before_s = self._removals.pop(leftover.name, (0, 0.0))
+        if leftover not in state.leftovers:
+            return None
+        wait_s: float | None = not_before_s - now_s
+        with suppress(DeviceError):
+            if not_before_s - now_s <= 1e-6:
+                wait_s = self._drivers.paths.remove(Work(leftover, stage, other=state.working)).wait_s
+                stage += 1
+            if wait_s is not None:
+                self._removals[leftover.name] = (stage, now_s + wait_s)
+                return wait_s
+            self._records.set_leftover(leftover, is_left=False)
+            self._events.emit("service.cleaned", now_s, state.name, route=list(leftover.route))
+        return None
+
+    def _audit(self, name: str) -> None:
+        """The devices are the truth: selectors switch by themselves, and people remove paths."""
+        state, service = self._records.services[name], self._plant.services[name]
+        working, standby = state.working, state.standby
+        try:
+            if standby and tuple(end.active for end in self._drivers.selector.read(service)) == standby.ports:
+                working, standby = standby, working
+            elif standby and not standby.owned and not self._has_line_ports(standby):
+                standby = None
+            if service.adopt:
+                working, standby = self._adopted(working), standby and self._adopted(standby)
+        except DeviceError:
+            return
+        with self._records.lock:
+            is_idle = all(run.request.service != name or not run.status.started_s for run in self._records.runs())
+            if is_idle and self._records.services[name] is state:
+                self._records.change_service(name, working=working, standby=standby)
+
+    def _has_line_ports(self, lightpath: Lightpath) -> bool:
+        devices = {found.device for found in self._drivers.paths.find(lightpath)}
+        return any(port.device in devices for port in lightpath.ports)
+
+    def _adopted(self, lightpath: Lightpath) -> Lightpath:
+        return lightpath if lightpath.owned else lightpath.adopted(self._drivers.paths.find(lightpath))

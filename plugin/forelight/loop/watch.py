@@ -1,0 +1,155 @@
+"""From readings to standing alarms. All that arrived since the last turn is scored in one batch."""
+
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from threading import Lock
+
+from forelight.alarms.alarm import Alarm
+from forelight.alarms.signal import SignalMonitor
+from forelight.drivers.context import Context
+from forelight.loop.chronicle import Chronicle
+from forelight.loop.polling import Delivery
+from forelight.network.lightpath import Lightpath
+from forelight.network.modes import plain_limit
+from forelight.restoration.health import Health
+from forelight.restoration.ledger import AlarmTrace
+from forelight.restoration.record import ServiceState
+from forelight.stores.journal import Journal
+from forelight.telemetry.netconf_source import NewReadings
+
+BACKLOG_POLLS = 30
+"""Of every device. Past that, the oldest readings are dropped, except those that show a loss of signal."""
+
+
+class Watch:
+    def __init__(self, context: Context, health: Health, journal: Journal, on_alarm: Callable[[], None]) -> None:
+        self.monitor = SignalMonitor(context.config.alarms, context.config.forecast_model)
+        self.dropped_readings = 0
+        self._plant = context.plant
+        self._scheduler = context.scheduler
+        self._clock = context.scheduler.clock
+        self._events = context.events
+        self._health = health
+        self._on_alarm = on_alarm
+        self._new = NewReadings()
+        self._backlog: deque[Delivery] = deque()
+        self._max_backlog = BACKLOG_POLLS * max(len(context.plant.devices), 10)
+        self._changes: deque[Callable[[], None]] = deque()
+        self._path_of: dict[str, Lightpath] = {}
+        self._working: dict[str, Lightpath] = {}
+        self._subjects_of: dict[str, set[str]] = {}
+        self._horizons_s: dict[str, float] = {}
+        self._traces: dict[str, AlarmTrace] = {}
+        self._lock = Lock()
+        self._chronicle = Chronicle(context, health, journal, self.monitor)
+
+    def start(self) -> None:
+        self._scheduler.run("snapshot", self._ask_for_snapshot)
+
+    def deliver(self, delivery: Delivery) -> None:
+        self._backlog.append(delivery)
+        self._scheduler.run("watch", self._work)
+
+    def follow(self, state: ServiceState) -> None:
+        """Watch the receivers of a service's lit paths, and no others: a dark standby raises no alarm."""
+        self._later(partial(self._follow, state))
+
+    def set_horizons(self, horizons_s: dict[str, float]) -> None:
+        self._later(partial(self._set_horizons, horizons_s))
+
+    def alarmed_services(self) -> set[str]:
+        paths = (self._path_of.get(subject) for subject in list(self._health.alarms))
+        return {path.service for path in paths if path}
+
+    def take_traces(self) -> dict[str, AlarmTrace]:
+        with self._lock:
+            traces, self._traces = self._traces, {}
+        return traces
+
+    def _later(self, change: Callable[[], None]) -> None:
+        """The monitor belongs to this job's thread."""
+        self._changes.append(change)
+        self._scheduler.run("watch", self._work)
+
+    def _ask_for_snapshot(self) -> float:
+        self._later(partial(self._chronicle.snapshot, self._working))
+        return self._chronicle.snapshot_period_s
+
+    def _work(self) -> None:
+        while self._changes:
+            self._changes.popleft()()
+        deliveries = self._take_backlog()
+        readings = self._new.filter(reading for delivery in deliveries for reading in delivery.readings)
+        if not readings:
+            return
+        self._health.latest.update((reading.subject, reading) for reading in readings)
+        observation = self.monitor.observe(readings)
+        scored_s = self._clock.monotonic_s()
+        delivery_of = {r.subject: d for d in deliveries for r in d.readings} if observation.alarms else {}
+        for alarm in observation.alarms:
+            delivery = delivery_of.get(alarm.subject, deliveries[-1])
+            counted_s = delivery.asked_s - (alarm.time_s - alarm.since_s) / self._clock.speed
+            features_done_s = scored_s - observation.inference_s
+            self._raise(alarm, AlarmTrace(counted_s, delivery.asked_s, delivery.answered_s, features_done_s, scored_s))
+        if observation.alarms or self._health.awaited:
+            self._on_alarm()
+
+    def _take_backlog(self) -> list[Delivery]:
+        deliveries = [self._backlog.popleft() for _ in range(len(self._backlog))]
+        excess = len(deliveries) - self._max_backlog
+        if excess > 0:
+            before = self.dropped_readings
+            for index, delivery in enumerate(deliveries[:excess]):
+                dark = [reading for reading in delivery.readings if reading.loss_of_signal]
+                self.dropped_readings += len(delivery.readings) - len(dark)
+                deliveries[index] = delivery._replace(readings=dark)
+            self._events.emit("loop.overloaded", self._clock.now_s(), "loop", dropped=self.dropped_readings - before)
+        return deliveries
+
+    def _raise(self, alarm: Alarm, trace: AlarmTrace | None = None) -> None:
+        service = self._path_of[alarm.subject].service
+        standing = {
+            kind: other for kind, other in self._health.alarms.get(alarm.subject, {}).items() if kind != alarm.kind
+        }
+        if alarm.stage != "cleared":
+            standing[alarm.kind] = alarm
+            self._chronicle.keep(alarm, [service])
+            if trace:
+                with self._lock:
+                    self._traces[service] = trace
+        if standing:
+            self._health.alarms[alarm.subject] = standing
+        else:
+            self._health.alarms.pop(alarm.subject, None)
+        alarm.publish(self._events, service=service)
+
+    def _follow(self, state: ServiceState) -> None:
+        paths = {port.subject: path for path in state.lit for port in path.ports}
+        for subject in sorted(self._subjects_of.get(state.name, ())):
+            if subject not in paths or paths[subject].name != self._path_of[subject].name:
+                self._forget(subject)
+        self._working[state.name], self._subjects_of[state.name] = state.working, set(paths)
+        self._path_of.update(paths)
+        for subject in paths:
+            self._watch(subject, state.name)
+
+    def _forget(self, subject: str) -> None:
+        now_s = self._clock.now_s()
+        for kind in self._health.alarms.get(subject, ()):
+            details = {"reason": "the path is no longer in use"}
+            self._raise(
+                Alarm(stage="cleared", kind=kind, subject=subject, time_s=now_s, since_s=now_s, details=details)
+            )
+        self.monitor.forget(subject)
+        self._health.latest.pop(subject, None)
+        del self._path_of[subject]
+
+    def _set_horizons(self, horizons_s: dict[str, float]) -> None:
+        self._horizons_s = horizons_s
+        for subject, path in self._path_of.items():
+            self._watch(subject, path.service)
+
+    def _watch(self, subject: str, service: str) -> None:
+        mode = self._plant.mode_of(self._plant.services[service]) or plain_limit()
+        self.monitor.watch(subject, mode, self._horizons_s.get(service))

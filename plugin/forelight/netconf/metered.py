@@ -1,0 +1,33 @@
+"""Charges each request to the restoration that is making it."""
+
+from collections.abc import Callable
+
+from forelight.metering import current_meter
+from forelight.netconf.wire import Connect, Wire
+
+_WRITES = (b"<edit-config", b"<odu-sncp-protection-switch")
+
+
+def metered(connect: Connect) -> Connect:
+    return lambda device: _MeteredWire(connect(device), device.name)
+
+
+class _MeteredWire:
+    def __init__(self, wire: Wire, device: str) -> None:
+        self.capabilities = wire.capabilities
+        self._wire = wire
+        self._device = device
+
+    def exchange(self, request: bytes, timeout_s: float) -> bytes:
+        meter = current_meter.get()
+        if meter is None:
+            return self._wire.exchange(request, timeout_s)
+        is_write = request.startswith(_WRITES, request.index(b">") + 1)
+        with meter.request(self._device, request if is_write else None):
+            return self._wire.exchange(request, timeout_s)
+
+    def listen(self, on_notification: Callable[[bytes], None], on_loss: Callable[[], None]) -> None:
+        self._wire.listen(on_notification, on_loss)
+
+    def close(self) -> None:
+        self._wire.close()

@@ -1,0 +1,111 @@
+"""Reading the part of an OpenROADM device's configuration that lightpaths are made of."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from forelight.netconf.xml import Element, local_name, text_at
+from forelight.network.spectrum import Slots
+
+KINDS = {
+    "mediaChannelTrailTerminationPoint": "mc",
+    "networkMediaChannelConnectionTerminationPoint": "nmc",
+    "opticalChannel": "och",
+    "otsi": "otsi",
+    "otsi-group": "otsi-group",
+    "otnOtu": "otu",
+    "otnOdu": "odu",
+    "opticalTransport": "ots",
+    "openROADMOpticalMultiplex": "oms",
+}
+_OPTICAL_LEAVES = ("min-freq", "max-freq", "frequency", "width", "span-loss-transmit")
+
+
+class Interface(NamedTuple):
+    name: str
+    kind: str
+    place: tuple[str, str]
+    """Its circuit pack and port."""
+    description: str
+    parents: tuple[str, ...]
+    slots: Slots | None
+    span_loss_db: float | None
+
+
+class Connection(NamedTuple):
+    name: str
+    source: str
+    destination: str
+    control_mode: str
+
+
+class Configured(NamedTuple):
+    interfaces: dict[str, Interface]
+    connections: dict[str, Connection]
+    client_mappings: frozenset[str]
+    """The interfaces that ODU connections and protection groups refer to."""
+
+    def on(self, place: tuple[str, str], *kinds: str) -> list[Interface]:
+        return [found for found in self.interfaces.values() if found.place == place and found.kind in kinds]
+
+    def unused(self, interfaces: Iterable[Interface], without: Iterable[Connection]) -> list[Interface]:
+        """Those of `interfaces` that nothing else would refer to, children before their parents."""
+        going = {interface.name: interface for interface in interfaces}
+        staying = self.connections.keys() - {connection.name for connection in without}
+        needed = {end for name in staying for end in self.connections[name][1:3]} | self.client_mappings
+        remaining = dict(self.interfaces)
+        order: list[Interface] = []
+        while True:
+            parents = {parent for interface in remaining.values() for parent in interface.parents}
+            leaves = [going[name] for name in going if name in remaining and name not in needed and name not in parents]
+            if not leaves:
+                return order
+            order += [remaining.pop(leaf.name) for leaf in leaves]
+
+
+def parse_configured(data: Element) -> Configured:
+    interfaces = [_interface(element) for element in data.iterfind("*/{*}interface")]
+    connections = [
+        Connection(
+            name=text_at(element, "connection-name"),
+            source=text_at(element, "source/src-if"),
+            destination=text_at(element, "destination/dst-if"),
+            control_mode=text_at(element, "opticalControlMode") or "off",
+        )
+        for element in data.iterfind("*/{*}roadm-connections")
+    ]
+    references = ("*/{*}odu-connection/*/*", "*/{*}protection-grps/*/{*}pg-interfaces")
+    return Configured(
+        {interface.name: interface for interface in interfaces},
+        {connection.name: connection for connection in connections},
+        frozenset((leaf.text or "").strip() for path in references for leaf in data.iterfind(path)),
+    )
+
+
+def _number(text: str | None) -> float | None:
+    try:
+        return float(text or "")
+    except ValueError:
+        return None
+
+
+def _interface(element: Element) -> Interface:
+    leaves: dict[str, str] = {}
+    parents = []
+    for leaf in element.iterdescendants("{*}*"):
+        name, text = local_name(leaf), (leaf.text or "").strip()
+        if name in ("supporting-interface", "supporting-interface-list"):
+            parents.append(text)
+        elif name in _OPTICAL_LEAVES or leaf.getparent() is element:
+            leaves[name] = text
+    min_thz, max_thz, centre_thz, width_ghz, span_loss_db = (_number(leaves.get(name)) for name in _OPTICAL_LEAVES)
+    if centre_thz and width_ghz:
+        min_thz, max_thz = centre_thz - width_ghz / 2000, centre_thz + width_ghz / 2000
+    return Interface(
+        name=leaves.get("name", ""),
+        kind=KINDS.get(leaves.get("type", "").rpartition(":")[2], "other"),
+        place=(leaves.get("supporting-circuit-pack-name", ""), leaves.get("supporting-port", "")),
+        description=leaves.get("description", ""),
+        parents=tuple(parents),
+        slots=Slots.covering(min_thz, max_thz) if min_thz and max_thz else None,
+        span_loss_db=span_loss_db,
+    )

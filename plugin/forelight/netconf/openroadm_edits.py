@@ -1,0 +1,136 @@
+"""The XML that builds and removes a lightpath on OpenROADM 2.2.1, 7.1 and later. All text is escaped."""
+
+from typing import NamedTuple
+from xml.sax.saxutils import escape
+
+from forelight.netconf.openroadm_config import KINDS
+from forelight.network.modes import Mode
+from forelight.network.spectrum import Slots
+
+OPENROADM = "http://org/openroadm"
+FADED_DBM = -60.0
+FIRST_TRANSMIT_DBM = -5.0
+STAIRCASE_FEC_MAX_BER = 1e-2
+_TYPES = {kind: identity for identity, kind in KINDS.items()}
+
+
+def leaf(name: str, value: object) -> str:
+    return f"<{name}>{escape(str(value))}</{name}>"
+
+
+def node(name: str, *children: str, module: str | None = None) -> str:
+    namespace = f' xmlns="{OPENROADM}/{module}"' if module else ""
+    return f"<{name}{namespace}>{''.join(children)}</{name}>"
+
+
+def identity(name: str, module: str, value: str) -> str:
+    return f'<{name} xmlns:x="{OPENROADM}/{module}">x:{value}</{name}>'
+
+
+def device(*children: str) -> str:
+    return node("org-openroadm-device", *children, module="device")
+
+
+def deletion(name: str, content: str) -> str:
+    return f'<{name} nc:operation="delete">{content}</{name}>'
+
+
+def placed(place: tuple[str, str]) -> str:
+    return leaf("supporting-circuit-pack-name", place[0]) + leaf("supporting-port", place[1])
+
+
+def selector(name: str, *children: str) -> str:
+    return node("protection-grps", node("odu-sncp-pg", leaf("name", name), *children, module="prot/otn-linear-aps"))
+
+
+def selector_command(name: str, interface: str, command: str) -> str:
+    parts = leaf("protection-group", name), leaf("pg-interface", interface), leaf("switch-command", command)
+    return node("odu-sncp-protection-switch", *parts, module="prot/otn-linear-aps")
+
+
+def change_interface(name: str, *children: str) -> str:
+    return node("interface", leaf("name", name), *children)
+
+
+def change_och(name: str, setting: str) -> str:
+    return change_interface(name, node("och", setting, module="optical-channel-interfaces"))
+
+
+def equipment_state(pack: str, state: str) -> str:
+    return node("circuit-packs", leaf("circuit-pack-name", pack), leaf("equipment-state", state))
+
+
+def connection(name: str, source: str, destination: str) -> str:
+    ends = node("source", leaf("src-if", source)), node("destination", leaf("dst-if", destination))
+    return node("roadm-connections", leaf("connection-name", name), leaf("opticalControlMode", "off"), *ends)
+
+
+def control(name: str, mode: str, target_dbm: float | None = None) -> str:
+    target = "" if target_dbm is None else leaf("target-output-power", f"{target_dbm:.2f}")
+    return node("roadm-connections", leaf("connection-name", name), leaf("opticalControlMode", mode), target)
+
+
+class NewObject(NamedTuple):
+    kind: str
+    name: str
+    xml: str
+
+
+class NewInterfaces(NamedTuple):
+    """Builds the interfaces of one lightpath on one port. Parents come before their children."""
+
+    is_2_2_1: bool
+    port: str
+    place: tuple[str, str]
+    slots: Slots
+    mode: Mode
+    description: str
+
+    @property
+    def nmc_name(self) -> str:
+        return f"{self.port}-nmc-{self.slots}"
+
+    def on_roadm(self, oms: str | None) -> list[NewObject]:
+        """A degree has an OMS interface, and needs a media channel; an add/drop port has neither."""
+        mc_name = f"{self.port}-mc-{self.slots}"
+        band = leaf("min-freq", self.slots.min_thz), leaf("max-freq", self.slots.max_thz)
+        centre = leaf("frequency", self.slots.centre_thz), leaf("width", f"{self.mode.width_ghz:g}")
+        mc = self._interface("mc", mc_name, oms, node("mc-ttp", *band, module="media-channel-interfaces"))
+        ctp = node("nmc-ctp", *centre, module="network-media-channel-interfaces")
+        nmc = self._interface("nmc", self.nmc_name, oms and mc_name, ctp)
+        return [mc, nmc] if oms else [nmc]
+
+    def on_transponder(self) -> list[NewObject]:
+        och_name, odu_name = f"{self.port}-{self.slots}", f"{self.port}-ODU4"
+        otu_name = f"{self.port}-OTU" if self.is_2_2_1 else f"{self.port}-OTU4"
+        types = "common-types" if self.is_2_2_1 else "common-optical-channel-types"
+        och = node(
+            "och",
+            identity("rate", types, f"R{self.mode.rate_gbps}G") if self.mode.rate_gbps in (100, 200) else "",
+            leaf("frequency", self.slots.centre_thz),
+            leaf("modulation-format", self.mode.modulation),
+            leaf("transmit-power", f"{FIRST_TRANSMIT_DBM:.2f}"),
+            module="optical-channel-interfaces",
+        )
+        fec_name = "ofec" if self.mode.fec_limit_ber > STAIRCASE_FEC_MAX_BER else "scfec"
+        fec = leaf("fec", "scfec") if self.is_2_2_1 else identity("fec", "common-types", fec_name)
+        otu = node("otu", identity("rate", "otn-common-types", "OTU4"), fec, module="otn-otu-interfaces")
+        odu_settings = identity("rate", "otn-common-types", "ODU4"), leaf("monitoring-mode", "terminated")
+        return [
+            self._interface("och", och_name, None, och),
+            self._interface("otu", otu_name, och_name, otu),
+            self._interface("odu", odu_name, otu_name, node("odu", *odu_settings, module="otn-odu-interfaces")),
+        ]
+
+    def _interface(self, kind: str, name: str, parent: str | None, settings: str) -> NewObject:
+        parent_leaf = "supporting-interface" if self.is_2_2_1 else "supporting-interface-list"
+        xml = change_interface(
+            name,
+            leaf("description", self.description),
+            identity("type", "interfaces", _TYPES[kind]),
+            leaf("administrative-state", "inService"),
+            placed(self.place),
+            leaf(parent_leaf, parent) if parent else "",
+            settings,
+        )
+        return NewObject(kind, name, xml)

@@ -1,0 +1,107 @@
+"""Route choice: the quietest route that avoids what is suspect, has margin, and has continuous free spectrum."""
+
+from collections.abc import Callable, Collection
+from functools import lru_cache, reduce
+from itertools import islice
+from operator import or_
+from typing import Any, NamedTuple
+
+import networkx as nx
+
+from forelight.errors import ForelightError
+from forelight.network.lightpath import Lightpath, LinePort
+from forelight.network.modes import Mode
+from forelight.network.plant import Fibre, Plant
+from forelight.network.spectrum import Slots, first_free
+
+MAX_ROUTES_TRIED = 10
+MAX_LEVELLED_SPAN_LOSS_DB = 28.0
+
+Route = tuple[str, ...]
+
+
+class NoRouteError(ForelightError):
+    """No route is safe. The message says what ruled them out."""
+
+
+class Choice(NamedTuple):
+    route: Route
+    slots: Slots
+    margin_db: float
+
+
+class Router:
+    def __init__(self, plant: Plant, min_margin_db: float) -> None:
+        self._plant = plant
+        self._min_margin_db = min_margin_db
+        # Links are nodes too, so that two sites may have several between them.
+        self._graph: nx.Graph[tuple[str, str]] = nx.Graph()
+        self._graph.add_nodes_from(("site", site) for site in plant.topology.sites)
+        for link in plant.topology.links.values():
+            first_span_loss_db = max(link.spans[0].loss_db, link.spans[-1].loss_db)
+            if plant.is_managed(link.name) and first_span_loss_db < MAX_LEVELLED_SPAN_LOSS_DB:
+                for site in (link.a, link.z):
+                    self._graph.add_edge(("site", site), ("link", link.name), noise=link.full_load_noise)
+        self._routes = lru_cache(maxsize=20_000)(self._search)
+
+    def choose(
+        self,
+        ports: tuple[LinePort, LinePort],
+        mode: Mode,
+        avoid_links: frozenset[str],
+        taken: Callable[[Fibre], int],
+        last_resorts: Collection[Route] = (),
+    ) -> Choice:
+        """`taken` gives the mask of used slots on a fibre. Routes in `last_resorts` are tried after all others."""
+        a, z = (self._plant.site_of(port.device) for port in ports)
+        problems: list[str] = []
+        # The best route nearly always serves, and finding the next nine costs ten times as much.
+        for count in (MAX_ROUTES_TRIED,) if last_resorts else (1, MAX_ROUTES_TRIED):
+            problems.clear()
+            for route in sorted(self._routes(a, z, avoid_links, count), key=lambda route: route in last_resorts):
+                try:
+                    return self.fit(route, ports, mode, taken)
+                except NoRouteError as problem:
+                    problems.append(str(problem))
+        avoided = ", ".join(sorted(avoid_links)) or "unmanaged links"
+        raise NoRouteError("; ".join(problems[:3]) or f"nothing leads from {a} to {z} without {avoided}")
+
+    def fit(
+        self,
+        route: Route,
+        ports: tuple[LinePort, LinePort],
+        mode: Mode,
+        taken: Callable[[Fibre], int],
+        slots: Slots | None = None,
+    ) -> Choice:
+        """Spectrum on `route`: `slots` if they are free, else the first that are."""
+        margin_db = self.margin_db(route, mode)
+        if margin_db < self._min_margin_db:
+            needed = f"{margin_db:.1f} dB of margin, and needs {self._min_margin_db:g}"
+            raise NoRouteError(f"{' > '.join(route)} would have {needed}")
+        taken_mask = reduce(or_, map(taken, self._plant.fibres(route, ports)))
+        if slots is None or slots.mask & taken_mask:
+            slots = first_free(taken_mask, mode.slots)
+        if slots is None:
+            raise NoRouteError(f"{' > '.join(route)} has no {mode.slots} continuous free slots")
+        return Choice(route, slots, margin_db)
+
+    def detour_hops(self, lightpath: Lightpath) -> int:
+        """The length of the best route that shares no risk with `lightpath`; without one, its own."""
+        a, z = (self._plant.site_of(port.device) for port in lightpath.ports)
+        avoid_links = self._plant.links_of(self._plant.sharing_risk(self._plant.spans(lightpath)))
+        return len(next(iter(self._routes(a, z, avoid_links, 1)), lightpath.route))
+
+    def margin_db(self, route: Route, mode: Mode) -> float:
+        return self._plant.topology.osnr_db(route) - mode.osnr_limit_db
+
+    def _search(self, a: str, z: str, avoid_links: frozenset[str], count: int) -> list[Route]:
+        def noise(one: tuple[str, str], other: tuple[str, str], edge: Any) -> float | None:
+            link = one[1] if one[0] == "link" else other[1]
+            return None if link in avoid_links else edge["noise"]
+
+        paths = nx.shortest_simple_paths(self._graph, ("site", a), ("site", z), weight=noise)
+        try:
+            return [tuple(name for _, name in path[1::2]) for path in islice(paths, count)]
+        except nx.NetworkXNoPath:
+            return []

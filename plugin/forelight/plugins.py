@@ -1,0 +1,32 @@
+"""Stores, drivers and reading sources load by entry point, the built-in ones too."""
+
+from importlib.metadata import entry_points
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError, model_validator
+
+from forelight.errors import InputError
+from forelight.schema import Document, Name, describe
+
+
+class Plugin(BaseModel, extra="allow", frozen=True):
+    """In a config: a plugin's name alone, or a mapping of `name` and the plugin's own options."""
+
+    name: Name
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else value
+
+    def load(self, kind: Literal["stores", "drivers", "sources", "detectors"]) -> Any:
+        installed = entry_points(group=f"forelight.{kind}")
+        if self.name not in installed.names:
+            raise InputError(f"{self.name!r} is not among the installed {kind}: {', '.join(sorted(installed.names))}")
+        return installed[self.name].load()
+
+    def options(self, model: type[Document]) -> Document:
+        try:
+            return model.model_validate(self.model_extra or {})
+        except ValidationError as error:
+            raise InputError(f"options of {self.name}: {describe(error)}") from None

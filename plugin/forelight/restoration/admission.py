@@ -1,0 +1,140 @@
+"""Letting pending restorations start: by priority, one for each service, past the guards, with spectrum reserved."""
+
+from collections.abc import Callable
+
+from forelight.clock import Clock
+from forelight.errors import InputError
+from forelight.network.routes import NoRouteError
+from forelight.playbooks.guards import Situation, before_start
+from forelight.restoration.health import Health
+from forelight.restoration.planning import Planner
+from forelight.restoration.record import FORELIGHT, Hold, Phase
+from forelight.restoration.records import Records
+from forelight.restoration.reservations import Holder
+from forelight.restoration.run import Run
+
+MAX_GATHER_S = 1.0
+"""How long a service waits for news of more important ones that the same fault may have hit."""
+
+QUEUES = frozenset({"busy", "priority", "moves-at-once", "turn-ups"})
+_UNUSED = (Phase.STAGE, Phase.MAKE, Phase.SETTLE, Phase.VERIFY, Phase.READY)
+
+
+class Admission:
+    def __init__(
+        self, records: Records, planner: Planner, health: Health, clock: Clock, wake: Callable[[Run], None]
+    ) -> None:
+        self._records = records
+        self._planner = planner
+        self._health = health
+        self._clock = clock
+        self._wake = wake
+
+    def admit(self, now: Situation) -> None:
+        def urgency(run: Run) -> tuple[object, ...]:
+            service = now.plant.services.get(run.request.service)
+            is_leisurely = run.request.goal in ("protect", "revert")
+            return is_leisurely, -(service.priority if service else 0), run.request.automatic, run.status.created_s
+
+        self._health.awaited = False
+        for run in sorted((run for run in self._records.runs() if run.status.phase == Phase.PENDING), key=urgency):
+            began_s = self._clock.monotonic_s()
+            was_held = run.status.hold is not None
+            before = (run.status.hold, run.status.new and run.status.new.route, run.announced[2:])
+            self._consider(run, now)
+            if run.status.phase != Phase.PENDING:
+                run.stopwatch.waited("playbook", began_s) if was_held else run.stopwatch.worked("reconcile", began_s)
+                run.stopwatch.worked("route")
+                self._records.save(run)
+                self._wake(run)
+            elif before != (run.status.hold, run.status.new and run.status.new.route, (run.request.goal,)):
+                self._records.save(run)
+
+    def _consider(self, run: Run, now: Situation) -> None:
+        if run.request.cancelled_by:
+            run.enter(Phase.CANCELLED, f"cancelled by {run.request.cancelled_by}")
+            return
+        if run.request.service not in now.plant.services:
+            run.enter(Phase.REFUSED, f"there is no service {run.request.service}")
+            return
+        try:
+            hold = self._busy(run) or self._plan(run, now) or self._outage(run) or self._gathering(run, now)
+        except InputError as error:
+            run.enter(Phase.REFUSED, str(error))
+            return
+        if hold is None:
+            run.status.started_s = self._clock.now_s()
+            run.status.joined = run.status.was_lit
+            lighting = Phase.MAKE if run.status.method == "make-before-break" else Phase.STAGE
+            run.enter(Phase.VERIFY if run.status.was_lit else lighting)
+        elif run.request.automatic or hold.by in QUEUES:
+            run.status.hold = hold
+        else:
+            # A person wants an answer now, not a move at some later moment.
+            run.enter(Phase.REFUSED, hold.reason)
+
+    def _busy(self, run: Run) -> Hold | None:
+        for other in self._records.runs():
+            if other.request.service == run.request.service and other.status.phase != Phase.PENDING:
+                if not run.request.automatic and other.request.goal == "prepare":
+                    self._cancel(other)
+                return Hold(by="busy", reason=f"{other.name} is under way")
+        return None
+
+    def _plan(self, run: Run, now: Situation) -> Hold | None:
+        try:
+            self._planner.propose(run, now.closed_spans())
+        except NoRouteError as error:
+            guard = before_start(run.record, now)
+            if guard is None and self._displaces_others(run, now):
+                return Hold(by="priority", reason="less important services are giving up their standbys")
+            if guard and not run.request.automatic and guard.by not in QUEUES:
+                return guard
+            return Hold(by="no-safe-route", reason=f"no safe route: {error}")
+        return before_start(run.record, now)
+
+    def _displaces_others(self, run: Run, now: Situation) -> bool:
+        """Free spectrum that less important services hold but do not use yet, if that would give `run` a route."""
+        priority = now.plant.services[run.request.service].priority
+        lesser = {
+            Holder("restoration", other.name): other
+            for other in self._records.runs()
+            if other.request.automatic
+            and other.status.phase in _UNUSED
+            and other.status.method == "make-before-break"
+            and now.plant.services[other.request.service].priority < priority
+        }
+        try:
+            self._planner.propose(run, now.closed_spans(), ignoring=lesser)
+        except NoRouteError:
+            return False
+        wanted = run.new
+        for fibre in now.plant.fibres(wanted.route, wanted.ports):
+            for holder, mask in self._records.reservations.on(fibre).items():
+                if holder in lesser and mask & wanted.slots.mask:
+                    self._cancel(lesser[holder])
+        return True
+
+    def _outage(self, run: Run) -> Hold | None:
+        if run.status.method == "break-before-make" and not (run.request.automatic or run.request.accept_outage):
+            return Hold(by="outage", reason="it has no selector or second line port, so accept an outage to move it")
+        return None
+
+    def _gathering(self, run: Run, now: Situation) -> Hold | None:
+        trigger = run.request.trigger
+        if trigger is None or run.status.was_lit or now.now_s > trigger.time_s + MAX_GATHER_S:
+            return None
+        priority = now.plant.services[run.request.service].priority
+        known = {other.request.service for other in self._records.runs()}
+        for name in self._records.reservations.services_on(run.old.route):
+            if name not in known and now.plant.services[name].priority > priority:
+                readings = self._health.readings(self._records.services[name].working)
+                if any(reading.time_s < trigger.time_s for reading in readings):
+                    self._health.awaited = True
+                    return Hold(by="priority", reason=f"waiting for news of {name}, which is more important")
+        return None
+
+    def _cancel(self, run: Run) -> None:
+        if not run.request.cancelled_by:
+            self._records.amend(run, cancelled_by=FORELIGHT)
+            self._wake(run)

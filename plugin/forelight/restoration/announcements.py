@@ -1,0 +1,33 @@
+"""The events that tell what has changed in a restoration since it was last saved."""
+
+from typing import Any
+
+from forelight.events import EventStream
+from forelight.restoration.run import Run
+
+
+def announce(run: Run, events: EventStream, now_s: float) -> None:
+    status, request = run.status, run.request
+
+    def emit(event: str, **details: Any) -> None:
+        events.emit(f"restoration.{event}", now_s, request.service, restoration=run.name, **details)
+
+    in_new_phase = run.announced[:1] != (status.phase,)
+    closed_rows = len(status.ledger) - (0 if in_new_phase else 1)
+    for row in status.ledger[run.stopwatch.closed_rows : closed_rows]:
+        parts = ("duration_ms", "software_ms", "device_ms", "wait_ms")
+        times_ms = {part: round(getattr(row, part), 3) for part in parts}
+        emit("step", step=row.step, **times_ms)
+        if row.over_budget:
+            emit("overrun", step=row.step, budget_ms=row.budget_ms, **times_ms)
+    run.stopwatch.closed_rows = max(closed_rows, run.stopwatch.closed_rows)
+
+    facts = {"goal": request.goal, "route": list(status.new.route) if status.new else None}
+    if run.record.finished:
+        outcome = {"method": status.method, "diversity": status.diversity, "wall_ms": round(status.wall_ms, 3)}
+        emit(status.phase, **facts, **outcome, reason=status.reason)
+    elif in_new_phase:
+        emit("phase", phase=str(status.phase), **facts, reason=status.reason)
+    if status.hold and run.announced[1:] != (status.hold.by, request.goal):
+        emit("held", held_by=status.hold.by, **facts, reason=status.hold.reason)
+    run.announced = (status.phase, status.hold and status.hold.by, request.goal)

@@ -1,0 +1,33 @@
+"""What the loop sees at this moment, as far as a restoration needs to know it."""
+
+from forelight.alarms.alarm import Alarm, Kind
+from forelight.alarms.signal import margin_db
+from forelight.network.lightpath import Lightpath
+from forelight.network.plant import Plant
+from forelight.telemetry.reading import Reading
+
+
+class Health:
+    """Written by polling, and read from any thread: values are replaced, never changed in place."""
+
+    def __init__(self, plant: Plant) -> None:
+        self._plant = plant
+        self.latest: dict[str, Reading] = {}
+        self.alarms: dict[str, dict[Kind, Alarm]] = {}
+        self.blind: dict[str, str] = {}
+        """Why each device that does not answer cannot be read."""
+        self.awaited = False
+        """A restoration is waiting for the next readings."""
+
+    def readings(self, lightpath: Lightpath) -> list[Reading]:
+        return [reading for port in lightpath.ports if (reading := self.latest.get(port.subject))]
+
+    def margin_db(self, lightpath: Lightpath) -> float | None:
+        """At the worse end."""
+        mode = self._plant.mode_of(lightpath)
+        lit = [reading for reading in self.readings(lightpath) if not reading.loss_of_signal]
+        margins_db = [margin_db(reading, mode) for reading in lit] if mode else []
+        return min((margin for margin in margins_db if margin is not None), default=None)
+
+    def alarms_on(self, lightpath: Lightpath) -> list[Alarm]:
+        return [alarm for port in lightpath.ports for alarm in self.alarms.get(port.subject, {}).values()]

@@ -1,0 +1,164 @@
+"""The make-before-break sequence: make, settle, verify, switch, soak, break. Any step may be run twice.
+
+Two rules keep traffic safe. No selector knows a path until it has been verified. And no path is removed until both
+selectors have been seen to let go of it.
+"""
+
+from forelight.errors import RefusedError
+from forelight.network.lightpath import Lightpath
+from forelight.restoration.record import Hold, Phase
+from forelight.restoration.run import Run
+from forelight.restoration.sequence import RECHECK_S, RETRY_S, Sequence
+
+VERDICT_LASTS_S = 2.0
+
+
+class MakeBeforeBreak(Sequence):
+    def step(self, run: Run) -> float:
+        return {
+            Phase.MAKE: self.make,
+            Phase.SETTLE: self.settle,
+            Phase.VERIFY: self.verify,
+            Phase.READY: self.stand_by,
+            Phase.SWITCH: self.switch,
+            Phase.SOAK: self.soak,
+            Phase.BREAK: self.break_old,
+            Phase.ROLLBACK: self.roll_back,
+        }[run.status.phase](run)
+
+    def can_roll_back(self, run: Run) -> bool:
+        return run.status.phase != Phase.BREAK or run.status.joined
+
+    def make(self, run: Run) -> float:
+        if run.next_stage == 0:
+            for position, port in zip(self.selector.read(self.service(run)), run.old.ports, strict=True):
+                if position.active != port:
+                    raise RefusedError(f"the selector is on {position.active.subject}, not on {port.subject}")
+                if position.operator_command:
+                    raise RefusedError(f"an operator's {position.operator_command} stands at {port.device}")
+        if (wait_s := self.drive(run, self.paths.make, run.new, run.old)) is not None:
+            return wait_s
+        self.refuse_suspect_route(run)
+        run.enter(Phase.SETTLE)
+        return 0
+
+    def settle(self, run: Run) -> float:
+        if (wait_s := self.drive(run, self.paths.settle, run.new, run.old)) is not None:
+            return wait_s
+        run.enter(Phase.VERIFY)
+        return 0
+
+    def verify(self, run: Run) -> float:
+        if not self.verified(run):
+            return RETRY_S
+        self.refuse_suspect_route(run)
+        # Saved before any selector is touched, so that a rollback knows that it must ask them first.
+        run.status.joined = True
+        if run.request.goal != "protect" and (run.status.switched_s is not None or self.may_move(run)):
+            run.status.switched_s = self.clock.now_s()
+            run.enter(Phase.SWITCH)
+        else:
+            run.enter(Phase.READY)
+        return 0
+
+    def stand_by(self, run: Run) -> float:
+        """Keep the standby checked, and selectable, so that the hardware itself can meet a sudden failure."""
+        self._join(run)
+        if run.request.goal == "protect":
+            self.records.change_service(run.request.service, run, standby=run.new)
+            return self.complete(run)
+        if self.may_move(run):
+            run.enter(Phase.VERIFY)
+            return 0
+        self.refuse_suspect_route(run)
+        return RECHECK_S if self.verified(run) else RETRY_S
+
+    def switch(self, run: Run) -> float:
+        if run.verified_s is None or self.clock.now_s() - run.verified_s > VERDICT_LASTS_S * self.clock.speed:
+            troubled_since_s = run.troubled_since_s
+            if not self.verified(run):
+                return RETRY_S
+            run.troubled_since_s = troubled_since_s
+        self._join(run)
+        self.keep(run, self.selector.switch(self.service(run), run.new))
+        self.records.change_service(run.request.service, run, working=run.new, standby=run.old)
+        run.enter(Phase.SOAK)
+        return 0
+
+    def soak(self, run: Run) -> float:
+        if not self._selected(run, run.new):
+            raise RefusedError("a selector went back to the old path")
+        verdict = self.signal(run, run.new)
+        if verdict.problem:
+            if not verdict.measured:
+                run.status.hold = Hold(by="device", reason=verdict.problem)
+            elif run.troubled_for_s() >= self.settings.verify_timeout_s:
+                raise RefusedError(f"the new path failed under traffic: {verdict.problem}")
+            return RETRY_S
+        run.status.hold = run.troubled_since_s = None
+        remaining_s = run.phase_began_s + self.soak_s - self.clock.now_s()
+        if remaining_s > 1e-6:
+            return min(remaining_s, RECHECK_S)
+        run.enter(Phase.BREAK)
+        return 0
+
+    def break_old(self, run: Run) -> float:
+        service = self.service(run)
+        if service.keep_standby_lit or service.standby:
+            return self.complete(run)
+        if service.adopt and not run.old.owned:
+            run.status.old = run.old.adopted(self.paths.find(run.old))
+        if not run.old.owned:
+            run.status.reason = f"the old path {run.old.route_text} is not adopted, so it stays"
+            return self.complete(run)
+        if run.status.joined:
+            self.keep(run, self.selector.leave(service, run.old))
+            self.records.change_service(service.name, run, standby=None)
+            run.status.joined = False
+            self.records.save(run)
+        wait_s = self.remove(run, run.old, run.new)
+        return self.complete(run) if wait_s is None else wait_s
+
+    def roll_back(self, run: Run) -> float:
+        """Go by what the selectors do now: they act on their own, and each end alone."""
+        service = self.service(run)
+        if run.status.joined:
+            has_moved = not self._selected(run, run.old)
+            if has_moved and (verdict := self.signal(run, run.old)).problem:
+                return self._stay_on_new(run, str(verdict.problem), verdict.measured)
+            if has_moved or run.status.switched_s is not None:
+                self.keep(run, self.selector.join(service, run.old))
+                self.keep(run, self.selector.switch(service, run.old))
+            if not run.status.was_lit:
+                self.keep(run, self.selector.leave(service, run.new))
+            standby = run.new if run.status.was_lit else None
+            self.records.change_service(service.name, run, working=run.old, standby=standby)
+            run.status.joined = False
+            self.records.save(run)
+        if not run.status.was_lit and (wait_s := self.remove(run, run.new, run.old)) is not None:
+            return wait_s
+        run.enter(Phase.ROLLED_BACK)
+        return 0
+
+    def _stay_on_new(self, run: Run, problem: str, measured: bool) -> float:
+        """The new path carries traffic, and the old one cannot take it back."""
+        # A single bad reading must not cost the old path: its error counters may only be catching up.
+        is_lasting = measured and run.troubled_for_s() >= self.settings.verify_timeout_s
+        if not is_lasting or not (self._selected(run, run.new) or not self.signal(run, run.new).problem):
+            run.status.hold = Hold(by="old-path", reason=f"both paths stay up, as traffic cannot go back: {problem}")
+            return RETRY_S
+        self.keep(run, self.selector.switch(self.service(run), run.new))
+        self.records.change_service(run.request.service, run, working=run.new, standby=run.old)
+        run.status.switched_s = run.status.switched_s or self.clock.now_s()
+        run.status.irreversible = True
+        run.enter(Phase.BREAK, f"{run.status.reason}; traffic stays on the new path: {problem}")
+        return 0
+
+    def _join(self, run: Run) -> None:
+        if not run.has_joined:
+            self.keep(run, self.selector.join(self.service(run), run.new))
+            run.has_joined = True
+
+    def _selected(self, run: Run, path: Lightpath) -> bool:
+        """Whether both ends have selected `path`."""
+        return tuple(position.active for position in self.selector.read(self.service(run))) == path.ports

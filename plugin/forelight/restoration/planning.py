@@ -1,0 +1,127 @@
+"""Which lightpath a request should get. It reads the leader's memory, and touches no device."""
+
+from collections.abc import Collection
+
+from forelight.network.lightpath import Lightpath, derived_name
+from forelight.network.plant import Fibre, Plant
+from forelight.network.routes import Choice, NoRouteError, Router
+from forelight.restoration.health import Health
+from forelight.restoration.record import Request, ServiceState, Status
+from forelight.restoration.records import Records
+from forelight.restoration.reservations import Holder
+from forelight.restoration.run import Run
+
+THIN_MARGIN_DB = 0.5
+"""One more channel in the amplifiers could be too much for a neighbour with less."""
+
+
+def suspect_spans(plant: Plant, request: Request, old: Lightpath) -> frozenset[str]:
+    if request.goal == "revert":
+        return plant.sharing_risk(plant.topology.spans_of(request.avoid or ()))
+    return plant.sharing_risk(plant.topology.spans_of(old.route if request.avoid is None else request.avoid))
+
+
+class Planner:
+    def __init__(self, plant: Plant, router: Router, records: Records, health: Health) -> None:
+        self._plant = plant
+        self._router = router
+        self._records = records
+        self._health = health
+
+    def propose(self, run: Run, closed_spans: frozenset[str], ignoring: Collection[Holder] = ()) -> None:
+        """Fill in the old and the new path, or raise `NoRouteError`."""
+        status, state = run.status, self._records.services[run.request.service]
+        service = self._plant.services[state.name]
+        status.old, status.new, status.expected_margin_db = state.working, None, None
+        status.method = "make-before-break" if service.can_make_before_break else "break-before-make"
+        status.diversity = "risk-groups" if self._plant.risk_groups else "unknown"
+        status.was_lit = state.standby is not None
+        self._refuse_the_impossible(run, state)
+        avoid_links = self._plant.links_of(suspect_spans(self._plant, run.request, state.working) | closed_spans)
+        if state.standby:
+            status.new = self._lit_standby(run, state, state.standby, avoid_links)
+        else:
+            self._new_path(run, state, avoid_links, ignoring)
+
+    def _refuse_the_impossible(self, run: Run, state: ServiceState) -> None:
+        if run.request.goal == "revert" and state.working.runs_like(state.home):
+            raise NoRouteError("it is on its home route already")
+        if run.request.goal == "protect" and (state.standby or run.status.method == "break-before-make"):
+            raise NoRouteError("it has no free line port for a standby")
+        if run.status.method == "break-before-make" and not state.working.owned:
+            raise NoRouteError("it has one line port, and its path is not adopted, so Forelight may not swing it")
+        for port in state.working.ports:
+            if problem := self._health.blind.get(port.device):
+                raise NoRouteError(problem)
+
+    def _lit_standby(self, run: Run, state: ServiceState, standby: Lightpath, avoid_links: frozenset[str]) -> Lightpath:
+        if shared := avoid_links.intersection(standby.route):
+            raise NoRouteError(f"the lit standby also runs over {min(shared)}, and holds the spare line ports")
+        if run.request.goal == "revert" and standby.route != state.home.route:
+            raise NoRouteError("the lit standby is not on the home route, and holds the spare line ports")
+        return standby
+
+    def _new_path(self, run: Run, state: ServiceState, avoid: frozenset[str], ignoring: Collection[Holder]) -> None:
+        obstacles = self._links_at_blind_roadms()
+        while True:
+            try:
+                choice = self._choose(run, state, avoid.union(obstacles), ignoring)
+            except NoRouteError as error:
+                raise NoRouteError("; ".join([str(error), *sorted(set(obstacles.values()))[:3]])) from None
+            if not (thin := self._links_with_thin_neighbours(state.name, choice)):
+                break
+            obstacles |= thin
+        status: Status = run.status
+        status.expected_margin_db = round(choice.margin_db, 2)
+        status.neighbour_margins_db = self._neighbour_margins_db(state.name, choice.route)
+        status.new = Lightpath(
+            name=derived_name(state.name, run.name, status.created_s),
+            service=state.name,
+            route=choice.route,
+            slots=choice.slots,
+            ports=self._plant.other_ports(state.working),
+            mode=self._plant.services[state.name].mode,
+        )
+
+    def _choose(self, run: Run, state: ServiceState, avoid: frozenset[str], ignoring: Collection[Holder]) -> Choice:
+        mode = self._plant.mode_of(self._plant.services[state.name])
+        if mode is None:
+            raise NoRouteError("its transceiver mode is not known")
+        ports, home, reservations = self._plant.other_ports(state.working), state.home, self._records.reservations
+        if run.request.goal != "revert":
+            past = (record.status for record in self._records.recent() if record.request.service == state.name)
+            failed = {status.new.route for status in past if status.failed and status.new}
+            return self._router.choose(ports, mode, avoid, lambda fibre: reservations.taken(fibre, ignoring), failed)
+        if closed := avoid.intersection(home.route):
+            raise NoRouteError(f"the home route runs over {min(closed)}")
+
+        def taken(fibre: Fibre) -> int:
+            # A survey of the ROADMs may still list the home path that has been removed since.
+            others = [holder for holder in reservations.on(fibre) if holder.kind == "foreign"]
+            held = reservations.taken(fibre, [Holder("home", state.name), *others, *ignoring])
+            return held | reservations.taken(fibre, ignoring) & ~home.slots.mask
+
+        return self._router.fit(home.route, ports, mode, taken, home.slots)
+
+    def _links_at_blind_roadms(self) -> dict[str, str]:
+        blind = self._health.blind.copy()
+        return {link: problem for name, problem in blind.items() for link in self._plant.devices[name].degrees}
+
+    def _links_with_thin_neighbours(self, service: str, choice: Choice) -> dict[str, str]:
+        return {
+            link: f"{neighbour} has only {margin_db:.1f} dB of margin on {link}"
+            for link in choice.route
+            for neighbour, margin_db in self._neighbour_margins_db(service, (link,)).items()
+            if 0 <= margin_db < THIN_MARGIN_DB
+        }
+
+    def _neighbour_margins_db(self, service: str, route: Collection[str]) -> dict[str, float]:
+        """Of the services that carry traffic on these links. One that is failing by itself is not ours to protect."""
+        margins_db = {}
+        for name in self._records.reservations.services_on(route):
+            working = self._records.services[name].working
+            if name == service or set(route).isdisjoint(working.route) or self._health.alarms_on(working):
+                continue
+            if (margin_db := self._health.margin_db(working)) is not None:
+                margins_db[name] = round(margin_db, 2)
+        return margins_db

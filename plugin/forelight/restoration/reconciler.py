@@ -1,0 +1,98 @@
+"""The reconciler: runs a restoration's steps, saves it after each, and decides what a failure leads to."""
+
+from collections.abc import Callable
+
+from forelight.clock import Clock
+from forelight.errors import BusyError, DeviceError, UnreachableError, WritesStoppedError
+from forelight.playbooks.guards import before_write
+from forelight.restoration.ledger import Step
+from forelight.restoration.make_before_break import MakeBeforeBreak
+from forelight.restoration.record import FORELIGHT, Hold, Phase
+from forelight.restoration.records import Records
+from forelight.restoration.run import Run
+from forelight.restoration.sequence import RECHECK_S, RETRY_S
+from forelight.restoration.swing import Swing
+
+_STEP_OF: dict[Phase, Step] = {
+    Phase.STAGE: "make",
+    Phase.MAKE: "make",
+    Phase.SETTLE: "settle",
+    Phase.VERIFY: "verify",
+    Phase.READY: "persistence",
+    Phase.SWITCH: "switch",
+    Phase.SOAK: "soak",
+    Phase.BREAK: "break",
+    Phase.ROLLBACK: "rollback",
+}
+
+
+class Reconciler:
+    def __init__(
+        self, records: Records, make_before_break: MakeBeforeBreak, swing: Swing, clock: Clock, patience_s: float
+    ) -> None:
+        self._records = records
+        self._make_before_break = make_before_break
+        self._swing = swing
+        self._clock = clock
+        self._patience_s = patience_s
+
+    def reconcile(self, run: Run, on_progress: Callable[[], None]) -> float | None:
+        """Go as far as possible without waiting. Returns the seconds until there is more to do."""
+        if run.record.finished or not self._records.holds(run):
+            return None
+        run.wake()
+        while True:
+            status = run.status
+            before = (status.phase, status.hold, status.stage)
+            step: Step = "rollback" if status.returning else _STEP_OF[status.phase]
+            with run.stopwatch.meter.active():
+                wait_s = self._attempt(run)
+            # Leaving the wait for a confirmation is no work of that wait's.
+            run.stopwatch.worked("reconcile" if step == "persistence" and status.phase != Phase.READY else step)
+            if before[:2] != (status.phase, status.hold) or (wait_s > 0 and before[2] != status.stage):
+                self._records.save(run)
+                on_progress()
+            if run.record.finished:
+                return None
+            if wait_s > 0:
+                run.sleep(step, wait_s)
+                return wait_s
+
+    def _attempt(self, run: Run) -> float:
+        status = run.status
+        sequence = self._make_before_break if status.method == "make-before-break" else self._swing
+        if hold := before_write(run.record, sequence.situation()):
+            status.hold = hold
+            return RECHECK_S
+        reversible = status.phase != Phase.ROLLBACK and sequence.can_roll_back(run)
+        if (by := run.request.cancelled_by) and reversible and not status.irreversible:
+            run.enter(Phase.ROLLBACK, "no longer needed" if by == FORELIGHT else f"cancelled by {by}")
+            return 0
+        if (remaining_s := run.not_before_s - self._clock.now_s()) > 1e-6:
+            return remaining_s
+        try:
+            hold = status.hold
+            wait_s = sequence.step(run)
+            if status.hold is hold and hold and hold.by in ("observe", "pause", "device"):
+                status.hold = run.troubled_since_s = None
+        except WritesStoppedError as error:
+            if not self._records.holds(run):
+                raise
+            status.hold = Hold(by="pause", reason=str(error))
+            return RETRY_S
+        except DeviceError as error:
+            return self._after_failure(run, error, reversible)
+        return wait_s
+
+    def _after_failure(self, run: Run, error: DeviceError, reversible: bool) -> float:
+        status = run.status
+        may_pass = isinstance(error, UnreachableError | BusyError)
+        is_patient = may_pass and run.troubled_for_s() < self._patience_s
+        # Silence is no reason to move traffic back to a path that was failing.
+        has_moved = status.method == "make-before-break" and status.phase in (Phase.SOAK, Phase.BREAK)
+        if is_patient or not reversible or (may_pass and has_moved):
+            status.hold = Hold(by="device", reason=str(error))
+            return RETRY_S if is_patient else RECHECK_S
+        status.failed = True
+        run.enter(Phase.ROLLBACK, str(error))
+        return RETRY_S if status.irreversible else 0

@@ -1,0 +1,161 @@
+"""What is stored about a move and about a service. Whoever asks writes the request; only the leader, the status."""
+
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from forelight.alarms.alarm import Kind
+from forelight.network.lightpath import Lightpath
+from forelight.restoration.ledger import Row
+from forelight.schema import Name, Strict
+
+Goal = Literal["prepare", "move", "revert", "protect"]
+FORELIGHT = "forelight"
+"""Stands where a person's name would, for what the loop does by itself."""
+
+
+class Phase(StrEnum):
+    PENDING = "pending"
+    MAKE = "make"
+    SETTLE = "settle"
+    VERIFY = "verify"
+    READY = "ready"
+    SWITCH = "switch"
+    SOAK = "soak"
+    BREAK = "break"
+    STAGE = "stage"
+    ROLLBACK = "rollback"
+    COMPLETED = "completed"
+    ROLLED_BACK = "rolled-back"
+    REFUSED = "refused"
+    CANCELLED = "cancelled"
+
+
+FINISHED = frozenset({Phase.COMPLETED, Phase.ROLLED_BACK, Phase.REFUSED, Phase.CANCELLED})
+
+
+class Trigger(Strict):
+    """The alarm behind a request."""
+
+    kind: Kind
+    subject: str
+    time_s: float
+    rule: str
+    playbook: str = Field(description="digest of the playbook")
+    model: str | None = Field(None, description="digest of the model that raised the alarm")
+    cause: str | None = None
+    place: str | None = None
+    incident: str | None = None
+
+
+class Approval(Strict):
+    by: Name
+    time_s: float
+
+
+class Request(Strict):
+    service: Name
+    goal: Goal = Field(
+        "move", description="prepare a standby and wait; move; revert to the home route; protect with a lit standby"
+    )
+    avoid: tuple[Name, ...] | None = Field(None, description="spans or links; unless given, the whole present route")
+    accept_outage: bool = Field(False, description="lets a service with one line port be swung over")
+    requested_by: Name = "operator"
+    automatic: bool = Field(False, description="asked for by a playbook, so that every guard applies")
+    trigger: Trigger | None = None
+    revert_after_s: float | None = Field(None, description="wait-to-restore")
+    approval: Approval | None = None
+    cancelled_by: Name | None = Field(None, description="set it to roll the restoration back")
+
+
+class Edit(Strict):
+    device: str
+    time_s: float
+    request: str
+
+
+class Hold(Strict):
+    by: str
+    reason: str
+
+
+class Status(BaseModel):
+    phase: Phase = Phase.PENDING
+    hold: Hold | None = Field(None, description="the guard or obstacle that it waits for")
+    reason: str | None = Field(None, description="why it did not simply complete, or what it left")
+    method: Literal["make-before-break", "break-before-make"] | None = None
+    old: Lightpath | None = None
+    new: Lightpath | None = None
+    diversity: Literal["risk-groups", "unknown"] | None = None
+    expected_margin_db: float | None = None
+    measured_margin_db: float | None = None
+    neighbour_margins_db: dict[str, float] = Field(
+        {}, description="of services beside the new route, before it was lit"
+    )
+    was_lit: bool = Field(False, description="the new path was there before, and stays after a rollback")
+    joined: bool = Field(False, description="a selector may have the new path as a member")
+    irreversible: bool = Field(False, description="a rollback found the old path unfit, so traffic stays")
+    returning: bool = Field(False, description="a swing failed, and the old path is being built again")
+    failed: bool = Field(False, description="it is rolling back because a step failed, not on request")
+    stage: int = Field(0, description="the driver's last stage within the phase")
+    created_s: float | None = None
+    started_s: float | None = None
+    set_up_s: float | None = Field(None, description="from the start until the new path was verified")
+    switched_s: float | None = None
+    finished_s: float | None = None
+    accounted_s: float | None = Field(None, description="the Unix time up to which the ledger is written")
+    wall_ms: float = 0.0
+    ledger: list[Row] = []
+    plans: list[str] = []
+    edits: list[Edit] = []
+
+
+class Restoration(BaseModel):
+    name: Name
+    request: Request
+    status: Status = Field(default_factory=Status)
+
+    @property
+    def finished(self) -> bool:
+        return self.status.phase in FINISHED
+
+    def summary(self) -> dict[str, object]:
+        status = self.status
+        return {
+            "restoration": self.name,
+            "service": self.request.service,
+            "phase": str(status.phase),
+            "method": status.method,
+            "route": list(status.new.route) if status.new else None,
+            "margin_db": status.measured_margin_db,
+            "diversity": status.diversity,
+            "wall_ms": round(status.wall_ms, 3),
+            "reason": status.hold.reason if status.hold else status.reason,
+        }
+
+
+class ServiceState(Strict):
+    name: Name
+    working: Lightpath
+    home: Lightpath
+    """Its spectrum stays reserved while the service is away."""
+    standby: Lightpath | None = None
+    """Lit on the other line ports, and left in place: kept lit by choice, or not Forelight's to remove."""
+    leftovers: tuple[Lightpath, ...] = ()
+    """Unused, but still on a device that could not be reached. Their spectrum stays reserved."""
+    revert_at_s: float | None = None
+
+    @property
+    def lit(self) -> tuple[Lightpath, ...]:
+        return (self.working, self.standby) if self.standby else (self.working,)
+
+    @property
+    def reserved(self) -> tuple[Lightpath, ...]:
+        return (*self.lit, self.home, *self.leftovers)
+
+
+class Pause(Strict):
+    by: Name
+    time_s: float
+    reason: str = ""

@@ -1,0 +1,88 @@
+"""The driver seam: the three roles through which Forelight meets a network.
+
+Every method may be called again after a crash, and must then find and keep what is already there. None sleeps.
+Failures are `DeviceError`s. A driver checks the write gate before each write, and lets `WritesStoppedError` pass.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, Protocol
+
+from forelight.network.inventory import Service
+from forelight.network.lightpath import DeviceObject, Lightpath, LinePort
+from forelight.network.plant import Fibre
+from forelight.telemetry.reading import Reading
+
+
+class Work(NamedTuple):
+    lightpath: Lightpath
+    stage: int = 0
+    """Counts from 0, and goes up by one after each `Progress` that asks for a wait."""
+    avoid_spans: frozenset[str] = frozenset()
+    other: Lightpath | None = None
+    """The service's other path, which must not be touched. If it has the same line ports, they pass between the two."""
+
+    @property
+    def shares_ports(self) -> bool:
+        return self.other is not None and self.other.ports == self.lightpath.ports
+
+
+class Progress(NamedTuple):
+    wait_s: float | None = None
+    """Call again, with the next stage, after this long. None: done."""
+    built: Lightpath | None = None
+    """From `make`: the route, slots and objects that are really there."""
+    plan: str | None = None
+    """Kept with the record."""
+
+
+class PathDriver(Protocol):
+    def stage(self, work: Work) -> Progress:
+        """Configure what can be, without touching a line or add/drop port: those still carry the other path."""
+
+    def make(self, work: Work) -> Progress:
+        """Configure the lightpath. Its route is a proposal: a controller may choose another."""
+
+    def settle(self, work: Work) -> Progress:
+        """Bring up the light."""
+
+    def remove(self, work: Work) -> Progress:
+        """Fade and delete what Forelight owns of it. Do all that can be done before raising for what cannot."""
+
+    def find(self, lightpath: Lightpath) -> tuple[DeviceObject, ...]:
+        """The objects that make up the lightpath now, whoever made them."""
+
+    def foreign_spectrum(self, device: str) -> Mapping[Fibre, int]:
+        """Masks of the slots that channels which Forelight did not make use at one ROADM."""
+
+
+class Position(NamedTuple):
+    """One end's selector."""
+
+    active: LinePort
+    operator_command: str | None = None
+    """A Force or Lockout, which Forelight never overrides."""
+
+
+class Selector(Protocol):
+    def read(self, service: Service) -> tuple[Position, Position]: ...
+
+    def join(self, service: Service, lightpath: Lightpath) -> Progress:
+        """Make the lightpath selectable at both ends."""
+
+    def switch(self, service: Service, lightpath: Lightpath) -> Progress:
+        """Select it at both ends, confirm that, and leave no command standing."""
+
+    def leave(self, service: Service, lightpath: Lightpath) -> Progress:
+        """Make it unselectable. Refuses if an end has it selected."""
+
+
+class Drivers(NamedTuple):
+    paths: PathDriver
+    selector: Selector
+
+
+class ReadingSource(Protocol):
+    def read(self, device: str, /) -> list[Reading]: ...
+
+    def subscribe(self, device: str, on_reading: Callable[[Reading], None], /) -> None:
+        """Pass on readings that the device sends by itself. It is called before every poll."""

@@ -1,0 +1,86 @@
+"""An unfinished restoration in the leader's memory: its record, and what need not survive a restart."""
+
+from forelight.clock import Clock
+from forelight.network.lightpath import Lightpath
+from forelight.restoration.ledger import AlarmTrace, Step, Stopwatch
+from forelight.restoration.record import Edit, Phase, Request, Restoration, Status
+
+MAX_EDITS_KEPT = 200
+
+
+class Run:
+    def __init__(self, record: Restoration, clock: Clock, budgets_ms: dict[Step, float], start_s: float) -> None:
+        self.record = record
+        self.stopwatch = Stopwatch(clock, record.status.ledger, budgets_ms, start_s)
+        self._clock = clock
+        self._earlier_wall_ms = record.status.wall_ms
+        self.announced: tuple[object, ...] = ()
+        self.next_stage = record.status.stage
+        """After a restart the last stage is done again, with its whole wait: nobody knows how much had passed."""
+        self.not_before_s = 0.0
+        """The end of a wait that the optics need, and that no event may cut short."""
+        self.phase_began_s = clock.now_s()
+        self.troubled_since_s: float | None = None
+        self.verified_s: float | None = None
+        self.has_joined = False
+        self.confirmation: AlarmTrace | None = None
+        self._sleep: tuple[Step, float] | None = None
+
+    @property
+    def name(self) -> str:
+        return self.record.name
+
+    @property
+    def request(self) -> Request:
+        return self.record.request
+
+    @property
+    def status(self) -> Status:
+        return self.record.status
+
+    @property
+    def old(self) -> Lightpath:
+        assert self.status.old
+        return self.status.old
+
+    @property
+    def new(self) -> Lightpath:
+        assert self.status.new
+        return self.status.new
+
+    def enter(self, phase: Phase, reason: str | None = None) -> None:
+        self.status.phase, self.status.hold = phase, None
+        self.status.reason = reason or self.status.reason
+        self.status.stage = self.next_stage = 0
+        self.phase_began_s, self.not_before_s, self.troubled_since_s = self._clock.now_s(), 0.0, None
+
+    def troubled_for_s(self) -> float:
+        """How long the present trouble has lasted, counting from the first time that this was asked."""
+        if self.troubled_since_s is None:
+            self.troubled_since_s = self._clock.now_s()
+        return self._clock.now_s() - self.troubled_since_s
+
+    def sleep(self, step: Step, wait_s: float) -> None:
+        self._sleep = (step, self._clock.monotonic_s() + wait_s / self._clock.speed)
+
+    def wake(self) -> None:
+        """Account for the time since the last step ended."""
+        confirmation, self.confirmation = self.confirmation, None
+        sleep, self._sleep = self._sleep, None
+        if confirmation and self.status.phase == Phase.READY:
+            self.stopwatch.alarm(confirmation)
+            self.stopwatch.worked("playbook")
+        elif sleep:
+            self.stopwatch.waited(*sleep)
+            self.stopwatch.worked(sleep[0])
+        else:
+            self.stopwatch.worked("reconcile")
+
+    def close_books(self) -> None:
+        """Bring the record up to the stopwatch's last mark, before it is saved."""
+        stopwatch, status = self.stopwatch, self.status
+        status.wall_ms = self._earlier_wall_ms + (stopwatch.mark_s - stopwatch.start_s) * 1000
+        status.accounted_s = self._clock.now_s() - (self._clock.monotonic_s() - stopwatch.mark_s) * self._clock.speed
+        writes, stopwatch.meter.writes = stopwatch.meter.writes, []
+        room = max(MAX_EDITS_KEPT - len(status.edits), 0)
+        status.edits += [Edit(device=device, time_s=time_s, request=text) for device, time_s, text in writes[:room]]

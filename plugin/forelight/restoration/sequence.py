@@ -1,0 +1,114 @@
+"""What the two sequences of steps, make-before-break and the swing, have in common."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from forelight.clock import Clock
+from forelight.errors import DeviceError, RefusedError
+from forelight.network.inventory import Service
+from forelight.network.lightpath import Lightpath
+from forelight.network.plant import Plant
+from forelight.playbooks.guards import Situation, before_switch
+from forelight.restoration.health import Health
+from forelight.restoration.planning import suspect_spans
+from forelight.restoration.record import Phase
+from forelight.restoration.records import Records
+from forelight.restoration.roles import PathDriver, Progress, Selector, Work
+from forelight.restoration.run import Run
+from forelight.restoration.settings import RestorationSettings
+from forelight.restoration.verification import Verdict, Verifier
+
+RETRY_S = 1.0
+RECHECK_S = 5.0
+NEIGHBOUR_DROP_DB = 1.0
+
+
+@dataclass(frozen=True)
+class Sequence:
+    """Each step does what it can now. It returns the seconds to wait, or 0 to go straight on."""
+
+    plant: Plant
+    records: Records
+    paths: PathDriver
+    selector: Selector
+    verifier: Verifier
+    health: Health
+    clock: Clock
+    settings: RestorationSettings
+    soak_s: float
+    situation: Callable[[], Situation]
+
+    def service(self, run: Run) -> Service:
+        return self.plant.services[run.request.service]
+
+    def drive(self, run: Run, action: Callable[[Work], Progress], path: Lightpath, other: Lightpath) -> float | None:
+        """Run the driver's next stage. Returns the wait that it needs, or None once it is done."""
+        avoid_spans = suspect_spans(self.plant, run.request, run.old)
+        progress = self.keep(run, action(Work(path, run.next_stage, avoid_spans, other)))
+        if progress.built and path is run.status.new:
+            run.status.new = progress.built
+        elif progress.built:
+            run.status.old = progress.built
+        if progress.wait_s is not None:
+            run.status.stage, run.next_stage = run.next_stage, run.next_stage + 1
+            run.not_before_s = self.clock.now_s() + progress.wait_s
+        return progress.wait_s
+
+    def keep(self, run: Run, progress: Progress) -> Progress:
+        if progress.plan and progress.plan not in run.status.plans:
+            run.status.plans.append(progress.plan)
+        return progress
+
+    def refuse_suspect_route(self, run: Run) -> None:
+        """A controller may have built another route than it was asked for, and suspicion may have spread since."""
+        suspects = suspect_spans(self.plant, run.request, run.old) | self.situation().closed_spans()
+        if crossed := suspects & self.plant.spans(run.new):
+            raise RefusedError(f"the new path runs over {min(crossed)}, which it has to avoid")
+
+    def signal(self, run: Run, path: Lightpath, min_margin_db: float = 0.0) -> Verdict:
+        mode = self.plant.mode_of(self.service(run))
+        if mode is None:
+            return Verdict("the transceiver mode is not known", measured=False)
+        return self.verifier.check(path, mode, min_margin_db)
+
+    def verified(self, run: Run) -> bool:
+        """Whether the new path is good now. Raises once it has not been for too long."""
+        verdict = self.signal(run, run.new, self.settings.min_margin_db)
+        run.status.measured_margin_db = verdict.margin_db and round(verdict.margin_db, 2)
+        problem = verdict.problem or self._harmed_neighbour(run)
+        if problem is None:
+            run.verified_s, run.troubled_since_s = self.clock.now_s(), None
+            if run.status.set_up_s is None and not run.status.was_lit:
+                run.status.set_up_s = run.verified_s - (run.status.started_s or 0)
+        elif run.troubled_for_s() >= self.settings.verify_timeout_s:
+            raise RefusedError(f"the new path failed verification: {problem}")
+        return problem is None
+
+    def may_move(self, run: Run) -> bool:
+        run.status.hold = before_switch(run.record, self.situation()) if run.request.goal != "prepare" else None
+        return run.request.goal != "prepare" and run.status.hold is None
+
+    def remove(self, run: Run, path: Lightpath, other: Lightpath) -> float | None:
+        """Like `drive`, but what cannot be removed now is left to the loop's upkeep."""
+        try:
+            return self.drive(run, self.paths.remove, path, other)
+        except DeviceError as error:
+            self.records.set_leftover(path, run, is_left=True)
+            note = f"clean-up of {path.route_text} waits, with its spectrum reserved: {error}"
+            run.status.reason = "; ".join(filter(None, (run.status.reason, note)))
+            return None
+
+    def complete(self, run: Run) -> float:
+        after_s = run.request.revert_after_s
+        if run.request.goal != "protect":
+            self.records.change_service(run.request.service, run, revert_at_s=after_s and self.clock.now_s() + after_s)
+        run.enter(Phase.COMPLETED)
+        return 0
+
+    def _harmed_neighbour(self, run: Run) -> str | None:
+        for name, before_db in run.status.neighbour_margins_db.items():
+            state = self.records.services.get(name)
+            now_db = self.health.margin_db(state.working) if state else None
+            if now_db is not None and now_db < min(before_db - NEIGHBOUR_DROP_DB, self.settings.min_margin_db):
+                return f"the margin of its neighbour {name} fell from {before_db:.1f} to {now_db:.1f} dB"
+        return None

@@ -1,0 +1,53 @@
+"""The store seam: where records live. Methods raise `StoreError` while the store is away."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from forelight.restoration.record import Pause, Request, Restoration, ServiceState
+from forelight.scheduling import Scheduler
+
+
+class Store(Protocol):
+    def restorations(self, since_s: float = 0.0) -> list[Restoration]:
+        """Oldest first, without those that finished before `since_s`."""
+
+    def latest(self, count: int) -> list[Restoration]:
+        """The last `count`, oldest first."""
+
+    def requests(self) -> dict[str, Request]:
+        """Of the unfinished restorations, by name. It never goes back behind this process's own amendments."""
+
+    def restoration(self, name: str) -> Restoration | None: ...
+
+    def create(self, restoration: Restoration) -> None: ...
+
+    def amend(self, name: str, changes: dict[str, Any]) -> None:
+        """Set fields of the request, given in their JSON form, and leave the others as they are."""
+
+    def save_status(self, restoration: Restoration) -> None: ...
+
+    def prune(self, before_s: float) -> None:
+        """Drop the records that finished before then."""
+
+    def services(self) -> dict[str, ServiceState]: ...
+
+    def save_services(self, *states: ServiceState) -> None: ...
+
+    def pause(self) -> Pause | None:
+        """Asked before every device write, so it must be quick."""
+
+    def set_pause(self, pause: Pause | None) -> None: ...
+
+    def serve(self, scheduler: Scheduler, on_change: Callable[[], None]) -> None:
+        """Begin to serve a loop: seek the lead, and call `on_change` when requests, the pause or the lead change."""
+
+    def term(self) -> str | None:
+        """Names this process's unbroken spell as the leader. None while it may not write to devices."""
+
+    def problem(self) -> str | None:
+        """Why the store cannot be reached now, if it cannot."""
+
+    def has_leader(self) -> bool:
+        """Whether any loop is serving this store."""
+
+    def close(self) -> None: ...

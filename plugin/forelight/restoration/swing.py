@@ -1,0 +1,93 @@
+"""The swing, for a service with one line port: stage, wait, break, make, settle, verify. It costs an outage."""
+
+from forelight.errors import RefusedError
+from forelight.network.lightpath import Lightpath
+from forelight.restoration.record import Hold, Phase
+from forelight.restoration.run import Run
+from forelight.restoration.sequence import RECHECK_S, RETRY_S, Sequence
+
+
+class Swing(Sequence):
+    """Once the old path is gone, rolling back means swinging again, the other way."""
+
+    def step(self, run: Run) -> float:
+        return {
+            Phase.STAGE: self.stage,
+            Phase.READY: self.stand_by,
+            Phase.BREAK: self.break_old,
+            Phase.MAKE: self.make,
+            Phase.SETTLE: self.settle,
+            Phase.VERIFY: self.verify,
+            Phase.ROLLBACK: self.roll_back,
+        }[run.status.phase](run)
+
+    def can_roll_back(self, run: Run) -> bool:
+        return not run.status.returning
+
+    def stage(self, run: Run) -> float:
+        if (wait_s := self.drive(run, self.paths.stage, run.new, run.old)) is not None:
+            return wait_s
+        run.enter(Phase.READY)
+        return 0
+
+    def stand_by(self, run: Run) -> float:
+        self.refuse_suspect_route(run)
+        if not self.may_move(run):
+            return RECHECK_S
+        if not run.request.accept_outage:
+            run.status.hold = Hold(by="outage", reason="with one line port, it waits for the path to fail")
+            return RECHECK_S
+        run.status.switched_s = self.clock.now_s()
+        run.enter(Phase.BREAK)
+        return 0
+
+    def break_old(self, run: Run) -> float:
+        if (wait_s := self.remove(run, *self._from_to(run))) is not None:
+            return wait_s
+        run.enter(Phase.MAKE)
+        return 0
+
+    def make(self, run: Run) -> float:
+        source, target = self._from_to(run)
+        if (wait_s := self.drive(run, self.paths.make, target, source)) is not None:
+            return wait_s
+        if not run.status.returning:
+            self.refuse_suspect_route(run)
+        run.enter(Phase.SETTLE)
+        return 0
+
+    def settle(self, run: Run) -> float:
+        source, target = self._from_to(run)
+        if (wait_s := self.drive(run, self.paths.settle, target, source)) is not None:
+            return wait_s
+        if run.status.returning:
+            self.records.change_service(run.request.service, run, working=run.old)
+        run.enter(Phase.ROLLED_BACK if run.status.returning else Phase.VERIFY)
+        return 0
+
+    def verify(self, run: Run) -> float:
+        try:
+            if not self.verified(run):
+                return RETRY_S
+        except RefusedError as error:
+            # Swinging back would cost a second outage, so only a path that carries nothing is given up.
+            verdict = self.signal(run, run.new)
+            if verdict.problem and verdict.measured:
+                raise
+            run.status.reason = f"{error}; it stays, as going back would cost another outage"
+        self.records.change_service(run.request.service, run, working=run.new)
+        return self.complete(run)
+
+    def roll_back(self, run: Run) -> float:
+        if run.status.switched_s is None:
+            if (wait_s := self.remove(run, run.new, run.old)) is not None:
+                return wait_s
+            run.enter(Phase.ROLLED_BACK)
+            return 0
+        self.records.set_leftover(run.old, run, is_left=False)
+        run.status.returning = True
+        run.enter(Phase.BREAK)
+        return 0
+
+    def _from_to(self, run: Run) -> tuple[Lightpath, Lightpath]:
+        return (run.new, run.old) if run.status.returning else (run.old, run.new)

@@ -1,0 +1,55 @@
+"""Judging a lightpath by its real signal. It fails closed: no data is a fail."""
+
+from typing import NamedTuple
+
+from forelight.alarms.signal import margin_db
+from forelight.errors import DeviceError
+from forelight.network.lightpath import Lightpath, LinePort
+from forelight.network.modes import Mode
+from forelight.restoration.roles import ReadingSource
+from forelight.scheduling import Scheduler
+from forelight.telemetry.reading import Reading
+
+
+class Verdict(NamedTuple):
+    problem: str | None = None
+    margin_db: float | None = None
+    measured: bool = True
+    """False if the problem is that nothing is known."""
+
+
+def judge(reading: Reading | None, port: LinePort, mode: Mode, min_margin_db: float, since_s: float) -> Verdict:
+    if reading is None or reading.time_s < since_s:
+        return Verdict(f"no fresh reading from {port.subject}", measured=False)
+    if reading.loss_of_signal:
+        return Verdict(f"no light at {port.subject}")
+    margin = margin_db(reading, mode)
+    if margin is None:
+        return Verdict(f"{port.subject} reports neither OSNR nor errors", measured=False)
+    if margin < min_margin_db:
+        return Verdict(f"{port.subject} has {margin:.1f} dB of margin, and needs {min_margin_db:g}", margin)
+    if reading.uncorrectable_blocks:
+        return Verdict(f"{port.subject} has uncorrectable blocks", margin)
+    return Verdict(margin_db=margin)
+
+
+class Verifier:
+    def __init__(self, source: ReadingSource, scheduler: Scheduler, max_age_s: float) -> None:
+        self._source = source
+        self._scheduler = scheduler
+        self._max_age_s = max_age_s
+
+    def check(self, lightpath: Lightpath, mode: Mode, min_margin_db: float) -> Verdict:
+        """Read both ends now, and give the worse verdict."""
+        since_s = self._scheduler.clock.now_s() - self._max_age_s
+
+        def check_end(port: LinePort) -> Verdict:
+            try:
+                readings = self._source.read(port.device)
+            except DeviceError as error:
+                return Verdict(str(error), measured=False)
+            reading = next((reading for reading in readings if reading.subject == port.subject), None)
+            return judge(reading, port, mode, min_margin_db, since_s)
+
+        verdicts = self._scheduler.map(check_end, lightpath.ports)
+        return min(verdicts, key=lambda verdict: (not verdict.problem, not verdict.measured, verdict.margin_db or 0))

@@ -1,0 +1,90 @@
+"""One SQLite file, shared by a running loop and the commands that talk to it."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from threading import RLock
+from typing import Any
+
+from forelight.errors import InputError, StoreError
+
+FORMAT_VERSION = 1
+APPLICATION_ID = 0x464C4954
+
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS restorations (
+    name TEXT PRIMARY KEY, request TEXT NOT NULL, status TEXT NOT NULL, finished_s REAL
+);
+CREATE INDEX IF NOT EXISTS restorations_by_end ON restorations (finished_s);
+CREATE TABLE IF NOT EXISTS services (name TEXT PRIMARY KEY, state TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, content TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS alarms (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, time_s REAL NOT NULL, services TEXT NOT NULL,
+    entry TEXT NOT NULL, verdict TEXT
+);
+CREATE INDEX IF NOT EXISTS alarms_by_time ON alarms (time_s);
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+
+
+class Database:
+    def __init__(self, path: Path | None) -> None:
+        """Without a path, it lives in memory."""
+        self.path = path
+        self._lock = RLock()
+        try:
+            self._connection = sqlite3.connect(path or ":memory:", isolation_level=None, check_same_thread=False)
+            self._prepare()
+        except sqlite3.Error as error:
+            raise InputError(f"cannot open the database {path}: {error}") from None
+
+    def rows(self, statement: str, *values: object) -> list[Any]:
+        with self._guarded():
+            return self._connection.execute(statement, values).fetchall()
+
+    def write_many(self, statement: str, rows: Iterable[tuple[object, ...]]) -> None:
+        with self._guarded(), self._connection:
+            self._connection.execute("BEGIN IMMEDIATE")
+            self._connection.executemany(statement, rows)
+
+    def note(self, name: str) -> str | None:
+        return next((content for (content,) in self.rows("SELECT content FROM notes WHERE name = ?", name)), None)
+
+    def set_note(self, name: str, content: str | None) -> None:
+        if content is None:
+            self.rows("DELETE FROM notes WHERE name = ?", name)
+        else:
+            self.rows("INSERT OR REPLACE INTO notes VALUES (?, ?)", name, content)
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()
+
+    def _prepare(self) -> None:
+        execute = self._connection.execute
+        application_id, version, tables = execute(
+            "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version"
+        ).fetchone()
+        if tables and application_id != APPLICATION_ID:
+            raise InputError(f"{self.path} is not a Forelight database")
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"{self.path} has format {version}, from a later Forelight; this one reads {FORMAT_VERSION}"
+            )
+        execute("PRAGMA journal_mode = WAL")
+        # What a device has been told must never be more than what the disk remembers.
+        execute("PRAGMA synchronous = FULL")
+        if not tables:
+            self._connection.executescript(_SCHEMA)
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            with self._lock:
+                yield
+        except sqlite3.Error as error:
+            raise StoreError(f"the database {self.path} failed: {error}") from None

@@ -1,0 +1,94 @@
+"""What the loop saw, kept in its own database whichever store holds the restorations."""
+
+import json
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from forelight.alarms.alarm import Alarm
+from forelight.errors import InputError
+from forelight.stores.database import Database
+
+MAX_ALARMS_KEPT = 100_000
+
+Judgement = Literal["right", "false", "unsure"]
+
+
+class AlarmEntry(BaseModel):
+    id: int = 0
+    alarm: Alarm
+    services: list[str] = []
+    evidence: dict[str, Any] | None = None
+    explanation: dict[str, Any] | None = None
+    verdict: Judgement | None = None
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "alarm": self.id,
+            "time": self.alarm.time_s,
+            **self.alarm.model_dump(include={"stage", "kind", "subject"}),
+            "services": self.services,
+            "verdict": self.verdict,
+            "reason": (self.explanation or {}).get("sentence"),
+        }
+
+
+class Signal(BaseModel):
+    """Of a service's working path, at its worse end."""
+
+    margin_db: float | None = None
+    ttf_s: float | None = None
+    alarms: list[str] = []
+
+
+class Snapshot(BaseModel):
+    time_s: float
+    signals: dict[str, Signal] = {}
+    blind: dict[str, str] = {}
+
+
+class Journal:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(self, entry: AlarmEntry) -> int:
+        statement = "INSERT INTO alarms (time_s, services, entry) VALUES (?, ?, ?) RETURNING id"
+        content = entry.model_dump_json(exclude={"id", "verdict"})
+        return int(self._database.rows(statement, entry.alarm.time_s, json.dumps(entry.services), content)[0][0])
+
+    def alarms(self, *, since_s: float = 0.0, service: str | None = None, limit: int = -1) -> list[AlarmEntry]:
+        """Newest first."""
+        condition = (
+            "time_s >= ?1 AND (?2 IS NULL OR ?2 IN (SELECT value FROM json_each(services))) ORDER BY id DESC LIMIT ?3"
+        )
+        return self._select(condition, since_s, service, limit)
+
+    def alarm(self, number: int) -> AlarmEntry:
+        for entry in self._select("id = ?", number) if abs(number) < 2**63 else ():
+            return entry
+        raise InputError(f"there is no alarm {number}")
+
+    def judged(self) -> list[AlarmEntry]:
+        return self._select("verdict IS NOT NULL ORDER BY id")
+
+    def judge(self, number: int, verdict: Judgement) -> None:
+        self._database.rows("UPDATE alarms SET verdict = ? WHERE id = ?", verdict, self.alarm(number).id)
+
+    def prune(self, before_s: float) -> None:
+        """Alarms with a verdict are training data, and stay."""
+        too_old = "time_s < ? OR id <= (SELECT max(id) FROM alarms) - ?"
+        self._database.rows(f"DELETE FROM alarms WHERE verdict IS NULL AND ({too_old})", before_s, MAX_ALARMS_KEPT)
+
+    def snapshot(self) -> Snapshot | None:
+        note = self._database.note("snapshot")
+        return Snapshot.model_validate_json(note) if note else None
+
+    def save_snapshot(self, snapshot: Snapshot) -> None:
+        self._database.set_note("snapshot", snapshot.model_dump_json(exclude_defaults=True))
+
+    def _select(self, condition: str, *values: object) -> list[AlarmEntry]:
+        rows = self._database.rows(f"SELECT id, entry, verdict FROM alarms WHERE {condition}", *values)
+        return [
+            AlarmEntry.model_validate_json(entry).model_copy(update={"id": number, "verdict": verdict})
+            for number, entry, verdict in rows
+        ]

@@ -1,0 +1,72 @@
+"""One fault on the emulated ring, met twice: proactively, live over SSH, and reactively, for comparison."""
+
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Event
+from typing import Any, NamedTuple
+
+from forelight.alarms.signal import AlarmSettings
+from forelight.clock import Clock, SteadyClock, VirtualClock
+from forelight.emulator.lab import Lab, Scenario
+from forelight.emulator.ssh import serve
+from forelight.events import EventStream
+from forelight.loop.assembly import run_live
+from forelight.loop.loop import Loop
+from forelight.playbooks.schema import SHIPPED
+from forelight.restoration.record import Restoration
+from forelight.studies.rehearsal import Rehearsal
+
+SERVICE = "svc-1"
+WARNING_HORIZON_S = 120.0
+"""The default suits real equipment, where a standby takes minutes. In the lab it takes seconds."""
+
+
+class Outcome(NamedTuple):
+    restorations: list[Restoration]
+    traffic_lost_ms: float
+    reactive_traffic_lost_ms: float
+
+
+def run_demo(
+    scenario: Scenario,
+    events: EventStream,
+    speed: float,
+    overrides: dict[str, Any] | None = None,
+    while_running: Callable[[Loop, Lab], None] | None = None,
+) -> Outcome:
+    """`while_running` replaces the wait for the scenario's end."""
+    reactive_lost_ms = reactive_loss_ms(scenario)
+    clock = SteadyClock(speed, start_s=0.0)
+    lab = _ring(clock)
+    settings = {"alarms": AlarmSettings(warning_horizon_s=WARNING_HORIZON_S), **(overrides or {})}
+    with (
+        TemporaryDirectory(prefix="forelight-demo-") as folder,
+        serve(lab, Path(folder), **settings) as config,
+        run_live(config, events, clock, lab.topology) as loop,
+    ):
+        lab.listen(lambda event: events.emit(event["event"], event["time"], event["subject"], **_details(event)))
+        lab.play(scenario)
+        if while_running:
+            while_running(loop, lab)
+        else:
+            # The fault runs its whole course, so that the witness would see any traffic that it still costs.
+            Event().wait(scenario.duration_s / speed)
+        return Outcome(loop.records.store.restorations(), lab.witness.lost_ms(SERVICE), reactive_lost_ms)
+
+
+def reactive_loss_ms(scenario: Scenario) -> float:
+    """On a virtual clock, where software takes no time. That favours the reactive way."""
+    lab = _ring(VirtualClock())
+    with Rehearsal(lab, playbook=SHIPPED / "reactive.yaml") as rehearsal:
+        lab.play(scenario)
+        rehearsal.run_for(scenario.duration_s)
+        return lab.witness.lost_ms(SERVICE)
+
+
+def _ring(clock: Clock) -> Lab:
+    return Lab.ring(clock=clock, profile="lab")
+
+
+def _details(event: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in event.items() if key not in ("event", "time", "subject")}

@@ -1,0 +1,50 @@
+"""The real loop against an emulated network, on a virtual clock: one thread, and the same result each time."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any, Self
+
+from forelight.clock import VirtualClock
+from forelight.control import Control
+from forelight.emulator.lab import Lab
+from forelight.events import Event, EventStream
+from forelight.loop.assembly import assemble
+from forelight.scheduling.virtual import VirtualScheduler
+from forelight.stores.database import Database
+
+
+class Rehearsal:
+    def __init__(self, lab: Lab, **config_overrides: Any) -> None:
+        """`lab` must run on a `VirtualClock`. The database lives in memory, and outlasts restarts."""
+        if not isinstance(lab.clock, VirtualClock):
+            raise TypeError("a rehearsal needs a lab on a VirtualClock")
+        self.lab = lab
+        self.clock = lab.clock
+        self.events: list[Event] = []
+        self.stream = EventStream(self.events.append)
+        self.database = Database(None)
+        self._running = ExitStack()
+        self._overrides: dict[str, Any] = {}
+        self.restart(**config_overrides)
+
+    def restart(self, after_s: float = 0.0, **config_overrides: Any) -> None:
+        """Drop the loop wherever it is, as a kill would, and start a new one `after_s` later."""
+        self._running.close()
+        self.scheduler = VirtualScheduler(self.clock, self.lab)
+        self.scheduler.run_for(after_s)
+        self._overrides |= config_overrides
+        self.config = self.lab.config(**self._overrides)
+        parts: dict[str, Any] = {"topology": self.lab.topology, "connect": self.lab.connect, "database": self.database}
+        self.loop = self._running.enter_context(assemble(self.config, self.scheduler, self.stream, **parts))
+        self.control = Control(self.config, self.loop.records.store, self.loop.journal, self.clock)
+        self.loop.start()
+
+    def run_for(self, duration_s: float, until: Callable[[], object] = lambda: False) -> None:
+        self.scheduler.run_for(duration_s, until)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._running.close()
+        self.database.close()
