@@ -33,7 +33,9 @@ class BaseFault(Strict):
 
 
 class LineFault(BaseFault):
-    place: Name | None = Field(None, description="a span, or a link for its first span; default: under svc-1")
+    place: Name | None = Field(
+        None, description="a span, or a link for its first span; default: under the first service"
+    )
     towards: Name | None = Field(None, description="only the fibre that leads to this site")
 
 
@@ -117,13 +119,13 @@ class FilterDrift(_Ramp):
     """A ROADM's filters slide off the channels that it sends out. BER rises and power falls, while OSNR stays."""
 
     kind: Literal["filter-drift"] = "filter-drift"
-    site: Name | None = Field(None, description="default: where svc-1 starts, towards its first link")
+    site: Name | None = Field(None, description="default: the first service's first degree")
     link: Name | None = Field(None, description="only the degree that faces this link")
     over_s: Seconds = 300
 
 
 class PortFault(BaseFault):
-    port: Name | None = Field(None, description="device/port; default: the first of svc-1")
+    port: Name | None = Field(None, description="device/port; default: where the first service starts")
 
 
 class LaserAgeing(PortFault):

@@ -96,6 +96,10 @@ class Injector:
                 raise InputError(f"the emulator has no line port {subject!r}")
             port = self._ports[subject]
             hold = _Hold(port.laser_faults, faults.Injected(fault, begins_s), port.changed)
+            if isinstance(fault, faults.Playback):
+                from forelight.emulator.playback import Player  # Brings in pandas, which nothing else here needs.
+
+                hold = _Hold(port.recordings, Player(fault, port.mode, begins_s), port.changed)
             return Case(fault, begins_s, subject, [hold], self._timeline)
         subject, places = self._filters(fault) if isinstance(fault, faults.FilterDrift) else self._spans(fault)
         holds = [

@@ -32,7 +32,9 @@ class Signal(NamedTuple):
     effective_osnr_db: float
     """With nonlinear noise and filtering: what decides the BER."""
     power_dbm: float
-    glitch_db: float = 0.0
+    glitch_db: float
+    laser_current_ma: float = _LASER_CURRENT_MA
+    """Of the receiving port's own laser, which a recording may give."""
 
 
 class Arrival(NamedTuple):
@@ -158,8 +160,8 @@ class LinePort:
         """Read the gauges, and bring the counters up to now."""
         now_s = self._timeline.now_s
         signal = self.signal(now_s)
-        quality, ber_only, power, current = self._jitter.at(now_s)
-        current_ma, tx_dbm = _LASER_CURRENT_MA, self.transmit_dbm
+        quality, ber_only, power, current = (0, 0, 0, 0) if self.recordings else self._jitter.at(now_s)
+        current_ma, tx_dbm = signal.laser_current_ma if signal else _LASER_CURRENT_MA, self.transmit_dbm
         for injected in self.laser_faults:
             if isinstance(fault := injected.fault, faults.LaserAgeing):
                 current_ma *= 1 + fault.current_rise * min((now_s - injected.began_s) / fault.over_s, 1)
@@ -170,8 +172,6 @@ class LinePort:
         if signal is None:
             self._count(now_s)
             return Gauges(NO_LIGHT_DBM, tx_dbm, current_ma, None, None)
-        if self.recordings:
-            quality = ber_only = power = 0.0
         error_db = 0.06 * quality - signal.glitch_db
         self._ber = self._ber_at(signal.effective_osnr_db + error_db + 0.02 * ber_only)
         self._count(now_s)
