@@ -212,6 +212,11 @@ def test_a_frozen_reply_never_becomes_a_good_signal():
     assert {bench.count(time_s, 0, stamp_s=0).pre_fec_ber for time_s in range(60)} == {None}
 
 
+def test_a_receiver_that_only_loses_blocks_has_no_ber():
+    bench = Bench()
+    assert {bench.count(time_s, 0, blocks=1 + time_s).pre_fec_ber for time_s in range(30)} == {None}
+
+
 def test_uncorrectable_blocks_reach_every_reader():
     bench = Bench()
     steps = [(0, 0), (1, 0), (1.5, 7), (1.501, 7), (2.5, 7), (4, 7), (5, 2), (8, 2)]

@@ -26,6 +26,10 @@ class BerMeter:
         self._steps = False
         self.reset()
 
+    @property
+    def sees_no_errors(self) -> bool:
+        return self.ber == 1 / self._bits_per_s
+
     def reset(self) -> None:
         self.ber: float | None = None
         self._count: float | None = None

@@ -94,7 +94,8 @@ class Receiver:
             b"" if retrieved_at is None else texts[retrieved_at],
             b"" if started_at is None else texts[started_at],
         )
-        if meter.ber is None:
+        # A receiver that has lost lock corrects nothing, and is far from perfect.
+        if meter.ber is None or (meter.sees_no_errors and values.get(UNCORRECTABLE)):
             return False
         values["pre_fec_ber"] = meter.ber
         if is_new:
