@@ -16,11 +16,12 @@ from sklearn.ensemble import ExtraTreesRegressor
 from forelight.errors import InputError
 from forelight.models.trees import TreeEnsemble
 from forelight.models.vibration.features import FibreHistory, features_of
+from forelight.models.vibration.folders import LabelledFile
 from forelight.models.vibration.levels import LEVELS, ORANGE, RED, YELLOW, Bout, Level
 from forelight.models.vibration.model import Judge, VibrationModel
 from forelight.models.vibration.scoring import windows_of
 from forelight.models.vibration.spectra import Floats
-from forelight.models.vibration.windows import HOP_S
+from forelight.models.vibration.windows import HOP_S, NOTHING_HEARD
 from forelight.telemetry.stokes import StokesBlock
 
 MIN_RECORDINGS = 2
@@ -54,6 +55,15 @@ def example_of(level: Level, blocks: Iterable[StokesBlock]) -> Example | None:
         return None
     motion, shaking, _ = map(np.concatenate, zip(*parts, strict=True))
     return Example(LEVELS.index(level), np.array(times_s), motion, shaking)
+
+
+def examples_of(files: Iterable[LabelledFile]) -> list[Example]:
+    examples = []
+    for file in files:
+        if (example := example_of(file.level, file.blocks())) is None:
+            raise InputError(f"{file.path}: {NOTHING_HEARD}")
+        examples.append(example)
+    return examples
 
 
 def train_model(

@@ -11,6 +11,10 @@ from forelight.telemetry.stokes import StokesBlock
 WINDOW_S = 0.5
 HOP_S = 0.25
 MIN_RATE_HZ = 16
+NOTHING_HEARD = (
+    f"nothing can be heard: that takes {WINDOW_S} s of light at {MIN_RATE_HZ} samples a second or more. "
+    "If the times are not seconds, put their unit in the header, as in 'time (ms)', or give --rate"
+)
 
 _MIN_SAMPLES = int(MIN_RATE_HZ * WINDOW_S)
 _MAX_POINTS = 2048

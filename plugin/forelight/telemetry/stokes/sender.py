@@ -3,9 +3,9 @@
 import socket
 import ssl
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Self
+from typing import BinaryIO, Self
 
 import numpy as np
 from pydantic import ValidationError
@@ -16,7 +16,9 @@ from forelight.telemetry.stokes import wire
 from forelight.telemetry.stokes.block import StokesBlock
 
 TIMEOUT_S = 10.0
+MAX_LINE_BYTES = 4096
 _PACE_S = 0.1
+_RETRY_S = 2.0
 
 
 class StokesSender:
@@ -60,6 +62,17 @@ class StokesSender:
                 time.sleep(max(0, began[0] + (times_s[-1] - began[1]) / speed - time.monotonic()))
                 self.send(StokesBlock(block.sensor, times_s, samples))
 
+    def relay(self, blocks: Iterable[StokesBlock], on_error: Callable[[UnreachableError], None]) -> None:
+        """Send live samples. Those that come while the listener is away are dropped: late, they would mislead."""
+        retry_at_s = 0.0
+        for block in blocks:
+            try:
+                if time.monotonic() >= retry_at_s:
+                    self.send(block)
+            except UnreachableError as error:
+                on_error(error)
+                retry_at_s = time.monotonic() + _RETRY_S
+
     def close(self) -> None:
         if self._socket:
             self._socket.close()
@@ -87,3 +100,30 @@ class StokesSender:
             self.close()
             raise RefusedError(f"{self._host}:{self._port} refused the stream: {answer.error!r}")
         return self._socket
+
+
+def read_lines(stream: BinaryIO) -> Iterator[StokesBlock]:
+    """Blocks from a binary stream of lines `time,[s0,]s1,s2,s3`, as soon as a tenth of a second has come."""
+    rows: list[list[float]] = []
+    for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE_BYTES), b""), 1):
+        if not line.strip() or (number == 1 and b"s1" in line.lower()):
+            continue
+        try:
+            row = [float(cell) for cell in line.split(b",")]
+        except ValueError:
+            row = []
+        if len(row) not in (4, 5):
+            raise InputError(f"line {number} is not time,s1,s2,s3 or time,s0,s1,s2,s3")
+        if rows and not (len(row) == len(rows[0]) and rows[-1][0] <= row[0] < rows[0][0] + _PACE_S):
+            yield _block(rows)
+            rows = []
+        rows.append(row)
+        if len(rows) > wire.MAX_BLOCK_SAMPLES:
+            raise InputError(f"line {number}: time is not advancing")
+    if rows:
+        yield _block(rows)
+
+
+def _block(rows: list[list[float]]) -> StokesBlock:
+    table = np.array(rows)
+    return StokesBlock("", table[:, 0], table[:, 1:])

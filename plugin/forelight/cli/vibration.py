@@ -1,0 +1,128 @@
+"""`forelight vibration`, `train vibration` and `send-stokes`."""
+
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from itertools import dropwhile
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from forelight.cli.app import JsonOption, MapOption, ModelOption, OutOption, SeedOption, app, train
+from forelight.cli.output import plain, print_rows
+from forelight.errors import InputError
+
+if TYPE_CHECKING:
+    from forelight.telemetry.stokes import StokesBlock
+
+TOKEN_VARIABLE = "FORELIGHT_STOKES_TOKEN"
+
+StokesFile = Annotated[Path, typer.Argument(help="Stokes samples: CSV, or a PM1000 or PAX1000 file.")]
+RateOption = Annotated[float | None, typer.Option("--rate", help="Samples a second, in place of the file's times.")]
+
+
+@app.command()
+def vibration(
+    file: StokesFile,
+    model: ModelOption = None,
+    columns: MapOption = None,
+    rate_hz: RateOption = None,
+    details: Annotated[bool, typer.Option("--details", help="Add swing, angular speed and frequency.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Print a recording's vibration level over time, as CSV."""
+    from forelight.models.vibration.levels import highest
+    from forelight.models.vibration.model import VibrationModel
+    from forelight.models.vibration.scoring import Look, score_recording
+    from forelight.models.vibration.windows import NOTHING_HEARD
+    from forelight.tables import parse_map
+    from forelight.telemetry.stokes.files import read_stokes
+
+    judge, tally = VibrationModel.load(model), _Tally()
+    names = ["time", *Look._fields[1 : None if details else 2]]
+    looks = score_recording(tally.count(read_stokes(file, parse_map(columns), rate_hz)), judge)
+    levels = set()
+    for look in dropwhile(lambda look: look.level == "silent", looks):
+        if not (levels or as_json):
+            print(",".join(names))
+        levels.add(look.level)
+        row = [round(look.time_s, 3), look.level, *(v if v is None else round(v, 2) for v in look[2 : len(names)])]
+        if as_json:
+            print_rows([dict(zip(names, row, strict=True))], as_json)
+        else:
+            print(",".join("" if value is None else str(value) for value in row))
+    if not levels:
+        raise InputError(f"{file}: {NOTHING_HEARD}")
+    summary = f"{file.name}: {tally}; highest level {highest(levels)}; model trained on {judge.trained_on}"
+    print(plain(summary), file=sys.stderr)
+
+
+@train.command("vibration")
+def train_vibration(
+    folder: Annotated[Path, typer.Argument(help="Holds green/, yellow/, orange/ and red/.")],
+    out: OutOption,
+    start: Annotated[Path | None, typer.Option("--from", help="A model to fine-tune, or the word shipped.")] = None,
+    columns: MapOption = None,
+    rate_hz: RateOption = None,
+    seed: SeedOption = 0,
+    as_json: JsonOption = False,
+) -> None:
+    """Learn the levels from recordings sorted by the highest level that each reaches."""
+    from forelight.models.vibration.folders import labelled_files
+    from forelight.models.vibration.model import VibrationModel
+    from forelight.models.vibration.training import examples_of, train_model
+    from forelight.tables import parse_map
+
+    if out.is_dir() or not out.parent.is_dir():
+        raise InputError(f"cannot write {out}: it must be a file in a folder that exists")
+    base = start and VibrationModel.load(None if start == Path("shipped") and not start.exists() else start)
+    files = labelled_files([folder], parse_map(columns), rate_hz)
+    print(f"Reading {len(files):,} recordings", file=sys.stderr)
+    model = train_model(examples_of(files), f"{len(files):,} recordings in {folder.resolve().name}", base, seed)
+    model.save(out)
+    counts = Counter(file.level for file in files)
+    print_rows([{"model": str(out), **counts, "red_after_s": model.red_after_s, "pause_s": model.pause_s}], as_json)
+
+
+@app.command(epilog=f"The token, if the listener asks for one, comes from {TOKEN_VARIABLE}.")
+def send_stokes(
+    file: Annotated[Path, typer.Argument(help="A recording, or - for live lines of time,[s0,]s1,s2,s3.")],
+    sensor: Annotated[str, typer.Option(help="The sensor's name in the config.")],
+    host: str = "127.0.0.1",
+    port: Annotated[int | None, typer.Option(min=1, max=65_535, help="Default: 8415.")] = None,
+    ca_file: Annotated[Path | None, typer.Option(help="The certificate to trust.")] = None,
+    speed: Annotated[float, typer.Option(min=0.01, help="Play a recording this many times faster.")] = 1.0,
+    columns: MapOption = None,
+    rate_hz: RateOption = None,
+) -> None:
+    """Stream Stokes samples to a running Forelight."""
+    from forelight.tables import parse_map
+    from forelight.telemetry.stokes.files import read_stokes
+    from forelight.telemetry.stokes.sender import StokesSender, read_lines
+    from forelight.telemetry.stokes.wire import DEFAULT_PORT
+
+    token, tally = os.environ.get(TOKEN_VARIABLE, "").strip(), _Tally()
+    with StokesSender(sensor, host, port or DEFAULT_PORT, token, ca_file) as sender:
+        if file == Path("-"):
+            sender.relay(tally.count(read_lines(sys.stdin.buffer)), lambda error: print(error, file=sys.stderr))
+        else:
+            sender.play(tally.count(read_stokes(file, parse_map(columns), rate_hz)), speed)
+    print(f"Read {tally}", file=sys.stderr)
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self._samples, self._first_s, self._last_s = 0, 0.0, 0.0
+
+    def count(self, blocks: Iterator["StokesBlock"]) -> Iterator["StokesBlock"]:
+        for block in blocks:
+            self._first_s = self._first_s if self._samples else float(block.times_s[0])
+            self._samples, self._last_s = self._samples + len(block), float(block.times_s[-1])
+            yield block
+
+    def __str__(self) -> str:
+        length_s = self._last_s - self._first_s
+        rate = f" at {(self._samples - 1) / length_s:,.1f} Hz" if length_s > 0 else ""
+        return f"{self._samples:,} samples over {length_s:,.1f} s{rate}"
