@@ -14,6 +14,7 @@ from forelight.network.timing import PROFILES, Profile, Timing
 from forelight.plugins import Plugin
 from forelight.restoration.settings import RestorationSettings
 from forelight.schema import Name, Strict, dump_yaml, load_yaml
+from forelight.web.settings import Webhook, WebSettings
 
 Part = TypeVar("Part")
 
@@ -36,6 +37,8 @@ class Config(Strict):
     alarms: AlarmSettings = AlarmSettings()
     forecast_model: Path | None = None
     restoration: RestorationSettings = RestorationSettings()
+    web: WebSettings = WebSettings()
+    webhooks: tuple[Webhook, ...] = ()
     modes: tuple[Mode, ...] = ()
     risk_groups: dict[Name, tuple[Name, ...]] = Field({}, description="the spans or links that each group shares")
     devices: tuple[Device, ...] = ()
@@ -65,6 +68,7 @@ class Config(Strict):
     def _names_agree(self) -> Self:
         _refuse_repeats("device", [device.name for device in self.devices])
         _refuse_repeats("service", [service.name for service in self.services])
+        _refuse_repeats("webhook", [webhook.name for webhook in self.webhooks])
         _refuse_repeats("ROADM site", [str(device.site) for device in self.devices if device.role == "roadm"])
         ends = [end for service in self.services for end in service.ends]
         _refuse_repeats("line port", [f"{end.device}/{port}" for end in ends for port in end.ports])

@@ -1,0 +1,1 @@
+"""The API and the console. Only this package imports FastAPI, uvicorn and prometheus_client."""
