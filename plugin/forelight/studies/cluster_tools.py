@@ -1,0 +1,54 @@
+"""The programs behind a local cluster. Run this module to install them into the virtual environment."""
+
+import asyncio
+import fcntl
+import sys
+from pathlib import Path
+
+from forelight.errors import ForelightError
+
+PACKAGES = {"kubernetes-server": "1.34.3", "kubernetes-client": "1.34.3", "etcd": "3.4.16", "opentofu": "1.11.5"}
+PREFIX = Path(sys.prefix) / "cluster-tools"
+
+
+def tool_path(name: str) -> Path:
+    """Of `kube-apiserver`, `etcd`, `kubectl` or `tofu`."""
+    if not _is_installed():
+        raise ForelightError(f"{name} is not installed; run `{Path(sys.executable).name} -m {__spec__.name}`")
+    return PREFIX / "bin" / name
+
+
+def install() -> None:
+    if _is_installed():
+        return
+    PREFIX.mkdir(exist_ok=True)
+    with (PREFIX / "install.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not _is_installed():
+            asyncio.run(_download())
+
+
+def _is_installed() -> bool:
+    """The installer writes a package's record after its files."""
+    return all(any(PREFIX.glob(f"conda-meta/{name}-{version}-*.json")) for name, version in PACKAGES.items())
+
+
+async def _download() -> None:
+    import rattler
+
+    print(f"Installing {', '.join(PACKAGES)} from conda-forge", file=sys.stderr)
+    wanted = [f"{name} =={version}" for name, version in PACKAGES.items()]
+    try:
+        records = await rattler.solve(["conda-forge"], wanted, virtual_packages=rattler.VirtualPackage.detect())
+        # No pod runs here, so the kubelet that the server's package asks for would only cost a download.
+        needed = [record for record in records if record.name.normalized != "kubernetes-node"]
+        await rattler.install(needed, PREFIX, show_progress=False)
+    except Exception as error:  # rattler's errors share no narrower base.
+        raise ForelightError(f"cannot install from conda-forge: {error}") from None
+
+
+if __name__ == "__main__":
+    try:
+        install()
+    except ForelightError as error:
+        sys.exit(str(error))
