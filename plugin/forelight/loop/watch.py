@@ -2,8 +2,10 @@
 
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future
 from functools import partial
 from threading import Lock
+from typing import TypeVar
 
 from forelight.alarms.alarm import Alarm
 from forelight.alarms.signal import SignalMonitor
@@ -20,6 +22,8 @@ from forelight.telemetry.netconf_source import NewReadings
 
 BACKLOG_POLLS = 30
 """Of every device. Past that, the oldest readings are dropped, except those that show a loss of signal."""
+
+Answer = TypeVar("Answer")
 
 
 class Watch:
@@ -57,6 +61,19 @@ class Watch:
 
     def set_horizons(self, horizons_s: dict[str, float]) -> None:
         self._later(partial(self._set_horizons, horizons_s))
+
+    def ask(self, question: Callable[[SignalMonitor], Answer]) -> Future[Answer]:
+        """Look at the monitor from another thread."""
+        answer: Future[Answer] = Future()
+
+        def look() -> None:
+            try:
+                answer.set_result(question(self.monitor))
+            except Exception as error:
+                answer.set_exception(error)
+
+        self._later(look)
+        return answer
 
     def alarmed_services(self) -> set[str]:
         paths = (self._path_of.get(subject) for subject in list(self._health.alarms))

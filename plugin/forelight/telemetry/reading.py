@@ -17,6 +17,6 @@ class Reading(BaseModel):
     laser_current_ma: float | None = None
     sop_rate_krad_s: float | None = None
     uncorrectable_blocks: int | None = None
-    """New since the previous reading; in a first reading, the whole count."""
+    """The counter's rise over the last few seconds, so one block may show twice. At first, the whole count."""
     loss_of_signal: bool = False
     """The source saw that there is no light. The other values then mean nothing."""

@@ -100,7 +100,14 @@ class Fitting:
             fibre, point = self.fibres[link, site], objects.degree_point(number)
             self._optics.leaving[site, point] = fibre, objects.degree_point(self._degrees[fibre.end][link])
             ends[point] = self._span_end(link, site, 0)
-        roadm = Device(name=f"ROADM-{site}", role="roadm", host=NO_HOST, site=site, degrees=self._degrees[site])
+        roadm = Device(
+            name=f"ROADM-{site}",
+            role="roadm",
+            contentionless=True,
+            host=NO_HOST,
+            site=site,
+            degrees=self._degrees[site],
+        )
         self._add(roadm, ends, {}, list(patches.values()))
         if ports:
             transponder = Device(name=f"XPDR-{site}", role="transponder", host=NO_HOST, site=site, line_ports=patches)

@@ -1,0 +1,41 @@
+# GNPy needs Python 3.11 or 3.12.
+PYTHON ?= $(shell for python in python3 python3.12 python3.11; do \
+	$$python -c 'import sys; sys.exit(sys.version_info[:2] not in ((3, 11), (3, 12)))' 2>/dev/null \
+	&& echo $$python && break; done)
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: demo demo-cluster test lint bench install cluster-tools pins
+
+demo: $(INSTALLED)
+	$(BIN)/forelight demo
+
+demo-cluster: cluster-tools
+	$(BIN)/forelight demo-cluster
+
+test: cluster-tools
+	$(BIN)/pytest -n auto --dist loadgroup $(PYTEST_ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: cluster-tools
+	$(BIN)/python benchmarks/run_all.py
+
+install: $(INSTALLED)
+
+cluster-tools: $(INSTALLED)
+	$(BIN)/python -m forelight.studies.cluster_tools
+
+pins: $(INSTALLED)
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		--extra dev --extra boosters pyproject.toml -o requirements-dev.txt
+
+$(INSTALLED): pyproject.toml requirements-dev.txt
+	@test -n "$(PYTHON)" || { echo "Forelight needs Python 3.11 or 3.12; name it with PYTHON=..." >&2; exit 1; }
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint requirements-dev.txt --editable '.[dev,boosters]'
+	touch $@

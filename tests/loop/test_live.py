@@ -1,0 +1,72 @@
+"""The emulator and the loop as separate processes, over SSH, driven from the command line."""
+
+import json
+import signal
+from contextlib import ExitStack
+
+import pytest
+
+from processes import Process
+
+QUICK_DRIFT = "duration_s: 600\nfaults: [{kind: amplifier-drift, at_s: 25, db: 20, over_s: 100}]"
+
+
+def lines(result):
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+@pytest.fixture
+def start(tmp_path):
+    with ExitStack() as stack:
+        yield lambda *arguments: stack.enter_context(Process(*arguments, cwd=tmp_path))
+
+
+def test_run_restores_a_drifting_service(start, forelight, tmp_path):
+    (tmp_path / "drift.yaml").write_text(QUICK_DRIFT)
+    emulator = start("emulate", "--scenario", "drift.yaml", "--profile", "instant")
+    emulator.wait_for("emulator.ready")
+    loop = start("run")
+    loop.wait_for("alarm.warning")
+    assert loop.wait_for("restoration.completed")["method"] == "make-before-break"
+    number = loop.wait_for("alarm.explained", stage="confirmed")["alarm"]
+
+    assert "margin has fallen" in forelight("explain", number, cwd=tmp_path).stdout
+    summary, *rows = lines(forelight("report", "--json", cwd=tmp_path))
+    steps = [row for row in rows if "start_ms" in row]
+    assert sum(step["duration_ms"] for step in steps) == pytest.approx(summary["wall_ms"], abs=0.1)
+    assert {"poll", "features", "inference", "persistence", "playbook", "route", "record", "reconcile"} < {
+        step["step"] for step in steps
+    }
+    assert all(step["device_ms"] > 0 for step in steps if step["step"] in ("make", "settle", "switch", "break"))
+    assert (loop.stop(), emulator.stop()) == (0, 0)
+    assert emulator.events[-1]["route"] == ["A-C", "B-C"]
+    assert emulator.events[-1]["traffic_lost_ms"] <= 50
+
+
+def test_the_operators_commands_and_a_kill(start, forelight, tmp_path):
+    emulator = start("emulate", "--scenario", "healthy", "--profile", "lab", "--speed", "1")
+    emulator.wait_for("emulator.ready")
+    assert "no loop is running" in forelight("reroute", "svc-1", cwd=tmp_path, code=1).stderr
+    loop = start("run")
+    loop.wait_for("loop.leading")
+    assert "already running" in forelight("run", cwd=tmp_path, code=1).stderr
+    assert "no service 'svc-2'" in forelight("reroute", "svc-2", cwd=tmp_path, code=2).stderr
+
+    forelight("pause", "--reason", "testing", cwd=tmp_path)
+    assert "paused by" in forelight("reroute", "svc-1", cwd=tmp_path, code=1).stderr
+    forelight("resume", cwd=tmp_path)
+
+    forelight("reroute", "svc-1", "--no-wait", cwd=tmp_path)
+    loop.wait_for("restoration.phase", phase="settle")
+    loop.stop(signal.SIGKILL)
+    loop = start("run")
+    loop.wait_for("restoration.step", step="handover")
+    loop.wait_for("restoration.completed")
+    row, overview = lines(forelight("status", "--json", cwd=tmp_path))
+    assert (row["route"], row["at_home"], overview["running"]) == (["A-C", "B-C"], False, True)
+
+    (reverted,) = lines(forelight("revert", "svc-1", "--json", cwd=tmp_path))
+    assert (reverted["phase"], reverted["route"]) == ("completed", ["A-B"])
+    assert (loop.stop(), emulator.stop()) == (0, 0)
+    assert emulator.events[-1]["route"] == ["A-B"]
+    assert emulator.events[-1]["traffic_lost_ms"] <= 40
