@@ -8,7 +8,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from forelight.models.forecast.features import NAMES, Features, features, stirring
-from forelight.models.forecast.levels import LASER, margins_db
+from forelight.models.forecast.levels import BER_MARGIN, LASER, MARGIN, PENALTY, margins_db
 from forelight.models.forecast.model import SIGHT_PERIODS
 from forelight.models.forecast.offline import recorded_levels, states_of
 from forelight.telemetry.recording import Bools, Floats, Indices, Recording, run_starts
@@ -21,6 +21,7 @@ LASTING_READINGS = 3
 WORN_LASER_DB = 7.0
 """Half as much drive current again: the usual end of a laser's life."""
 _QUIET_SHARE = 0.4
+_VARIATION = 0.15
 
 
 class Examples(NamedTuple):
@@ -48,23 +49,58 @@ class Examples(NamedTuple):
         return type(self)(*columns)
 
 
-def examples(recording: Recording, random: Generator, share: Floats | float = 1.0) -> Examples:
-    """About `share` of each lightpath's rows, and fewer of the quiet ones, which are much alike."""
-    ttf_s, knowledge = truth(recording)
-    draws = random.random(len(recording)) / np.broadcast_to(share, len(recording.names))[recording.path]
-    draws[np.isnan(ttf_s)] = np.inf
-    parts = []
-    for rows, states in states_of(recording):
-        stirs = stirring(states)
-        kept = np.flatnonzero(draws[rows] < np.where(stirs, 1, _QUIET_SHARE))
-        if len(kept):
-            rows, states = rows[kept], states.take(kept)
-            period_s = states["period_s"].copy()
-            periods = ttf_s[rows] / period_s
-            periods[periods > SIGHT_PERIODS] = np.inf
-            known = np.where(np.isinf(periods), EXACT, knowledge[rows]).astype(np.int8)
-            parts.append(Examples(features(states), periods, known, period_s, stirs[kept]))
-    return Examples.join(parts)
+class Labelled(NamedTuple):
+    """The rows of a recording that are points on a trend, each with its truth."""
+
+    path: Indices
+    time_s: Floats
+    levels: Floats
+    ttf_s: Floats
+    knowledge: NDArray[np.int8]
+
+    @classmethod
+    def of(cls, recording: Recording) -> Self:
+        time_s, levels, _ = recorded_levels(recording)
+        return cls(recording.path, time_s, levels, *truth(recording)).take(~np.isnan(levels[:, MARGIN]))
+
+    def take(self, rows: Indices | Bools) -> Self:
+        columns: list[Any] = [column[rows] for column in self]
+        return type(self)(*columns)
+
+    def varied(self, random: Generator, by: float = _VARIATION) -> Self:
+        """The same lightpaths, each a little faster or slower, with more or less margin, and joined a little later.
+
+        A network that sees a few hundred lightpaths only as they are learns to recognise them, not to forecast.
+        """
+        starts = run_starts(self.path)
+        sizes = np.diff(starts, append=len(self.path))
+        pace, gain = np.exp(random.uniform(-by, by, (2, len(starts))))
+        skipped = random.uniform(0, by / 2, len(starts)) * sizes
+        counts = ((sizes - 1 - skipped).clip(0) / pace).astype(np.intp) + 1
+        owner = np.repeat(np.arange(len(starts)), counts)
+        steps = np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]
+        places = np.minimum(starts[owner] + skipped[owner] + steps * pace[owner], (starts + sizes - 1)[owner])
+        near = self.take(np.rint(places).astype(np.intp))
+        time_s = np.interp(places, np.arange(len(self.path)), self.time_s)
+        ttf_s = np.where(near.ttf_s > 0, np.maximum(near.ttf_s + near.time_s - time_s, 0), near.ttf_s)
+        near.levels[:, [MARGIN, BER_MARGIN, PENALTY]] *= gain[owner, None]
+        return near._replace(time_s=time_s / pace[owner], ttf_s=ttf_s / pace[owner])
+
+    def examples(self, random: Generator, share: Floats | float = 1.0) -> Examples:
+        """About `share` of the rows, and fewer of the quiet ones, which are much alike."""
+        draws = np.where(np.isnan(self.ttf_s), np.inf, random.random(len(self.path)) / share)
+        parts = []
+        for rows, states in states_of(self.path, self.time_s, self.levels):
+            stirs = stirring(states)
+            kept = np.flatnonzero(draws[rows] < np.where(stirs, 1, _QUIET_SHARE))
+            if len(kept):
+                rows, states = rows[kept], states.take(kept)
+                period_s = states["period_s"].copy()
+                periods = self.ttf_s[rows] / period_s
+                periods[periods > SIGHT_PERIODS] = np.inf
+                known = np.where(np.isinf(periods), EXACT, self.knowledge[rows]).astype(np.int8)
+                parts.append(Examples(features(states), periods, known, period_s, stirs[kept]))
+        return Examples.join(parts)
 
 
 def truth(recording: Recording) -> tuple[Floats, NDArray[np.int8]]:

@@ -1,4 +1,4 @@
-"""The shapes of simulated faults. Each gives the loss in dB at `progress`: 0 at onset, about 1 where the margin ends."""
+"""Shapes of simulated faults. Each gives its loss at `progress`: 0 at onset, about 1 where the margin ends."""
 
 from collections.abc import Callable
 from functools import cache

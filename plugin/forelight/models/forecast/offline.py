@@ -30,14 +30,11 @@ def recorded_levels(recording: Recording) -> tuple[Floats, Floats, Bools]:
     return time_s, levels, dark
 
 
-def states_of(recording: Recording) -> Iterator[tuple[Indices, States]]:
-    """Rows of the recording, and the state after each."""
-    time_s, levels, _ = recorded_levels(recording)
+def states_of(path: Indices, time_s: Floats, levels: Floats) -> Iterator[tuple[Indices, States]]:
+    """The rows that have a margin, and the state after each."""
     points = np.flatnonzero(~np.isnan(levels[:, MARGIN]))
     with one_thread():
-        for rows, states in Trends(len(recording.names)).advance(
-            recording.path[points], time_s[points], levels[points]
-        ):
+        for rows, states in Trends(path.max(initial=0) + 1).advance(path[points], time_s[points], levels[points]):
             yield points[rows], states
 
 
@@ -49,7 +46,8 @@ def forecast(recording: Recording, model: ForecastModel | Path | None = None) ->
     model = open_model(model)
     result = np.full((len(recording), 3), np.nan)
     result[recording.bounds[:-1]] = np.inf
-    for rows, states in states_of(recording):
+    time_s, levels, dark = recorded_levels(recording)
+    for rows, states in states_of(recording.path, time_s, levels):
         result[rows] = model.forecast_s(features(states), states["period_s"])
-    result[is_dark(recording.values)] = 0
+    result[dark] = 0
     return result[np.maximum.accumulate(np.where(np.isnan(result[:, 0]), 0, np.arange(len(result))))]

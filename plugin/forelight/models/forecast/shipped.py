@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from forelight.models.forecast.examples import Examples, examples
+from forelight.models.forecast.examples import Examples, Labelled
 from forelight.models.forecast.faults import GRADUAL
 from forelight.models.forecast.fitting import calibrated, fit
 from forelight.models.forecast.model import SHIPPED, ForecastModel
@@ -15,7 +15,7 @@ from forelight.network.modes import BUILT_IN_MODES, plain_limit
 SEED = 0
 ROUNDS = 110
 STEPS = 40_000
-_ROWS_A_LIGHTPATH = 130
+_ROWS_A_LIGHTPATH = 90
 
 _ANY = Population(
     faults=dict.fromkeys(GRADUAL, 1.0) | {"drift": 2.0, "amplifier": 1.5, "step": 0.4, "plateau": 3.5, "healthy": 4.5},
@@ -61,7 +61,9 @@ def simulated_examples(rounds: int, seed: int, on_round: Callable[[], object] = 
         for place, (population, lightpaths) in enumerate(_MIX):
             recording = simulate(population, lightpaths, (seed, number, place))
             share = _ROWS_A_LIGHTPATH / np.sqrt(np.diff(recording.bounds) * 1000)
-            parts.append(examples(recording, np.random.default_rng((seed, number, place, 1)), share))
+            parts.append(
+                Labelled.of(recording).examples(np.random.default_rng((seed, number, place, 1)), share[recording.path])
+            )
         on_round()
     return Examples.join(parts)
 

@@ -1,4 +1,4 @@
-"""Seeded lightpaths: healthy ones that wander, spike and shift, and faults that begin after a random healthy stretch."""
+"""Seeded lightpaths: healthy ones that wander, spike and shift, and faults after a random healthy stretch."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
