@@ -41,6 +41,7 @@ class Config(Strict):
     webhooks: tuple[Webhook, ...] = ()
     modes: tuple[Mode, ...] = ()
     risk_groups: dict[Name, tuple[Name, ...]] = Field({}, description="the spans or links that each group shares")
+    risk_group_file: Path | None = Field(None, description="a table of more risk groups")
     devices: tuple[Device, ...] = ()
     services: tuple[Service, ...] = ()
     folder: Path = Field(Path(), exclude=True, description="where relative paths start; the loader sets it")

@@ -2,10 +2,8 @@
 
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TextIO
-
-import structlog
 
 Event = dict[str, Any]
 Listener = Callable[[Event], None]
@@ -15,6 +13,8 @@ class EventStream:
     """Hands each event to every listener, on the emitting thread. A listener must be quick and must not raise."""
 
     def __init__(self, *listeners: Listener) -> None:
+        import structlog  # Most commands only need this module's JSON, and should start quickly.
+
         self._listeners = listeners
         self._log = structlog.wrap_logger(
             structlog.ReturnLogger(), [self._publish], wrapper_class=structlog.make_filtering_bound_logger(0)
@@ -29,7 +29,7 @@ class EventStream:
     def emit(self, event: str, time_s: float, subject: str, /, **details: Any) -> None:
         self._log.info(event, time=round(time_s, 3), subject=subject, **details)
 
-    def _publish(self, _logger: object, _method: str, fields: structlog.typing.EventDict) -> str:
+    def _publish(self, _logger: object, _method: str, fields: Mapping[str, Any]) -> str:
         event = {"event": fields["event"], **{key: value for key, value in fields.items() if value is not None}}
         for listener in self._listeners:
             listener(event)

@@ -18,7 +18,9 @@ Name = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=r"
 class Strict(BaseModel):
     """Frozen after loading, and refuses keys that it does not know."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True
+    )
 
 
 Document = TypeVar("Document", bound=BaseModel)

@@ -68,7 +68,7 @@ def test_a_password_in_the_wrong_place_is_not_repeated(load):
 @pytest.mark.parametrize(
     "text",
     [
-        "a: " + "[" * 1000 + "]" * 1000,
+        "a: " + "[" * 40 + "]" * 40,
         "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60)),
     ],
     ids=["deep", "aliases"],

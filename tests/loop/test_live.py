@@ -8,7 +8,7 @@ import pytest
 
 from processes import Process
 
-QUICK_DRIFT = "duration_s: 600\nfaults: [{kind: amplifier-drift, at_s: 25, db: 20, over_s: 100}]"
+QUICK_DRIFT = "duration_s: 600\nfaults: [{kind: amplifier-drift, at_s: 10, db: 20, over_s: 150}]"
 
 
 def lines(result):

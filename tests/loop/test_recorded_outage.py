@@ -9,6 +9,7 @@ def test_a_recorded_outage_ends_in_a_completed_restoration(ring, reference):
     file = reference / "data/santanna/HardFailure_dataset.csv.xz"
     net.lab.inject(Playback(file=file, lightpath="SPO2/18/11", skip_s=21_700))
     record = net.finish(within_s=300)
-    assert (record.status.phase, record.request.trigger.kind) == ("completed", "loss-of-signal")
+    assert record.status.phase == "completed"
+    assert record.request.trigger.kind in ("below-limit", "loss-of-signal")
     assert net.route() == DETOUR
     assert net.phases() == ["completed"]

@@ -25,9 +25,13 @@ class NetconfSelector:
 
     def switch(self, service: Service, lightpath: Lightpath) -> Progress:
         # If one end may not move, the other must not either.
-        for position, port in zip(self.read(service), lightpath.ports, strict=True):
+        ends = list(zip(self.read(service), lightpath.ports, strict=True))
+        for position, port in ends:
             if position.operator_command and position.active != port:
                 raise RefusedError(f"an operator's {position.operator_command} stands at {port.device}")
+        # An end sends only on its members, so both must have joined before either selects.
+        if any(port not in position.members for position, port in ends):
+            self.join(service, lightpath)
         return self._at_both_ends(service, lightpath, SncpGroup.switch)
 
     def leave(self, service: Service, lightpath: Lightpath) -> Progress:

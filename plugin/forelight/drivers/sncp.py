@@ -43,9 +43,10 @@ class SncpGroup:
 
     def position(self) -> Position:
         group = self._read(self._session)
-        for port, odu in group.odus.items():
-            if odu == group.active:
-                return Position(LinePort(device=self._end.device, name=port), group.operator_command)
+        ports = {odu: LinePort(device=self._end.device, name=port) for port, odu in group.odus.items()}
+        if group.active in ports:
+            members = tuple(port for odu, port in ports.items() if odu in group.members)
+            return Position(ports[group.active], group.operator_command, members)
         raise RefusedError(f"{self._label} is on {group.active or 'nothing'}, which is none of the service's ports")
 
     def join(self, port: str) -> None:

@@ -205,6 +205,7 @@ class MemoryWire:
         self.capabilities = device.server.capabilities
         self._device = device
         self._session = device.open()
+        self.session_id = str(self._session.number)
 
     def exchange(self, request: bytes, timeout_s: float) -> bytes:
         reply = self._device.handle(self._session, request)

@@ -49,6 +49,7 @@ def write_files(
         # What a loop has stored about an earlier emulated network is untrue of this one.
         "database": Path(f"emulated-{secrets.token_hex(4)}.db"),
         "known_hosts": Path("known_hosts"),
+        "web": {"port": 0},
         "login": Login(password_file=Path("password")),
         "equipment": lab.equipment and lab.equipment.absolute(),
         "devices": [

@@ -16,6 +16,7 @@ BASE_1_0 = "urn:ietf:params:netconf:base:1.0"
 BASE_1_1 = "urn:ietf:params:netconf:base:1.1"
 NOTIFICATION = "urn:ietf:params:xml:ns:netconf:notification:1.0"
 _STREAM_LIST = "urn:ietf:params:xml:ns:netmod:notification"
+_MONITORING = "urn:ietf:params:xml:ns:yang:ietf-netconf-monitoring"
 _OK = "<ok/>"
 
 
@@ -51,6 +52,7 @@ class Model(Protocol):
 @dataclass(eq=False)
 class Session:
     number: int
+    login_s: float
     is_open: bool = True
     subscribed: bool = False
     on_notification: Callable[[bytes], None] | None = None
@@ -85,6 +87,7 @@ class Server:
         self.capabilities = (
             *((BASE_1_0, BASE_1_1) if has_base_1_1 else (BASE_1_0,)),
             *(f"urn:ietf:params:netconf:capability:{feature}" for feature in features),
+            f"{_MONITORING}?module=ietf-netconf-monitoring&revision=2010-10-04",
             *model.modules,
         )
         self._operations: dict[str, Callable[[Session, Node], str]] = {
@@ -105,7 +108,7 @@ class Server:
             }
 
     def open(self) -> Session:
-        session = Session(next(self._numbers))
+        session = Session(next(self._numbers), self._timeline.now_s)
         self.sessions[session.number] = session
         return session
 
@@ -121,7 +124,7 @@ class Server:
             self._timeline.deliver(session.on_loss)
 
     def restart(self) -> None:
-        self._candidate = {}
+        self._candidate, self._numbers = {}, count(1)
         self._roll_back()
         self.model.restart()
 
@@ -161,6 +164,13 @@ class Server:
                 for name in self.model.streams
             )
             data += f'<netconf xmlns="{_STREAM_LIST}"><streams>{streams}</streams></netconf>'
+        if any(pattern[:2] == (_MONITORING, "netconf-state") for pattern in patterns or ()):
+            listed = "".join(
+                f"<session><session-id>{one.number}</session-id><transport>netconf-ssh</transport>"
+                f"<username>admin</username><login-time>{timestamp(one.login_s)}</login-time></session>"
+                for one in self.sessions.values()
+            )
+            data += f'<netconf-state xmlns="{_MONITORING}"><sessions>{listed}</sessions></netconf-state>'
         return f"<data>{data}</data>"
 
     def _get_config(self, _session: Session, request: Node) -> str:

@@ -7,6 +7,7 @@ from forelight.errors import InputError
 from forelight.network.routes import NoRouteError
 from forelight.playbooks.guards import Situation, before_start
 from forelight.restoration.health import Health
+from forelight.restoration.ownership import with_ownership
 from forelight.restoration.planning import Planner
 from forelight.restoration.record import FORELIGHT, Hold, Phase
 from forelight.restoration.records import Records
@@ -17,6 +18,7 @@ MAX_GATHER_S = 1.0
 """How long a service waits for news of more important ones that the same fault may have hit."""
 
 QUEUES = frozenset({"busy", "priority", "moves-at-once", "turn-ups"})
+_MOVES = ("move", "revert")
 _UNUSED = (Phase.STAGE, Phase.MAKE, Phase.SETTLE, Phase.VERIFY, Phase.READY)
 
 
@@ -58,6 +60,9 @@ class Admission:
             run.enter(Phase.REFUSED, f"there is no service {run.request.service}")
             return
         try:
+            if run.request.goal in ("adopt", "release"):
+                self._hand_over(run, now)
+                return
             hold = self._busy(run) or self._plan(run, now) or self._outage(run) or self._gathering(run, now)
         except InputError as error:
             run.enter(Phase.REFUSED, str(error))
@@ -73,10 +78,19 @@ class Admission:
             # A person wants an answer now, not a move at some later moment.
             run.enter(Phase.REFUSED, hold.reason)
 
+    def _hand_over(self, run: Run, now: Situation) -> None:
+        name = run.request.service
+        if busy := self._busy(run):
+            raise InputError(busy.reason)
+        with self._records.lock:
+            state = with_ownership(self._records.services[name], now.plant.services[name], run.request)
+            self._records.change_service(name, run, working=state.working, standby=state.standby)
+        run.enter(Phase.COMPLETED)
+
     def _busy(self, run: Run) -> Hold | None:
         for other in self._records.runs():
             if other.request.service == run.request.service and other.status.phase != Phase.PENDING:
-                if not run.request.automatic and other.request.goal == "prepare":
+                if not run.request.automatic and other.request.goal == "prepare" and run.request.goal in _MOVES:
                     self._cancel(other)
                 return Hold(by="busy", reason=f"{other.name} is under way")
         return None

@@ -63,7 +63,9 @@ class MakeBeforeBreak(Sequence):
 
     def stand_by(self, run: Run) -> float:
         """Keep the standby checked, and selectable, so that the hardware itself can meet a sudden failure."""
-        self._join(run)
+        if not run.has_joined:
+            self.keep(run, self.selector.join(self.service(run), run.new))
+            run.has_joined = True
         if run.request.goal == "protect":
             self.records.change_service(run.request.service, run, standby=run.new)
             return self.complete(run)
@@ -79,7 +81,6 @@ class MakeBeforeBreak(Sequence):
             if not self.verified(run):
                 return RETRY_S
             run.troubled_since_s = troubled_since_s
-        self._join(run)
         self.keep(run, self.selector.switch(self.service(run), run.new))
         self.records.change_service(run.request.service, run, working=run.new, standby=run.old)
         run.enter(Phase.SOAK)
@@ -127,7 +128,6 @@ class MakeBeforeBreak(Sequence):
             if has_moved and (verdict := self.signal(run, run.old)).problem:
                 return self._stay_on_new(run, str(verdict.problem), verdict.measured)
             if has_moved or run.status.switched_s is not None:
-                self.keep(run, self.selector.join(service, run.old))
                 self.keep(run, self.selector.switch(service, run.old))
             if not run.status.was_lit:
                 self.keep(run, self.selector.leave(service, run.new))
@@ -153,11 +153,6 @@ class MakeBeforeBreak(Sequence):
         run.status.irreversible = True
         run.enter(Phase.BREAK, f"{run.status.reason}; traffic stays on the new path: {problem}")
         return 0
-
-    def _join(self, run: Run) -> None:
-        if not run.has_joined:
-            self.keep(run, self.selector.join(self.service(run), run.new))
-            run.has_joined = True
 
     def _selected(self, run: Run, path: Lightpath) -> bool:
         """Whether both ends have selected `path`."""

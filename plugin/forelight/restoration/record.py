@@ -6,11 +6,11 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from forelight.alarms.alarm import Kind
-from forelight.network.lightpath import Lightpath
+from forelight.network.lightpath import DeviceObject, Lightpath
 from forelight.restoration.ledger import Row
 from forelight.schema import Name, Strict
 
-Goal = Literal["prepare", "move", "revert", "protect"]
+Goal = Literal["prepare", "move", "revert", "protect", "adopt", "release"]
 FORELIGHT = "forelight"
 """Stands where a person's name would, for what the loop does by itself."""
 
@@ -57,7 +57,9 @@ class Approval(Strict):
 class Request(Strict):
     service: Name
     goal: Goal = Field(
-        "move", description="prepare a standby and wait; move; revert to the home route; protect with a lit standby"
+        "move",
+        description="prepare a standby and wait; move; revert to the home route; protect with a lit standby; "
+        "adopt or release the service's paths",
     )
     avoid: tuple[Name, ...] | None = Field(None, description="spans or links; unless given, the whole present route")
     accept_outage: bool = Field(False, description="lets a service with one line port be swung over")
@@ -65,6 +67,7 @@ class Request(Strict):
     automatic: bool = Field(False, description="asked for by a playbook, so that every guard applies")
     trigger: Trigger | None = None
     revert_after_s: float | None = Field(None, description="wait-to-restore")
+    objects: dict[Name, tuple[DeviceObject, ...]] = Field({}, description="to adopt, by the name of their lightpath")
     approval: Approval | None = None
     cancelled_by: Name | None = Field(None, description="set it to roll the restoration back")
 

@@ -61,6 +61,8 @@ class Position(NamedTuple):
     active: LinePort
     operator_command: str | None = None
     """A Force or Lockout, which Forelight never overrides."""
+    members: tuple[LinePort, ...] = ()
+    """The line ports that it can select, the active one too."""
 
 
 class Selector(Protocol):
@@ -70,7 +72,7 @@ class Selector(Protocol):
         """Make the lightpath selectable at both ends."""
 
     def switch(self, service: Service, lightpath: Lightpath) -> Progress:
-        """Select it at both ends, confirm that, and leave no command standing."""
+        """Make it selectable if it is not, select it at both ends, confirm that, and leave no command standing."""
 
     def leave(self, service: Service, lightpath: Lightpath) -> Progress:
         """Make it unselectable. Refuses if an end has it selected."""
