@@ -13,7 +13,7 @@ from forelight.telemetry.stokes import StokesBlock
 CLEAN_DEG = (0.005, 0.1)
 NOISY_DEG = (0.2, 6.0)
 
-_RATES_HZ = (1500, 1500, 1500, 1500, 1525.9, 3000, 1000, 750, 500, 250, 100)
+_RATES_HZ = (1500, 1500, 1500, 1500, 1525.9, 3000, 1000, 750, 500, 250, 100, 50)
 _ORDINARY_HZ: dict[Kind, tuple[float, float]] = {"lorry": (4, 30), "train": (8, 90), "wind": (0.5, 3)}
 # Each kind's frequencies in Hz, and its swings in degrees.
 _STRONG: dict[Kind, tuple[tuple[float, float], tuple[float, float]]] = {
@@ -62,7 +62,8 @@ class _Scene:
         self._noise_deg = self.spread(*noise_deg) * min(1, self._rate_hz / 1500) ** 0.5
         self._faintest_deg = 0.4 + 0.7 * self._noise_deg * (1500 / self._rate_hz) ** 0.5
         seed = int(random.integers(2**62))
-        self.fibre = SimulatedFibre("simulated", seed, 0, self._rate_hz, self._noise_deg, self.spread(0.01, 0.6))
+        self._drift_deg_s = self.spread(0.01, 1.2)
+        self.fibre = SimulatedFibre("simulated", seed, 0, self._rate_hz, self._noise_deg, self._drift_deg_s)
 
     def spread(self, low: float, high: float) -> float:
         return float(np.exp(self.random.uniform(np.log(min(low, high)), np.log(high))))
@@ -71,7 +72,9 @@ class _Scene:
         random = self.random
         length_s = random.uniform(8, 14)
         if random.random() < 0.3:
-            self.fibre.disturb("machine", -1, length_s + 2, self.spread(0.01, 0.08), self.spread(5, 200))
+            self.fibre.disturb(
+                "machine", -1, length_s + 2, self.spread(0.01, 0.08), self.spread(5, 0.45 * self._rate_hz)
+            )
         onset_s = 0.0
         if level == "yellow" or (level != "green" and random.random() < 0.4):
             kinds: list[Kind] = [*_ORDINARY_HZ, "machine", "machine"]
@@ -94,6 +97,7 @@ class _Scene:
             frequency_hz, loudest_deg = self.spread(60, min(600, highest_hz)), 40
         else:
             frequency_hz, loudest_deg = self.spread(2, min(60, highest_hz)), 0.8 * loudest_deg
+        faintest_deg += 3 * self._drift_deg_s / frequency_hz**0.5
         self.fibre.disturb(kind, at_s, duration_s, self.spread(faintest_deg, loudest_deg), frequency_hz)
 
     def _dig(self, length_s: float, lasting: bool) -> float:

@@ -1,18 +1,21 @@
 """Rebuilds the shipped model: `python -m forelight.models.vibration.shipped`."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from forelight.models.vibration.model import PAUSE_S, RED_AFTER_S, SHIPPED_MODEL, VibrationModel
-from forelight.models.vibration.recordings import CLEAN_DEG, NOISY_DEG, simulated_recordings
+from forelight.models.vibration.recordings import CLEAN_DEG, NOISY_DEG, SimulatedRecording, simulated_recordings
 from forelight.models.vibration.training import example_of, train_model
 
-CLEAN_SEED, NOISY_SEED = 1, 2
+
+def training_sets() -> list[Iterator[SimulatedRecording]]:
+    """The clean recordings, and the noisy ones."""
+    return [simulated_recordings(1200, 1, CLEAN_DEG), simulated_recordings(2800, 2, NOISY_DEG)]
 
 
-def build(clean: int = 1200, noisy: int = 2800) -> VibrationModel:
-    sets = (simulated_recordings(clean, CLEAN_SEED, CLEAN_DEG), simulated_recordings(noisy, NOISY_SEED, NOISY_DEG))
-    examples = [example for each in sets for level, block, _ in each if (example := example_of(level, [block]))]
-    model = train_model(examples, f"simulation ({len(examples):,} recordings)")
+def build() -> VibrationModel:
+    examples = [example_of(level, [block]) for recordings in training_sets() for level, block, _ in recordings]
+    model = train_model([example for example in examples if example], "simulation")
     # The documented durations hold, whichever neighbours of theirs fit the simulation as well.
     return replace(model, red_after_s=RED_AFTER_S, pause_s=PAUSE_S)
 

@@ -11,8 +11,8 @@ from scipy.spatial.transform import Rotation
 from forelight.models.vibration.disturbances import CHARACTERS, Disturbance, Kind, draw_disturbance
 from forelight.telemetry.stokes import StokesBlock
 
-_DRIFT_STEP_S = 0.05
-_DRIFT_STEPS_AT_ONCE = 400
+_DRIFT_STEP_S = 0.005
+_DRIFT_STEPS_AT_ONCE = 4000
 _DRIFT_MEMORY = math.exp(-_DRIFT_STEP_S / 20)
 _DARK_POWER = 1e-4
 
@@ -46,6 +46,7 @@ class SimulatedFibre:
         self._dark_s = (math.inf, math.inf)
         self._drift_rad = np.zeros((3, 1))
         self._first_drift_step = 0
+        self._walk_share = self._wander.uniform(0, 1.5)
         self._drift_velocity = self._wander.normal(size=(3, 1))
 
     def disturb(
@@ -113,12 +114,17 @@ class SimulatedFibre:
             kicks, walk = self._wander.normal(size=(2, 3, _DRIFT_STEPS_AT_ONCE))
             gain = math.sqrt(1 - _DRIFT_MEMORY**2)
             velocity, self._drift_velocity = lfilter([gain], [1, -_DRIFT_MEMORY], kicks, zi=self._drift_velocity)
-            moves = self._drift_rad_s * (velocity * _DRIFT_STEP_S + 0.3 * walk * math.sqrt(_DRIFT_STEP_S)) / 2**0.5
+            moves = (
+                self._drift_rad_s
+                * (velocity * _DRIFT_STEP_S + self._walk_share * walk * math.sqrt(_DRIFT_STEP_S))
+                / 2**0.5
+            )
             past = min(int(steps[0]) - self._first_drift_step, self._drift_rad.shape[1] - 1)
             self._drift_rad = np.hstack([self._drift_rad[:, past:], self._drift_rad[:, -1:] + moves.cumsum(axis=1)])
             self._first_drift_step += past
-        known = self._first_drift_step + np.arange(self._drift_rad.shape[1])
-        return np.array([np.interp(steps, known, row) for row in self._drift_rad], np.float32)
+        needed = np.arange(int(steps[0]), math.ceil(steps[-1]) + 1)
+        rows = self._drift_rad[:, needed - self._first_drift_step]
+        return np.array([np.interp(steps, needed, row) for row in rows], np.float32)
 
 
 def _rotate(states: NDArray[np.float32], rotation_rad: NDArray[np.float32]) -> NDArray[np.float32]:

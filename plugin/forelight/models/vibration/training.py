@@ -1,7 +1,7 @@
 """Learns from recordings of which only the highest level is known.
 
-No window of a lower recording shows what a judge listens for, and some windows of each higher one do. A first
-forest finds those, as the windows unlike any in the lower recordings; a second learns from them. Thresholds and
+No window of a lower recording shows what a judge listens for, and some windows of each higher one do. The most
+telling feature picks those out, a forest learns from them, and its scores pick them again. Thresholds and
 durations are then chosen on scores from forests that had not seen the recording.
 """
 
@@ -26,7 +26,7 @@ from forelight.telemetry.stokes import StokesBlock
 
 MIN_RECORDINGS = 2
 
-_FOLDS = 4
+_FOLDS, _ROUNDS = 4, 2
 _TREES, _TRIAL_TREES, _LEAVES = 60, 25, 160
 _MOST_WINDOWS = 60_000
 _PAUSES_S = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0)
@@ -98,12 +98,11 @@ def _teach(start: Judge, recordings: list[Floats], shows: NDArray[np.bool_], see
         # With only lower recordings, all that can be learnt is to stop calling them higher.
         calm = min(float(np.quantile(bags.peaks(known)[~shows], 0.95)), 0.9) if (~shows).any() else 0
         return replace(start, threshold=max(start.threshold, calm)), bags.split(known)
-    labels = shows[bags.owner].astype(float)
-    scores = bags.held_out(labels, np.ones(len(labels), bool))
-    for _ in range(2):
-        labels, sure = bags.witnesses(scores)
+    scores, threshold = bags.best_feature()
+    for _ in range(_ROUNDS):
+        labels, sure = bags.witnesses(scores, threshold)
         scores = bags.held_out(labels, sure)
-    threshold, errors = _best_threshold(bags.peaks(scores), shows, 0.5)
+        threshold, errors = _best_threshold(bags.peaks(scores), shows, 0.5)
     if start.stages:
         kept_threshold, kept_errors = _best_threshold(bags.peaks(known), shows, start.threshold)
         if kept_errors <= errors:
@@ -130,12 +129,20 @@ class _Bags:
     def split(self, scores: Scores) -> list[Scores]:
         return np.split(scores, self._starts[1:])
 
-    def witnesses(self, scores: Scores) -> tuple[Scores, NDArray[np.bool_]]:
+    def best_feature(self) -> tuple[Scores, float]:
+        """The one feature whose peak best parts the recordings, and where. It cannot memorise even a few of them."""
+        choices = []
+        for column, peaks in enumerate(self.peaks(self.rows).T):
+            tried = np.linspace(*np.quantile(peaks, (0.02, 0.98)), 100)
+            cost = _soft_errors((peaks - tried[:, None]) * np.where(self._shows, 1, -1) / 0.1)
+            choices.append((cost.min(), column, float(tried[cost.argmin()])))
+        _, column, threshold = min(choices)
+        return self.rows[:, column].astype(float), threshold
+
+    def witnesses(self, scores: Scores, threshold: float) -> tuple[Scores, NDArray[np.bool_]]:
         """Labels, and the windows that are sure of theirs: all of lower recordings, and those that stand out."""
-        shows, peaks = self._shows[self.owner], self.peaks(scores)
-        usual_peak = np.median(peaks[self._shows])
-        bar = (np.median(peaks[~self._shows]) + 2 * usual_peak) / 3
-        stands_out = shows & (scores >= np.minimum(bar, 0.97 * peaks[self.owner]))
+        shows = self._shows[self.owner]
+        stands_out = shows & (scores >= np.minimum(threshold, self.peaks(scores)[self.owner]))
         return stands_out.astype(float), stands_out | ~shows
 
     def held_out(self, labels: Scores, sure: NDArray[np.bool_]) -> Scores:
@@ -175,8 +182,9 @@ def _timed(model: VibrationModel, scored: list[tuple[Example, Scores]]) -> Vibra
         longest_s = np.array([_longest_s(e.times_s, s > model.shaking.threshold, pause_s) for e, s in scored])
         tried_s = np.unique(np.concatenate([np.arange(0.5, 20, HOP_S), longest_s[longest_s > 20] * 0.9 // 1]))
         margins_s = (longest_s - tried_s[:, None] + HOP_S / 2) * sides
-        cost = _soft_errors(margins_s / (0.04 * tried_s[:, None] + 0.05))
-        cost += 0.5 * np.abs(np.log(tried_s / model.red_after_s)) + 0.3 * abs(np.log(pause_s / model.pause_s))
+        # Few errors first, and then the most room on both sides.
+        cost = _soft_errors(margins_s / 0.1) + 0.3 * _soft_errors(margins_s / (0.1 * model.red_after_s))
+        cost += 0.1 * (tried_s != model.red_after_s) + 0.3 * abs(np.log(pause_s / model.pause_s))
         choices.append((cost.min(), float(tried_s[cost.argmin()]), pause_s))
     _, red_after_s, pause_s = min(choices)
     return replace(model, red_after_s=red_after_s, pause_s=pause_s)

@@ -21,7 +21,7 @@ _MAX_POINTS = 2048
 _AVERAGED_RATE_HZ = 2048
 _SHORTEST_GAP_S = 0.025
 _DARK_SHARE_OF_POWER = 0.01
-_DARK_AGREEMENT = 0.3  # Without light, each sample points anywhere.
+_DARK_CENTRE = 0.5
 _CLOCK_RESTART_S = 2.0
 _ROUNDING_S = 2e-6
 
@@ -98,7 +98,9 @@ class Windower:
         lit_count = np.count_nonzero(lit)
         if lit_count < count:
             agreement = agreement[lit[1:] & lit[:-1]]
-        if 2 * lit_count <= count or agreement.sum() <= _DARK_AGREEMENT * len(agreement):
+        # Without light a sample points anywhere: unlike its neighbour, and round no centre.
+        scattered = agreement.sum() <= len(agreement) / 2 and np.linalg.norm(path.mean(axis=1)) < _DARK_CENTRE
+        if 2 * lit_count <= count or scattered:
             return window._replace(unheard="dark")
         # The usual power rises only by degrees, so that one wild sample cannot make all that follow look dark.
         power = float(samples[0, lit.argmax()])
