@@ -15,8 +15,8 @@ MAX_LINES_ABOVE_HEADER = 200
 SPACES = " "
 
 _SEPARATORS = ("\t", ";", ",", "|", SPACES)
-_STARTS_AS_NUMBER = re.compile(r"[-+]?[.,]?\d[\d\s.,:/eETZ+-]*$")
-_UNIT_CELL = re.compile(r"[(\[].*[)\]]|dbm?|[mµun]?[swav]|[kmgt]?hz|[kn]?m|deg|°c?|%|units?|-|", re.IGNORECASE)
+_NUMBER_OR_DATE = re.compile(r"[-+]?[.,]?\d[\d\s.,:/eETZ+-]*$")
+_UNIT_CELL = re.compile(r"[(\[].*[)\]]|dbm?|[mµun]?[swav]|[kmgt]?hz|[kcmn]?m|k?g|deg|°c?|%|units?|-|", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ def find_layout(lines: Sequence[str], wanted: Sequence[Sequence[str]]) -> Layout
     present = [mark for mark in _SEPARATORS if any(mark in line for line in lines)] or [","]
     splits = {separator: _split(lines, separator) for separator in present}
     ranked = [
-        (score, -number, separator)
+        (score, number, separator)
         for separator, rows in splits.items()
         for score, number in _header_candidates(rows, separator, wanted)
     ]
@@ -41,21 +41,15 @@ def find_layout(lines: Sequence[str], wanted: Sequence[Sequence[str]]) -> Layout
         if not any(splits.values()):
             raise InputError("the file is empty")
         raise InputError(f"found no header row in the first {MAX_LINES_ABOVE_HEADER} lines: name the columns")
-    _, negated, separator = max(ranked, key=lambda candidate: candidate[:2])
-    header_line = -negated
+    _, header_line, separator = max(ranked, key=lambda candidate: (candidate[0], -candidate[1]))
     names = _trimmed(splits[separator][header_line])
     if len(names) > MAX_COLUMNS:
         raise InputError(f"the table has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}")
     below = {number: cells for number, cells in splits[separator].items() if number > header_line}
-    units = below.get(header_line + 1, [])
-    if sum(map(bool, units)) > units.count("-") and all(_UNIT_CELL.fullmatch(cell) for cell in units):
+    if _is_row_of_units(below.get(header_line + 1, []), below.get(header_line + 2, [])):
         header_line += 1
-        del below[header_line]
-        units = [unit.strip("()[]-") for unit in units] + [""] * len(names)
-        if not any(map(_is_number, next(iter(below.values()), []))):
-            header_line -= 1
-        else:
-            names = [f"{name} ({unit})" if unit else name for name, unit in zip(names, units, strict=False)]
+        units = [unit.strip("()[]-") for unit in below.pop(header_line)] + [""] * len(names)
+        names = [f"{name} ({unit})" if unit else name for name, unit in zip(names, units, strict=False)]
     return Layout(
         separator,
         tuple(name or f"column {position}" for position, name in enumerate(names, 1)),
@@ -106,8 +100,13 @@ def _header_candidates(
             return
 
 
+def _is_row_of_units(cells: list[str], next_cells: list[str]) -> bool:
+    above_numbers = [cell for cell, below in zip(cells, next_cells, strict=False) if _is_number(below)]
+    return any(cell.strip("-") for cell in above_numbers) and all(map(_UNIT_CELL.fullmatch, cells))
+
+
 def _is_number(cell: str) -> bool:
-    return _STARTS_AS_NUMBER.match(cell) is not None
+    return _NUMBER_OR_DATE.match(cell) is not None
 
 
 def _trimmed(cells: list[str]) -> list[str]:

@@ -14,6 +14,13 @@ MISSING = ("", "-", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "null", "NU
 
 _WITH_COMMA = re.compile(r"[-+]?\d*,\d+(?:[eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+# Wider than what is read, so that "(2.5)" or "12.5 dB" gets an error instead of passing for a word.
+_MEANT_AS_NUMBER = re.compile(
+    r"(?!\d+\.\d+\.[\d.]+$)[-+(\N{MINUS SIGN}]?[\d\s.,\N{FULLWIDTH FULL STOP}]*\d\.?(?:e[-+]?\d+)?[-)%]?"
+    r"|[-+]?\d+[.,]\d+ [a-z]+|[-+]?inf(?:inity)?|true|false",
+    re.IGNORECASE,
+)
+_GROUPED = re.compile(r"^[-+]?\d{1,3}(?:(?:,\d{3})+\.\d+|(?:\.\d{3})+,\d+|(?: \d{3})+(?:[.,]\d+)?)$")
 _TRUTH = {"true": "1", "false": "0"}
 
 
@@ -22,12 +29,18 @@ def shows_decimal_comma(cells: Iterable[str]) -> bool:
     return any("," in cell and _WITH_COMMA.fullmatch(cell) and not _MAYBE_THOUSANDS.fullmatch(cell) for cell in cells)
 
 
+def is_mostly_text(cells: Iterable[str]) -> bool:
+    is_word = [not _MEANT_AS_NUMBER.fullmatch(cell) for cell in cells if cell not in MISSING]
+    return 2 * sum(is_word) > len(is_word)
+
+
 def to_numbers(cells: "pd.Series[Any]", decimal_comma: bool = False) -> NDArray[np.float64]:
     """Floats, NaN where a cell is empty. Errors take the line from the index and the column from the name."""
     if cells.dtype.kind in "fiub":
         return cells.to_numpy(np.float64, na_value=np.nan)
     text = cells.astype(object).where(cells.notna(), "").astype(str)
     text = text.str.normalize("NFKC").str.strip().str.replace("\N{MINUS SIGN}", "-")
+    text = text.str.replace(_GROUPED, _ungrouped, regex=True)
     decimal_comma = decimal_comma or shows_decimal_comma(text)
     other_mark = "." if decimal_comma else ","
     ambiguous = text.str.contains(other_mark, regex=False) & text.str.fullmatch(_MAYBE_THOUSANDS.pattern)
@@ -37,6 +50,11 @@ def to_numbers(cells: "pd.Series[Any]", decimal_comma: bool = False) -> NDArray[
     numbers = pd.to_numeric(text.str.lower().replace(_TRUTH), errors="coerce")
     refuse_first(cells, numbers.isna() & ~text.isin(MISSING), "is not a number")
     return numbers.to_numpy(np.float64)
+
+
+def _ungrouped(number: re.Match[str]) -> str:
+    """Only where the grouping is beyond doubt. The exponent keeps 1,234.567 from looking grouped again."""
+    return re.sub(r" |[.,](?=.*[.,])", "", number[0]).replace(",", ".") + "e0"
 
 
 def refuse_first(cells: "pd.Series[Any]", bad: "pd.Series[bool] | NDArray[np.bool_]", problem: str) -> None:

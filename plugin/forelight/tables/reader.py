@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,7 +20,7 @@ import pandas as pd
 from forelight.errors import InputError
 from forelight.tables.columns import Column, Kind, header_unit, match_columns
 from forelight.tables.layout import MAX_LINES_ABOVE_HEADER, SPACES, find_layout
-from forelight.tables.numbers import MISSING, refuse_first, to_numbers
+from forelight.tables.numbers import MISSING, is_mostly_text, refuse_first, to_numbers
 from forelight.tables.times import DayOrder, find_day_first, refuse_spreadsheet_days, to_seconds
 
 MAX_LINE_CHARACTERS = 1_000_000
@@ -81,13 +82,8 @@ class Table:
 
     def text_headers(self) -> list[str]:
         """The headers under which the first rows hold mostly words or dates."""
-        sample = pd.DataFrame(self._layout.sample).reindex(columns=range(len(self.headers)))
-        cells = sample.to_numpy(object, na_value="").ravel().astype(str)
-        filled = ~np.isin(cells, MISSING)
-        numbers = pd.to_numeric(np.char.replace(cells, ",", ".").astype(object), errors="coerce")
-        words = filled & np.isnan(numbers) & ~np.isin(np.char.lower(cells), ("true", "false"))
-        is_text = 2 * words.reshape(sample.shape).sum(axis=0) > filled.reshape(sample.shape).sum(axis=0)
-        return [header for header, text in zip(self.headers, is_text, strict=True) if text]
+        columns = zip_longest(*self._layout.sample, fillvalue="")
+        return [header for header, cells in zip(self.headers, columns, strict=False) if is_mostly_text(cells)]
 
     def _plan(self, others: Kind | None) -> dict[str, tuple[int, Kind]]:
         positions = {header: position for position, header in enumerate(self.headers)}
@@ -157,10 +153,10 @@ class Table:
             extra = cells[spare].rename(f"#{spare + 1}")
             refuse_first(extra, extra.notna(), f"is past the header's {width} columns: is a separator unquoted?")
         empty = cells.isna().to_numpy()
-        blank = empty.all(axis=1)
+        blank = np.asarray(empty.all(axis=1))
         if self._layout.separator == SPACES and (short := empty[:, -_SPARE_COLUMNS - 1] & ~blank).any():
             lines = block.split("\n")
-            for row in np.flatnonzero(short):
+            for row in np.flatnonzero(short).tolist():
                 if len(lines[row].split()) < width:
                     raise InputError(f"line {cells.index[row]} has fewer cells than the header's {width}")
         if blank.any():
@@ -169,7 +165,7 @@ class Table:
             if len(lines) - block.endswith("\n") == len(cells):
                 filler = f'{self._layout.separator} \t"`'
                 blank[blank] = [not lines[row].strip(filler) for row in np.flatnonzero(blank)]
-            return cells[~blank]
+            return cells.take(np.flatnonzero(~blank))
         return cells
 
     def _open_text(self) -> IO[str]:

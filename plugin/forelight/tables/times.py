@@ -104,14 +104,14 @@ def _year_first(date: re.Match[str], day_first: bool) -> str:
 
 def _clock_seconds(texts: list[str]) -> NDArray[np.float64]:
     parts = [clock.groups("0") if (clock := _CLOCK.fullmatch(text)) else ("nan",) * 4 for text in texts]
-    return np.array(parts, dtype=np.float64) @ np.array([86_400.0, 3600, 60, 1])
+    return np.asarray(np.array(parts, dtype=np.float64) @ [86_400.0, 3600, 60, 1])
 
 
 def _date_seconds(texts: list[str]) -> NDArray[np.float64]:
     # The first test keeps pandas from reading "now" or a bare year as a date.
     dated = pd.Series([text if len(text) >= 8 else None for text in texts], dtype=object)
     seconds = _since_1970(pd.to_datetime(dated, format="ISO8601", utc=True, errors="coerce"))
-    spelled = [position for position in np.flatnonzero(np.isnan(seconds)) if _SPELLED_DATE.match(texts[position])]
+    spelled = [row for row in np.flatnonzero(np.isnan(seconds)).tolist() if _SPELLED_DATE.match(texts[row])]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for spelling in (None, "mixed"):  # One inferred format is far quicker than a guess for each cell.
@@ -119,7 +119,7 @@ def _date_seconds(texts: list[str]) -> NDArray[np.float64]:
                 seconds[spelled] = _since_1970(
                     pd.to_datetime(dated.iloc[spelled], format=spelling, utc=True, errors="coerce")
                 )
-                spelled = [position for position in spelled if np.isnan(seconds[position])]
+                spelled = [row for row in spelled if np.isnan(seconds[row])]
     return seconds
 
 

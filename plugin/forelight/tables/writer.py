@@ -17,7 +17,7 @@ def safe_text(text: str) -> str:
 
 def write_csv(out: IO[str], columns: pd.DataFrame | Mapping[str, Any], header: bool = True) -> None:
     """Writes columns of equal length. Floats are written in full, so round them first; NaN is an empty cell."""
-    names = list(columns)
+    names: list[Any] = list(columns)
     writer = csv.writer(out, lineterminator="\n")
     if header:
         writer.writerow(safe_text(str(name)) for name in names)

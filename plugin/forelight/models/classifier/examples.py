@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from forelight.errors import InputError
+from forelight.models.classifier.features import text_key
 from forelight.models.classifier.model import Question
 
 NORMAL_ROWS = 3
@@ -42,10 +43,10 @@ def spell_alike(cells: "pd.Series[Any]", known: Sequence[str] = ()) -> NDArray[n
     codes, values = pd.factorize(cells)
     texts = [str(value).strip() for value in values]
     texts = [whole[1] if (whole := _WHOLE_NUMBER.fullmatch(text)) else text for text in texts]
-    spellings = {text.casefold(): text for text in known}
+    spellings = {text_key(text): text for text in known}
     for code in np.argsort(-np.bincount(codes[codes >= 0]), kind="stable"):
-        spellings.setdefault(texts[code].casefold(), texts[code])
-    return np.array([*(spellings[text.casefold()] for text in texts), ""], dtype=object)[codes]
+        spellings.setdefault(text_key(texts[code]), texts[code])
+    return np.array([*(spellings[text_key(text)] for text in texts), ""], dtype=object)[codes]
 
 
 def as_rows(frame: pd.DataFrame, question: Question, classes: Sequence[str] = ()) -> Examples:
@@ -57,7 +58,7 @@ def as_rows(frame: pd.DataFrame, question: Question, classes: Sequence[str] = ()
     return Examples(
         frame.drop(columns=[question.label, question.time], errors="ignore"),
         spell_alike(frame[question.label], known),
-        frame.groupby(group, dropna=False, observed=True).ngroup().to_numpy(np.intp) if group else None,
+        np.asarray(frame.groupby(group, dropna=False, observed=True).ngroup(), np.intp) if group else None,
         frame[question.time].to_numpy(np.float64) if question.time and question.time in frame else None,
     )
 

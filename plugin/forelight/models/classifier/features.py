@@ -1,10 +1,12 @@
-"""What a model sees of a row: metrics, categories, and summaries of each family of metrics.
+"""What a model sees of a row: metrics, ratios of near twins, categories, and summaries of each family of metrics.
 
 A column named `family:place` belongs to a family. Summaries cover whichever places a row has, so they carry over to
 places that training never saw.
 """
 
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -19,18 +21,31 @@ SUMMARIES = ("lowest", "second lowest", "median", "second highest", "highest", "
 _CELLS_AT_ONCE = 250_000
 _LARGEST = 1e100
 _WIDE_RANGE = 1000
+_TWIN_CORRELATION = 0.9
+_TWINS_EACH = 2
+_MOST_METRICS_PAIRED = 100
 
 
 class Feature(NamedTuple):
-    kind: Literal["metric", "category", "summary"]
+    kind: Literal["metric", "ratio", "category", "summary"]
     source: str
     """A column, or for a summary a family."""
     detail: str = ""
 
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        """The numeric columns that it needs by name."""
+        return {"metric": (self.source,), "ratio": (self.source, self.detail)}.get(self.kind, ())
+
     def __str__(self) -> str:
-        if self.kind == "metric":
-            return self.source
-        return f"{self.source} is {self.detail}" if self.kind == "category" else f"{self.source}, {self.detail}"
+        forms = {"metric": "{}", "ratio": "ln({} / {})", "category": "{} is {}", "summary": "{}, {}"}
+        return forms[self.kind].format(self.source, self.detail)
+
+
+@lru_cache(maxsize=4096)
+def text_key(text: str) -> str:
+    """What two spellings of one label or category have in common."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".") or text
 
 
 def family_of(column: str) -> str | None:
@@ -43,6 +58,25 @@ def summaries_of(columns: Iterable[str]) -> list[Feature]:
     return [Feature("summary", family, summary) for family in families for summary in SUMMARIES]
 
 
+def ratios_of(columns: Sequence[str], values: Matrix) -> list[Feature]:
+    """Two positive metrics that rise and fall together share a scale. Their ratio is the shape, which no tree finds."""
+    usable = (values > 0).all(axis=0) & (values < _LARGEST).all(axis=0) & (values != values[0]).any(axis=0)
+    paired = [place for place, column in enumerate(columns) if usable[place] and not family_of(column)][
+        :_MOST_METRICS_PAIRED
+    ]
+    if len(paired) < 2:
+        return []
+    with np.errstate(invalid="ignore", divide="ignore"):
+        alike = np.nan_to_num(np.corrcoef(np.log(values[:, paired]).T)) * (1 - np.eye(len(paired)))
+    pairs = {
+        (min(one, other), max(one, other))
+        for one, row in enumerate(alike)
+        for other in np.argsort(-row, kind="stable")[:_TWINS_EACH].tolist()
+        if row[other] > _TWIN_CORRELATION
+    }
+    return [Feature("ratio", columns[paired[one]], columns[paired[other]]) for one, other in sorted(pairs)]
+
+
 class FeatureBuilder:
     """Makes the features from rows that have the given numeric columns."""
 
@@ -51,11 +85,12 @@ class FeatureBuilder:
         members: dict[str | None, list[int]] = {}
         for column, position in positions.items():
             members.setdefault(family_of(column), []).append(position)
-        for kind, source, _ in features:
-            if kind == "summary" and source not in members:
-                raise InputError(f"the model needs at least one column named '{source}:PLACE'")
-            if kind == "metric" and source not in positions and family_of(source) not in members.keys() - {None}:
-                raise InputError(f"the model needs the column {source!r}")
+        for feature in features:
+            if feature.kind == "summary" and feature.source not in members:
+                raise InputError(f"the model needs at least one column named '{feature.source}:PLACE'")
+            for metric in feature.metrics:
+                if metric not in positions and (family_of(metric) or "") not in members:
+                    raise InputError(f"the model needs the column {metric!r}")
 
         # The features are picked from: the columns, one column of NaN, then each summary of each family.
         nothing = len(columns)
@@ -73,6 +108,8 @@ class FeatureBuilder:
                 for kind, source, detail in features
             ]
         )
+        self._ratios = np.flatnonzero([feature.kind == "ratio" for feature in features])
+        self._divisors = np.array([positions[each.detail] for each in features if each.kind == "ratio"], np.intp)
         self._categories = [(place, feature) for place, feature in enumerate(features) if feature.kind == "category"]
 
     def build(self, values: Matrix, texts: Mapping[str, Sequence[object]]) -> Matrix:
@@ -85,13 +122,20 @@ class FeatureBuilder:
             np.copyto(padded[:, :-1], part, where=np.abs(part) < _LARGEST)
             if self._members.size:
                 padded = np.concatenate([padded, _summarise(padded[:, self._members])], axis=1)
-            features[start : start + step] = padded[:, self._picks]
-        keys = {column: np.array([str(text).casefold() for text in cells], object) for column, cells in texts.items()}
+            picked = features[start : start + step]
+            picked[:] = padded[:, self._picks]
+            if len(self._ratios):
+                picked[:, self._ratios] = _logarithm(picked[:, self._ratios]) - _logarithm(padded[:, self._divisors])
+        keys = {column: np.array([text_key(str(text)) for text in cells], object) for column, cells in texts.items()}
         for place, feature in self._categories:
             if feature.source not in keys:
                 raise InputError(f"the model needs the column {feature.source!r}")
-            features[:, place] = keys[feature.source] == feature.detail.casefold()
+            features[:, place] = keys[feature.source] == text_key(feature.detail)
         return features
+
+
+def _logarithm(values: Matrix) -> Matrix:
+    return np.log(np.where(values > 0, values, np.nan))
 
 
 def _summarise(grouped: Matrix) -> Matrix:

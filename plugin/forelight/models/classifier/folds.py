@@ -29,7 +29,7 @@ def assign_folds(examples: Examples, seed: int = 0) -> NDArray[np.intp]:
     fold = np.empty(len(first), np.intp)
     if examples.times_s is None:
         texts = examples.table.select_dtypes(exclude="number")
-        categories = [pd.factorize(texts[column], sort=True)[0][first] for column in sorted(texts, reverse=True)]
+        categories = [pd.factorize(texts[column], sort=True)[0][first] for column in sorted(texts.columns)[::-1]]
         order = np.lexsort([np.random.default_rng(seed).random(len(first)), *categories, stratum])
         fold[order] = np.arange(len(first)) % folds
     else:

@@ -61,7 +61,7 @@ def load_for_model(
     """The columns that a model reads, with label, groups and time where present, spelled as in its training."""
     question = model.question
     texts = [question.label, *question.group, *model.text_columns]
-    metrics = [feature.source for feature in model.features if feature.kind == "metric"]
+    metrics = [metric for feature in model.features for metric in feature.metrics]
     places = [*metrics, *model.left_out, *(f"{each.source}:*" for each in model.features if each.kind == "summary")]
     families = {header_key(family): family for family in map(family_of, places) if family}
     renames = dict(mapping or {}) | ({question.label: label} if label else {})
@@ -95,7 +95,8 @@ def _load(
     label: str,
     group: Sequence[str],
 ) -> pd.DataFrame:
-    hints = [Column(name) for name in dict.fromkeys([*expected, *mapping.values(), *TIME_NAMES[:2]])]
+    unmapped = [name for name in (*expected, *TIME_NAMES[:2]) if name not in mapping]
+    hints = [Column(name) for name in dict.fromkeys([*unmapped, *mapping.values()])]
     spellings: dict[str, str] = {}
     stacks: dict[frozenset[str], list[tuple[Path, pd.DataFrame]]] = {}
     unused = dict(mapping)

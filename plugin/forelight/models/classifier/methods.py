@@ -37,8 +37,10 @@ def decision_tree(seed: int) -> Any:
 
 
 def extra_trees(features: Matrix, seed: int, trees: int = _FOREST_TREES) -> Any:
-    tried = min(max(1, (features.shape[1] + 1) // 2), max(20, int(features.shape[1] ** 0.5)))
-    return ExtraTreesClassifier(trees, max_features=tried, max_leaf_nodes=_leaf_limit(features), random_state=seed)
+    tried = min(max(1, (features.shape[1] + 1) // 2), max(32, int(features.shape[1] ** 0.5)))
+    return ExtraTreesClassifier(
+        trees, criterion="entropy", max_features=tried, max_leaf_nodes=_leaf_limit(features), random_state=seed
+    )
 
 
 def fit_tree(features: Matrix, labels: Labels, seed: int) -> Predictor:

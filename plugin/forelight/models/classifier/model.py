@@ -157,5 +157,5 @@ class Classifier:
 
     @cached_property
     def _sources(self) -> tuple[set[str], set[str]]:
-        metrics = {feature.source for feature in self.features if feature.kind == "metric"}
+        metrics = {metric for feature in self.features for metric in feature.metrics}
         return metrics, {feature.source for feature in self.features if feature.kind == "summary"}

@@ -75,7 +75,7 @@ def _answers(report: Report, scores: Scores, model: Classifier) -> None:
 
 def _features(report: Report, training: Training) -> None:
     features = training.classifier.features
-    report.section("Features", f"The model uses {training.selection}: {len(features):,} features.")
+    report.section("Features", f"The model uses {len(features):,} features: {training.selection}.")
     if trials := training.selection_trials:
         report.table(
             [{"Features": trial.name, "Accuracy": trial.accuracy} for trial in trials],

@@ -13,7 +13,7 @@ MAX_CATEGORIES = 32
 
 _GROUPS_IN_A_CATEGORY = 5
 _REASONS = {
-    "constant": "Dropped as constant: {}.",
+    "constant": "Constant, and so of no use: {}.",
     "time": "Dropped for only telling the time or counting rows: {}. --keep overrides this.",
     "leak": "Dropped for giving the label away: {}. --keep overrides this.",
     "identifier": "Dropped for having too many different names: {}. Names of recordings or devices belong in --group.",
@@ -42,8 +42,8 @@ def screen(rows: Examples, examples: Examples, group: Sequence[str], keep: Itera
             constant = is_constant(cells.to_numpy())
         else:
             # Part of a group's name, such as the instrument, is a fair feature only if many groups share it.
-            in_group = name in group and examples.groups is not None
-            units = len(np.unique(examples.groups)) if in_group else len(labels)
+            in_group = name in group
+            units = len(np.unique(examples.groups)) if in_group and examples.groups is not None else len(labels)
             faults = {
                 "group": in_group and units < _GROUPS_IN_A_CATEGORY * len(values),
                 "identifier": len(values) > min(MAX_CATEGORIES, units / 3),

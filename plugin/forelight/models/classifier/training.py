@@ -13,7 +13,15 @@ from forelight.errors import InputError
 from forelight.models.classifier import comparison, vetting
 from forelight.models.classifier.comparison import Trial
 from forelight.models.classifier.examples import Examples, as_rows, listed, spell_alike, to_examples
-from forelight.models.classifier.features import Feature, FeatureBuilder, Matrix, Scaling, family_of, summaries_of
+from forelight.models.classifier.features import (
+    Feature,
+    FeatureBuilder,
+    Matrix,
+    Scaling,
+    family_of,
+    ratios_of,
+    summaries_of,
+)
 from forelight.models.classifier.folds import assign_folds, describe_folds
 from forelight.models.classifier.loading import matches, time_column
 from forelight.models.classifier.methods import METHODS, Labels, sample, usable_methods
@@ -221,13 +229,15 @@ def _features(examples: Examples) -> tuple[list[Feature], Matrix]:
     texts = {str(name): cells.tolist() for name, cells in examples.table.items() if name not in numbers}
     # Sorted, so that the order of a table's columns does not change the model.
     metrics = sorted(numbers.columns, key=str.casefold)
+    columns = numbers[metrics].to_numpy(np.float64)
     features = [
         *(Feature("metric", name) for name in metrics),
+        *ratios_of(metrics, columns),
         *summaries_of(metrics),
         *(Feature("category", name, value) for name in sorted(texts) for value in sorted(set(texts[name]))),
     ]
     if features:
-        values = FeatureBuilder(features, metrics).build(numbers[metrics].to_numpy(np.float64), texts)
+        values = FeatureBuilder(features, metrics).build(columns, texts)
         varying = [position for position, column in enumerate(values.T) if not is_constant(column)]
         if varying:
             return [features[position] for position in varying], values[:, varying]

@@ -50,7 +50,7 @@ def pearson(z: Matrix) -> Matrix:
 
 def variance_inflation(z: Matrix) -> Matrix:
     """1 / (1 - R squared) of each feature on the others, which is the diagonal of the inverted Pearson matrix."""
-    return np.linalg.inv(pearson(z) + 1e-9 * np.eye(z.shape[1])).diagonal()
+    return np.asarray(np.linalg.inv(pearson(z) + 1e-9 * np.eye(z.shape[1])).diagonal(), np.float64)
 
 
 def _gaps(features: Matrix, names: Sequence[str]) -> list[str]:
@@ -79,7 +79,7 @@ def _too_good(features: Matrix, names: Sequence[str], labels: NDArray[np.intp]) 
     in_feature_order = labels[shuffle][np.argsort(features[shuffle], axis=0, kind="stable")]
     changes = (np.diff(in_feature_order, axis=0) != 0).sum(axis=0)
     allowed = labels.max() + 0.02 * (len(labels) - np.bincount(labels).max())
-    suspects = [names[feature] for feature in np.flatnonzero(changes <= allowed)]
+    suspects = [names[feature] for feature in np.flatnonzero(changes <= allowed).tolist()]
     if not suspects:
         return []
     return [f"Enough alone to tell every class: {listed(suspects)}. If that was derived from the label, --ignore it."]
@@ -90,7 +90,9 @@ def _split_against_whole(z: Matrix, names: Sequence[str], folds: NDArray[np.intp
     means = np.array([z[folds == fold].sum(axis=0) for fold in range(len(sizes))]) / np.maximum(sizes, 1)[:, None]
     # The whole's deviation stands in for each fold's own, which is zero where a rare spike falls elsewhere.
     p_values = 2 * stats.t.sf(np.abs(means) * np.sqrt(sizes)[:, None], np.maximum(sizes - 1, 1)[:, None])
-    differing = [names[feature] for feature in np.flatnonzero(p_values.min(axis=0) < _SIGNIFICANCE / p_values.size)]
+    differing = [
+        names[feature] for feature in np.flatnonzero(p_values.min(axis=0) < _SIGNIFICANCE / p_values.size).tolist()
+    ]
     if not differing:
         return "t-test: every fold looks like the whole, in every feature."
     return (
@@ -114,8 +116,8 @@ def _collinearity(z: Matrix, names: Sequence[str]) -> list[str]:
     if z.shape[1] < 2:
         return []
     pairs = np.triu(pearson(z), 1)
-    first, second = np.unravel_index(np.abs(pairs).argmax(), pairs.shape)
-    inflated = [names[feature] for feature in np.flatnonzero(variance_inflation(z) > TROUBLING_INFLATION)]
+    first, second = divmod(int(np.abs(pairs).argmax()), len(pairs))
+    inflated = [names[feature] for feature in np.flatnonzero(variance_inflation(z) > TROUBLING_INFLATION).tolist()]
     return [
         f"Pearson: {counted((np.abs(pairs) > _ALIKE).sum(), 'pair')} of features with a correlation over {_ALIKE}. "
         f"The closest are {names[first]} and {names[second]} ({pairs[first, second]:.3f}).",
