@@ -1,0 +1,255 @@
+"""The path driver for a controller: each lightpath is one of its services.
+
+A controller works in the background, and may never say that it failed. So a lightpath is marked as asked for, in its
+record, before the request goes out, and keeps that mark until its service has been seen in service. `remove` keeps
+watch over a marked lightpath whose service is not there, because it may yet appear.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from threading import Lock
+
+from forelight.drivers.context import Context
+from forelight.drivers.controller.atlas import Atlas
+from forelight.drivers.controller.order import Controller, Order
+from forelight.drivers.controller.restconf import ControllerOptions, NotSentError
+from forelight.drivers.controller.turn import Turn
+from forelight.errors import BusyError, RefusedError, UnreachableError
+from forelight.network.imported import Circuit
+from forelight.network.lightpath import DeviceObject, Lightpath
+from forelight.network.plant import Fibre
+from forelight.restoration.roles import Progress, Work
+
+MADE_BY_US = "forelight-"
+ASKED_FOR = "asked for"
+POLL_S = 0.5
+RESEND_AFTER_S = 10.0
+"""After a restart, this long is left for a request that may have gone out to show."""
+LIST_LASTS_S = 2.0
+_MOMENT_S = 0.001
+_FIRST_STAGE_AFTER_A_SAVE = 2
+
+
+@dataclass
+class _Attempt:
+    """What this process knows of one service."""
+
+    since_s: float
+    may_appear: bool
+    is_sent: bool = False
+    was_seen: bool = False
+    deleted_s: float | None = None
+
+
+class ControllerPaths:
+    def __init__(self, context: Context, controller: Controller, options: ControllerOptions) -> None:
+        self._plant = context.plant
+        self._gate = context.gate
+        self._now_s = context.scheduler.clock.now_s
+        self._controller = controller
+        self._label = controller.label
+        self._options = options
+        self._turn = Turn(context.scheduler.clock)
+        self._attempts: dict[str, _Attempt] = {}
+        self._atlas: Atlas | None = None
+        self._listing = Lock()
+        self._listed: tuple[float, list[Circuit]] | None = None
+
+    def stage(self, work: Work) -> Progress:
+        """A controller builds a service whole, or not at all."""
+        return Progress()
+
+    def make(self, work: Work) -> Progress:
+        key = self._key(work.lightpath)
+        attempt = self._attempt(key, work.lightpath)
+        asked = self._holding(work.lightpath, key, ASKED_FOR)
+        if work.stage < _FIRST_STAGE_AFTER_A_SAVE:
+            return Progress(_MOMENT_S, built=asked)
+        circuit = self._look(key, attempt)
+        if circuit and circuit.lines and circuit.slots:
+            return Progress(built=self._as_built(asked, circuit))
+        if circuit:
+            if circuit.is_in_service and self._waited_s(attempt) > self._options.appear_timeout_s:
+                raise RefusedError(f"{self._label} does not tell the route and spectrum of {circuit.name}")
+            self._refuse_if_overdue(attempt, "to route the new service")
+        elif attempt.was_seen:
+            raise RefusedError(f"{self._label} gave the new service up; its log has the reason")
+        elif not attempt.is_sent:
+            self._create(key, attempt, work.lightpath)
+        elif self._waited_s(attempt) > self._options.appear_timeout_s:
+            waited = f"{self._options.appear_timeout_s:g} s"
+            raise RefusedError(f"{self._label} has not listed the new service in {waited}; it may have found no path")
+        return Progress(POLL_S, built=asked)
+
+    def settle(self, work: Work) -> Progress:
+        key = self._key(work.lightpath)
+        attempt = self._attempt(key, work.lightpath)
+        circuit = self._look(key, attempt)
+        if circuit is None:
+            attempt.may_appear = False
+            raise RefusedError(f"{self._label} gave the new service up; its log has the reason")
+        if not circuit.is_in_service:
+            self._refuse_if_overdue(attempt, "to bring the new service into service")
+            return Progress(POLL_S)
+        built = self._as_built(self._holding(work.lightpath, key, _description(circuit)), circuit)
+        del self._attempts[key]
+        return Progress(built=built)
+
+    def remove(self, work: Work) -> Progress:
+        lightpath = work.lightpath
+        if lightpath.ownership == "made":
+            return self._remove(self._key(lightpath), lightpath, None)
+        for adopted in lightpath.objects if lightpath.owned else ():
+            if adopted.kind == "service" and (progress := self._remove(adopted.name, lightpath, adopted)).wait_s:
+                return progress
+        return Progress()
+
+    def find(self, lightpath: Lightpath) -> tuple[DeviceObject, ...]:
+        circuits, ports = self._circuits(), set(map(self._map().theirs, lightpath.ports))
+        return tuple(_object(lightpath, one.key, _description(one)) for one in circuits if set(one.ports) == ports)
+
+    def foreign_spectrum(self, device: str) -> Mapping[Fibre, int]:
+        circuits, atlas, roadm = self._circuits(), self._map(), self._plant.devices[device]
+        masks: defaultdict[Fibre, int] = defaultdict(int)
+        for circuit in circuits:
+            if circuit.slots and not circuit.name.startswith(MADE_BY_US):
+                links = [link for link in map(atlas.link_of, circuit.lines) if link and link in roadm.degrees]
+                ports = [p for p in map(atlas.ours, circuit.ports) if p and self._plant.site_of(p.device) == roadm.site]
+                for fibre in self._plant.fibres(links, ports):
+                    masks[fibre] |= circuit.slots.mask
+        return masks
+
+    def _create(self, key: str, attempt: _Attempt, lightpath: Lightpath) -> None:
+        if attempt.may_appear and self._waited_s(attempt) < RESEND_AFTER_S:
+            return
+        if not self._turn.take(key, self._options.appear_timeout_s):
+            return
+        might_appear = attempt.may_appear
+        try:
+            order = self._order(key, lightpath)
+            self._gate()
+            attempt.since_s, attempt.is_sent, attempt.may_appear = self._now_s(), True, True
+            self._controller.create(order)
+        except (RefusedError, NotSentError):
+            attempt.is_sent, attempt.may_appear = False, might_appear
+            raise
+        except UnreachableError:
+            # Only the answer may be lost, and asking twice could build twice. The list will tell.
+            if not attempt.is_sent:
+                raise
+        finally:
+            if not attempt.is_sent:
+                self._turn.release(key)
+
+    def _order(self, key: str, lightpath: Lightpath) -> Order:
+        mode = self._plant.mode_of(lightpath) or self._plant.mode_of(self._plant.services[lightpath.service])
+        if mode is None:
+            raise RefusedError(f"the transceiver mode of {lightpath.service} is not known")
+        atlas = self._map(afresh=True)
+        if unknown := atlas.unknown(lightpath.route):
+            raise RefusedError(f"{self._label} has no link that matches {unknown[0]}; check node_names and degrees")
+        ports, name = tuple(map(atlas.theirs, lightpath.ports)), MADE_BY_US + lightpath.name
+        return Order(key, name, ports, lightpath.slots, mode.rate_gbps, *atlas.fences(lightpath.route))
+
+    def _as_built(self, lightpath: Lightpath, circuit: Circuit) -> Lightpath:
+        atlas = self._map()
+        route = tuple(filter(None, map(atlas.link_of, circuit.lines)))
+        ports = tuple(map(atlas.ours, circuit.ports))
+        if ports not in (lightpath.ports, lightpath.ports[::-1]):
+            taken = " and ".join(port.subject for port in circuit.ports) or "unknown line ports"
+            raise RefusedError(f"{self._label} built the new service on {taken}, not on the service's spare ports")
+        route = route if ports == lightpath.ports else route[::-1]
+        site = self._plant.site_of(lightpath.ports[0].device)
+        for link in (self._plant.topology.links[name] for name in route):
+            site = link.far_end(site) if site in (link.a, link.z) else ""
+        if len(route) < len(circuit.lines) or site != self._plant.site_of(lightpath.ports[1].device):
+            raise RefusedError(f"{self._label} routed the new service over a link that the config does not have")
+        return lightpath.model_copy(update={"route": route, "slots": circuit.slots or lightpath.slots})
+
+    def _remove(self, key: str, lightpath: Lightpath, adopted: DeviceObject | None) -> Progress:
+        attempt = self._attempt(key, lightpath)
+        is_being_built = _is_asked_for(lightpath) and attempt.deleted_s is None
+        circuit = self._look(key, attempt, is_being_built)
+        is_another = circuit and adopted and attempt.deleted_s is None and _description(circuit) != adopted.description
+        if circuit is None or is_another:
+            if attempt.may_appear and self._waited_s(attempt) < self._options.stray_watch_s:
+                raise BusyError(
+                    f"{self._label} may yet create {MADE_BY_US}{lightpath.name}, which will then be deleted"
+                )
+            self._turn.release(key)
+            del self._attempts[key]
+            return Progress()
+        timeout_s = self._options.work_timeout_s
+        if attempt.deleted_s is not None:
+            if self._now_s() - attempt.deleted_s > timeout_s:
+                attempt.deleted_s = None
+                raise RefusedError(f"{self._label} still lists {circuit.name}, {timeout_s:g} s after its deletion")
+        # TransportPCE would confuse a deletion with the creation that it is still working on.
+        elif circuit.is_in_service or not is_being_built or self._waited_s(attempt) > timeout_s:
+            self._delete(key, attempt)
+        return Progress(POLL_S)
+
+    def _delete(self, key: str, attempt: _Attempt) -> None:
+        if self._turn.take(key, self._options.work_timeout_s):
+            try:
+                self._gate()
+                self._controller.delete(key)
+                attempt.deleted_s = self._now_s()
+            finally:
+                if attempt.deleted_s is None:
+                    self._turn.release(key)
+
+    def _look(self, key: str, attempt: _Attempt, is_being_built: bool = True) -> Circuit | None:
+        circuit = self._controller.circuit(key)
+        self._listed = None
+        if circuit and not attempt.was_seen:
+            attempt.since_s, attempt.was_seen, attempt.may_appear = self._now_s(), True, False
+        if is_being_built and attempt.was_seen:
+            if circuit is None or circuit.is_in_service:
+                self._turn.release(key)
+            else:
+                self._turn.take(key, self._options.work_timeout_s - self._waited_s(attempt))
+        return circuit
+
+    def _attempt(self, key: str, lightpath: Lightpath) -> _Attempt:
+        return self._attempts.setdefault(key, _Attempt(self._now_s(), may_appear=_is_asked_for(lightpath)))
+
+    def _waited_s(self, attempt: _Attempt) -> float:
+        return self._now_s() - attempt.since_s
+
+    def _refuse_if_overdue(self, attempt: _Attempt, task: str) -> None:
+        if self._waited_s(attempt) > self._options.work_timeout_s:
+            raise RefusedError(f"{self._label} has failed for {self._options.work_timeout_s:g} s {task}")
+
+    def _circuits(self) -> list[Circuit]:
+        """The loop asks for every ROADM and every service in turn, and one listing answers them all."""
+        with self._listing:
+            listed = self._listed
+            if listed is None or self._now_s() - listed[0] > LIST_LASTS_S:
+                circuits = self._controller.circuits()
+                listed = self._listed = self._now_s(), circuits
+            return listed[1]
+
+    def _map(self, afresh: bool = False) -> Atlas:
+        if afresh or self._atlas is None:
+            self._atlas = Atlas(self._plant, self._options.node_names, self._controller.survey())
+        return self._atlas
+
+    def _key(self, lightpath: Lightpath) -> str:
+        return self._controller.key_for(MADE_BY_US + lightpath.name)
+
+    def _holding(self, lightpath: Lightpath, key: str, description: str) -> Lightpath:
+        return lightpath.model_copy(update={"ownership": "made", "objects": (_object(lightpath, key, description),)})
+
+
+def _object(lightpath: Lightpath, key: str, description: str) -> DeviceObject:
+    return DeviceObject(device=lightpath.ports[0].device, kind="service", name=key, description=description)
+
+
+def _description(circuit: Circuit) -> str:
+    return f"{circuit.name}, {' to '.join(sorted(port.subject for port in circuit.ports))}, slots {circuit.slots}"
+
+
+def _is_asked_for(lightpath: Lightpath) -> bool:
+    return any(part.description == ASKED_FOR for part in lightpath.objects)

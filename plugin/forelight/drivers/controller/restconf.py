@@ -1,0 +1,191 @@
+"""A RESTCONF client (RFC 8040) that verifies TLS, follows no redirect, and takes replies of bounded size."""
+
+import base64
+import json
+import ssl
+import time
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from typing import Literal, NamedTuple, Self
+from urllib.parse import quote
+
+import httpx
+from pydantic import Field, InstanceOf, PositiveFloat, model_validator
+
+from forelight.drivers.controller.documents import Json, parse, printable, understood
+from forelight.errors import BusyError, InputError, RefusedError, UnreachableError
+from forelight.metering import current_meter
+from forelight.network.inventory import Login
+from forelight.schema import Name, Strict
+
+MAX_REPLY_BYTES = 64_000_000
+JSON = "application/yang-data+json"
+XML = "application/yang-data+xml"
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+class ControllerLogin(Login):
+    """A variable of its own, so that the devices' password never goes to a controller unasked."""
+
+    password_env: str = "FORELIGHT_CONTROLLER_PASSWORD"
+
+
+class ControllerOptions(Strict):
+    url: str = Field(description="the RESTCONF root, such as https://controller:8443/rests")
+    login: ControllerLogin = ControllerLogin()
+    auth: Literal["basic", "bearer"] = Field("basic", description="with bearer, the password is the token")
+    ca_file: Path | None = Field(None, description="certificates to trust, instead of the system's")
+    allow_plain_http: bool = Field(False, description="lets the password cross the network unencrypted")
+    node_names: dict[Name, Name] = Field({}, description="the controller's name for a device, where it differs")
+    request_timeout_s: PositiveFloat = 30.0
+    appear_timeout_s: PositiveFloat = Field(60.0, description="for a new service to be listed")
+    work_timeout_s: PositiveFloat = Field(960.0, description="for a service to come into service, or to go")
+    stray_watch_s: PositiveFloat = Field(1800.0, description="how long a service that was given up may still appear")
+    transport: InstanceOf[httpx.BaseTransport] | None = Field(
+        None, exclude=True, description="from Python only: replaces the network"
+    )
+
+    @model_validator(mode="after")
+    def _url_is_safe(self) -> Self:
+        try:
+            url = httpx.URL(self.url)
+        except httpx.InvalidURL:
+            raise ValueError("url is not a valid URL") from None
+        if url.scheme not in ("http", "https") or not url.host or url.query or url.fragment:
+            raise ValueError("url must look like https://controller:8443/rests")
+        if url.userinfo:
+            raise ValueError("url must hold no user or password; use login")
+        if url.scheme == "http" and url.host not in _LOOPBACK and not self.allow_plain_http:
+            raise ValueError("http would send the password in the clear; use https, or set allow_plain_http")
+        return self
+
+
+class NotSentError(UnreachableError):
+    """No connection came about, so the request has had no effect."""
+
+
+class ExistsError(RefusedError):
+    """What a request would create is there already."""
+
+
+class _Reply(NamedTuple):
+    status: int
+    content: bytes
+
+
+def key(name: str) -> str:
+    """A list key within a path. It stays one segment, whatever it holds."""
+    return quote(name, safe="")
+
+
+class Restconf:
+    """Safe to share between threads."""
+
+    def __init__(self, options: ControllerOptions, label: str) -> None:
+        self.label = label
+        self._options = options
+        self._client = httpx.Client(
+            transport=options.transport or httpx.HTTPTransport(verify=_trust(options.ca_file)),
+            timeout=options.request_timeout_s,
+            trust_env=False,
+        )
+
+    def close(self) -> None:
+        self._client.close()
+
+    def get(self, path: str) -> Json | None:
+        """None if there is no such data."""
+        content = self.get_raw(path, JSON)
+        with understood(f"the reply of {self.label}", UnreachableError):
+            return None if content is None else parse(content)
+
+    def get_raw(self, path: str, media_type: str) -> bytes | None:
+        reply = self._request("GET", path, None, media_type)
+        if _is_absent(reply) or reply.status == httpx.codes.NO_CONTENT:
+            return None
+        self._check(reply, "a read")
+        return reply.content
+
+    def post(self, path: str, body: Json, purpose: str) -> Json:
+        reply = self._request("POST", path, json.dumps(body).encode(), JSON)
+        self._check(reply, purpose)
+        with understood(f"the reply of {self.label}", UnreachableError):
+            return parse(reply.content) if reply.content.strip() else {}
+
+    def delete(self, path: str, purpose: str) -> None:
+        reply = self._request("DELETE", path, None, JSON)
+        if not _is_absent(reply):
+            self._check(reply, purpose)
+
+    def _request(self, method: str, path: str, body: bytes | None, accept: str) -> _Reply:
+        headers = {"Accept": accept, "Accept-Encoding": "identity"} | ({"Content-Type": JSON} if body else {})
+        url, timeout_s = f"{self._options.url.rstrip('/')}/{path}", self._options.request_timeout_s
+        write = None if method == "GET" else f"{method} {path} ".encode() + (body or b"")
+        meter, content, deadline_s = current_meter.get(), bytearray(), time.monotonic() + timeout_s
+        try:
+            with (
+                meter.request(self.label, write) if meter else nullcontext(),
+                self._client.stream(method, url, content=body, headers=headers | self._credentials()) as response,
+            ):
+                for chunk in response.iter_bytes():
+                    content += chunk
+                    if len(content) > MAX_REPLY_BYTES:
+                        raise UnreachableError(f"{self.label} sent over the limit of {MAX_REPLY_BYTES // 10**6} MB")
+                    if time.monotonic() > deadline_s:
+                        raise httpx.ReadTimeout("")
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout) as error:
+            cure = "; name its certificate as ca_file" if "CERTIFICATE_VERIFY_FAILED" in str(error) else ""
+            raise NotSentError(f"cannot connect to {self.label} at {self._options.url}: {error}{cure}") from None
+        except httpx.TimeoutException:
+            raise UnreachableError(f"{self.label} gave no reply in {timeout_s:g} s") from None
+        except httpx.HTTPError as error:
+            raise UnreachableError(f"the connection to {self.label} broke ({type(error).__name__})") from None
+        return _Reply(response.status_code, bytes(content))
+
+    def _credentials(self) -> dict[str, str]:
+        login = self._options.login
+        try:
+            secret = login.password()
+        except InputError as error:
+            raise NotSentError(str(error)) from None
+        if secret is None:
+            return {}
+        if self._options.auth == "bearer":
+            return {"Authorization": f"Bearer {quote(secret, safe='+/=')}"}
+        return {"Authorization": "Basic " + base64.b64encode(f"{login.user}:{secret}".encode()).decode()}
+
+    def _check(self, reply: _Reply, purpose: str) -> None:
+        """Errors count whatever the HTTP status says."""
+        tag, message = _error_in(reply.content)
+        if httpx.codes.is_success(reply.status) and not tag:
+            return
+        if reply.status in (httpx.codes.UNAUTHORIZED, httpx.codes.FORBIDDEN):
+            login = self._options.login
+            message = f"check the user {login.user} and the password in {login.password_file or login.password_env}"
+        cause = printable(": ".join(filter(None, (f"HTTP {reply.status}", tag, message))))
+        if httpx.codes.is_server_error(reply.status):
+            raise UnreachableError(f"{self.label} failed at {purpose}: {cause}")
+        kinds = {"data-exists": ExistsError, "in-use": BusyError, "lock-denied": BusyError}
+        raise kinds.get(tag, RefusedError)(f"{self.label} refused {purpose}: {cause}")
+
+
+def _trust(ca_file: Path | None) -> ssl.SSLContext:
+    try:
+        return ssl.create_default_context(cafile=ca_file)
+    except OSError as error:
+        raise InputError(f"cannot read certificates from {ca_file}: {error.strerror}") from None
+
+
+def _is_absent(reply: _Reply) -> bool:
+    """OpenDaylight says it with 409."""
+    return reply.status == httpx.codes.NOT_FOUND or (
+        reply.status == httpx.codes.CONFLICT and b"data-missing" in reply.content
+    )
+
+
+def _error_in(content: bytes) -> tuple[str, str]:
+    if b'errors"' in content[:100]:
+        with suppress(ValueError, LookupError, TypeError, RecursionError):
+            error = parse(content)["errors"]["error"][0]
+            return str(error["error-tag"]), str(error.get("error-message", ""))
+    return "", ""
