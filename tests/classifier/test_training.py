@@ -76,7 +76,7 @@ def test_folds_are_stretches_of_time():
 
 
 def test_probabilities_are_calibrated_and_sure_answers_are_better():
-    scores, _ = score(train(overlapping(600), "kind", methods=["forest"]).classifier, overlapping(3000, seed=1))
+    scores, _ = score(train(overlapping(1500), "kind", methods=["forest"]).classifier, overlapping(3000, seed=1))
     assert scores.answers.probabilities.max(axis=1).mean() == pytest.approx(scores.summary()["accuracy"], abs=0.04)
     scores, _ = score(train(overlapping(600), "kind", methods=["mlp"]).classifier, overlapping(3000, seed=1))
     summary = scores.summary()

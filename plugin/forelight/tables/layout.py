@@ -102,7 +102,7 @@ def _header_candidates(
 
 def _is_row_of_units(cells: list[str], next_cells: list[str]) -> bool:
     above_numbers = [cell for cell, below in zip(cells, next_cells, strict=False) if _is_number(below)]
-    return any(cell.strip("-") for cell in above_numbers) and all(map(_UNIT_CELL.fullmatch, cells))
+    return any(above_numbers) and all(map(_UNIT_CELL.fullmatch, cells))
 
 
 def _is_number(cell: str) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from forelight.errors import InputError
-from forelight.models.classifier.examples import as_events, as_rows, listed, to_examples
+from forelight.models.classifier.examples import Examples, as_events, as_rows, listed, to_examples
 from forelight.models.classifier.loading import load_for_model, load_for_training
 from forelight.models.classifier.model import UNSURE, Classifier
 from forelight.models.classifier.scores import Scores
@@ -98,16 +98,13 @@ def _baselines(model: Classifier, request: EvaluationRequest) -> list[dict[str, 
         raise InputError("the baselines need the tables to learn from: name them with --train")
     question = model.question
     mapping = dict(request.columns) | ({question.label: request.label} if request.label else {})
-    frames = (
-        load_for_training(paths, question.label, question.group, model.left_out, mapping)
-        for paths in (request.training_data, request.data)
-    )
-    known, asked = (
-        to_examples(
-            as_rows(frame.drop(columns=list(model.left_out), errors="ignore"), question, model.classes),
-            question.normal,
-            normal_rows=1,
-        )
-        for frame in frames
-    )
-    return score_baselines(known, asked, range(request.seed, request.seed + request.seeds))
+    spellings = {name.casefold(): name for name in (question.label, *question.group, *model.left_out)}
+
+    def examples_in(paths: Sequence[Path]) -> Examples:
+        frame = load_for_training(paths, question.label, question.group, model.left_out, mapping)
+        frame = frame.rename(columns=lambda name: spellings.setdefault(name.casefold(), name))
+        rows = as_rows(frame.drop(columns=list(model.left_out), errors="ignore"), question, model.classes)
+        return to_examples(rows, question.normal, normal_rows=1)
+
+    seeds = range(request.seed, request.seed + request.seeds)
+    return score_baselines(examples_in(request.training_data), examples_in(request.data), seeds)

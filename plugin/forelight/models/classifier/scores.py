@@ -19,7 +19,7 @@ class Scores:
 
     @property
     def predicted(self) -> NDArray[np.object_]:
-        return np.take(np.array(self.classes, dtype=object), self.answers.probabilities.argmax(axis=1))
+        return np.asarray(np.array(self.classes, dtype=object)[self.answers.probabilities.argmax(axis=1)])
 
     @property
     def labels(self) -> list[str]:
