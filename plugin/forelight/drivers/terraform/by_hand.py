@@ -19,6 +19,7 @@ from forelight.netconf.ssh import ssh_connector
 from forelight.netconf.wire import Connect
 from forelight.network.inventory import Service
 from forelight.network.lightpath import Lightpath
+from forelight.network.topology import Topology
 from forelight.restoration.roles import Progress, Work
 from forelight.restoration.store import Store
 from forelight.restoration.verification import Verifier
@@ -35,7 +36,10 @@ class ByHand(Operations):
         self._verifier = Verifier(source, context.scheduler, config.restoration.max_reading_age_s)
 
     @classmethod
-    def from_file(cls, path: Path, resources: ExitStack, connect: Connect | None = None) -> Self:
+    def from_file(
+        cls, path: Path, resources: ExitStack, *, topology: Topology | None = None, connect: Connect | None = None
+    ) -> Self:
+        """Unless given, the topology and the connections are the config's."""
         config, clock = load_config(path), SteadyClock()
         if config.driver.name not in ("netconf", "terraform"):
             raise InputError(f"{config.driver.name} manages this network's paths, so the provider may not write them")
@@ -53,7 +57,8 @@ class ByHand(Operations):
         resources.callback(fleet.close)
         scheduler = LiveScheduler(clock, len(config.devices) + 1, on_error=lambda job, error: None)
         resources.callback(scheduler.stop, 0)
-        return cls(Context(config, load_plant(config), fleet, scheduler, EventStream(), gate, resources), store)
+        plant = load_plant(config, topology)
+        return cls(Context(config, plant, fleet, scheduler, EventStream(), gate, resources), store)
 
     def make(self, lightpath: Lightpath, *, staged: bool, settle: bool, is_new: bool) -> Lightpath:
         self._refuse_in_use(lightpath)

@@ -1,6 +1,8 @@
 """The driver's part of the config."""
 
+import os
 import shutil
+from contextlib import closing
 from pathlib import Path
 from typing import Any, Literal
 
@@ -37,8 +39,20 @@ def backend_block(options: Options, config: Config) -> dict[str, Any]:
     if options.backend == "local" or (options.backend is None and config.store.name != "kubernetes"):
         folder = (options.state_folder or config.database.with_suffix(".terraform")).absolute()
         return {"local": {"path": str(folder / "default.tfstate"), "workspace_dir": str(folder)}}
-    of_store = config.store.model_extra or {}
-    kubeconfig = options.kubeconfig or (of_store.get("kubeconfig") and config.folder / of_store["kubeconfig"])
-    access = {"config_path": str(kubeconfig)} if kubeconfig else {"in_cluster_config": True}
-    namespace = options.namespace or of_store.get("namespace")
-    return {"kubernetes": {"secret_suffix": "forelight", "namespace": namespace, **access}}
+    return {"kubernetes": {"secret_suffix": "forelight", **_cluster_access(options, config)}}
+
+
+def _cluster_access(options: Options, config: Config) -> dict[str, Any]:
+    """The backend has other defaults than the store, and would put the states in the namespace `default`."""
+    from forelight.stores import kubernetes
+    from forelight.stores.kubernetes.api import Api
+
+    of_store = config.store.options(kubernetes.Options) if config.store.name == "kubernetes" else kubernetes.Options()
+    kubeconfig = options.kubeconfig or anchored(of_store, config.folder).kubeconfig
+    with closing(Api(kubeconfig, of_store.context, options.namespace or of_store.namespace, 1)) as api:
+        namespace = api.namespace
+    files = str(kubeconfig or os.environ.get("KUBECONFIG", ""))
+    if not files and "KUBERNETES_SERVICE_HOST" in os.environ:
+        return {"namespace": namespace, "in_cluster_config": True}
+    paths = [str(Path(file).expanduser().absolute()) for file in (files or "~/.kube/config").split(os.pathsep)]
+    return {"namespace": namespace, "config_paths": paths, "config_context": of_store.context}

@@ -113,7 +113,8 @@ class LightpathResource(Resource):  # type: ignore[misc]
 
 
 def _state(lightpath: "Lightpath", settings: State) -> State:
-    objects = {str(part): part.description for part in lightpath.objects}
+    # A device keeps no description with a connection.
+    objects = {str(part): "" if part.kind == "connection" else part.description for part in lightpath.objects}
     return settings | identity(lightpath) | {"ownership": lightpath.ownership, "objects": objects, "missing": []}
 
 
