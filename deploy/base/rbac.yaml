@@ -10,14 +10,24 @@ metadata:
   name: forelight
 rules:
   - apiGroups: [forelight.dev]
-    resources: [restorations]
+    resources: [restorations, pauses]
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [forelight.dev]
-    resources: [restorations/status]
-    verbs: [patch]
+    resources: [opticalservices]
+    verbs: [get, list, watch, create]
+  - apiGroups: [forelight.dev]
+    resources: [ledgerpages]
+    verbs: [get, list, create, patch, delete]
+  - apiGroups: [forelight.dev]
+    resources: [restorations/status, opticalservices/status]
+    verbs: [update, patch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [get, list, watch, create, update, patch]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [forelight-leader]
+    verbs: [get, list, watch, update, patch]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
@@ -50,3 +60,23 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: forelight-terraform-state}
 subjects:
   - {kind: ServiceAccount, name: forelight}
+---
+# For people who use kubectl, or the commands with their own kubeconfig. It is bound to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: forelight-operator
+rules:
+  - apiGroups: [forelight.dev]
+    resources: [restorations, pauses]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [forelight.dev]
+    resources: [opticalservices, ledgerpages]
+    verbs: [get, list, watch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [forelight-leader]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [get, list, watch]

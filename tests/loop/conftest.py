@@ -1,16 +1,79 @@
+"""Behaviour tests run on SQLite and NETCONF. Those in `SHARED` run on other stacks too.
+
+FORELIGHT_STACKS runs every test on other stacks instead: `all`, or names from `STACKS` with commas between them.
+"""
+
+import os
 from contextlib import ExitStack
+from itertools import count
+from uuid import uuid4
 
 import pytest
 import yaml
 
+from clusters import cluster  # noqa: F401
 from forelight.playbooks.schema import SHIPPED
+from forelight.studies import cluster_tools
 from rings import Ring
+
+EMBEDDED = "sqlite+netconf"
+STACKS = STORE, DRIVER, BOTH = "kubernetes+netconf", "sqlite+terraform", "kubernetes+terraform"
+SHARED = {
+    "test_the_standby_is_lit_on_the_warning_and_taken_on_the_confirmation": (STORE, DRIVER),
+    "test_a_cut_is_restored_with_its_true_outage": (BOTH,),
+    "test_a_path_that_is_not_adopted_stays_and_can_be_returned_to": (STORE,),
+    "test_a_lit_standby_is_switched_to_and_never_broken": STACKS,
+    "test_an_operator_must_accept_the_outage_of_a_swing": (STORE, DRIVER),
+    "test_the_ledger_adds_up_to_the_wall_time": (STORE,),
+    "test_a_bad_standby_is_rolled_back": (STORE, DRIVER),
+    "test_an_operators_force_is_never_overridden": (STORE, DRIVER),
+    "test_cancelling_rolls_back": (STORE,),
+    "test_a_cut_on_the_new_path_during_the_soak_goes_back_to_the_old": (BOTH,),
+    "test_observing_proposes_and_writes_nothing": (BOTH,),
+    "test_a_pause_survives_a_restart": (STORE,),
+    "test_the_route_is_checked_again_when_approval_comes": (STORE,),
+    "test_a_rejected_proposal_is_not_made_again": (STORE,),
+}
+
+
+def pytest_generate_tests(metafunc):
+    if "stack" not in metafunc.fixturenames:
+        return
+    if chosen := os.environ.get("FORELIGHT_STACKS"):
+        stacks = STACKS if chosen == "all" else chosen.split(",")
+    elif metafunc.function.__name__ in SHARED:
+        stacks = (EMBEDDED, *SHARED[metafunc.function.__name__])
+    else:
+        return
+    marked = [pytest.param(name, marks=() if name == EMBEDDED else pytest.mark.cluster) for name in stacks]
+    metafunc.parametrize("stack", marked)
 
 
 @pytest.fixture
-def ring():
-    with ExitStack() as stack:
-        yield lambda *services, **options: stack.enter_context(Ring(*services, **options))
+def stack():
+    return EMBEDDED
+
+
+@pytest.fixture
+def ring(stack, request):
+    store, driver = stack.split("+")
+    numbers = count()
+
+    def parts():
+        """Each ring has records and states of its own."""
+        chosen = {}
+        if store == "kubernetes":
+            namespace = request.getfixturevalue("cluster").namespace(f"ring-{uuid4().hex[:8]}")
+            chosen["store"] = {"name": store, "kubeconfig": str(namespace.kubeconfig), "lease_s": 60}
+        if driver == "terraform":
+            cluster_tools.install()
+            chosen["driver"] = {"name": driver, "executable": str(cluster_tools.tool_path("tofu"))}
+            if store == "sqlite":
+                chosen["driver"]["state_folder"] = str(request.getfixturevalue("tmp_path") / f"state-{next(numbers)}")
+        return chosen
+
+    with ExitStack() as rings:
+        yield lambda *services, **options: rings.enter_context(Ring(*services, **parts() | options))
 
 
 @pytest.fixture

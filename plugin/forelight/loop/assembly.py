@@ -11,6 +11,7 @@ from forelight.drivers.context import Context
 from forelight.errors import ForelightError, WritesStoppedError
 from forelight.events import EventStream
 from forelight.loop.loop import Loop
+from forelight.netconf.fencing import fenced
 from forelight.netconf.fleet import Fleet
 from forelight.netconf.metered import metered
 from forelight.netconf.wire import Connect
@@ -31,7 +32,13 @@ def load_plant(config: Config, topology: Topology | None = None) -> Plant:
         from forelight.network.gnpy_network import load_network
 
         topology = load_network(config.network, config.equipment)
-    return Plant(topology, config.devices, config.services, config.modes_by_name, config.risk_groups)
+    risk_groups = dict(config.risk_groups)
+    if config.risk_group_file:
+        from forelight.network.risk_groups import load_risk_groups
+
+        for name, members in load_risk_groups(config.risk_group_file).items():
+            risk_groups[name] = (*risk_groups.get(name, ()), *members)
+    return Plant(topology, config.devices, config.services, config.modes_by_name, risk_groups)
 
 
 @contextmanager
@@ -66,7 +73,15 @@ def assemble(
             from forelight.netconf.ssh import ssh_connector
 
             connect = ssh_connector(config.login, config.known_hosts, config.request_timeout_s)
-        fleet = Fleet(config.devices, metered(connect), clock, config.request_timeout_s, gate)
+
+        def report(event: str, device: str, reason: str) -> None:
+            events.emit(event, clock.now_s(), device, reason=reason)
+
+        connect = metered(connect)
+        # Only a store whose leader can be replaced while it still runs has these.
+        if writers := getattr(store, "writers", None):
+            connect = fenced(connect, writers, gate, report)
+        fleet = Fleet(config.devices, connect, clock, config.request_timeout_s, gate)
         resources.callback(fleet.close)
         context = Context(config, plant, fleet, scheduler, events, gate, resources)
         drivers, source = config.driver.load("drivers")(context), config.source.load("sources")(context)

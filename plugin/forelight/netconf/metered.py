@@ -14,7 +14,7 @@ def metered(connect: Connect) -> Connect:
 
 class _MeteredWire:
     def __init__(self, wire: Wire, device: str) -> None:
-        self.capabilities = wire.capabilities
+        self.capabilities, self.session_id = wire.capabilities, wire.session_id
         self._wire = wire
         self._device = device
 

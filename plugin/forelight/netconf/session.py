@@ -141,7 +141,7 @@ class Session:
         try:
             if self._closed:
                 raise UnreachableError(f"{self.device.name}: the session is closed")
-            read_ok(self.device.name, "create-subscription", wire.exchange(_rpc(1, body_xml), self._timeout_s))
+            read_ok(self.device.name, "create-subscription", wire.exchange(rpc(1, body_xml), self._timeout_s))
             wire.listen(on_notification, on_loss)
         except BaseException:
             wire.close()
@@ -227,7 +227,7 @@ class Session:
         self.requests += 1
         sent_s = self._clock.now_s()
         try:
-            message = wire.exchange(_rpc(self.requests, body_xml), self._timeout_s)
+            message = wire.exchange(rpc(self.requests, body_xml), self._timeout_s)
         except UnreachableError as error:
             self._drop(wire)
             raise UnreachableError(f"{self.device.name}: {error}") from None
@@ -291,7 +291,7 @@ def _writable(wire: Wire) -> tuple[str, ...]:
     return ("candidate", "running") if _offers(wire.capabilities, "writable-running") else ("candidate",)
 
 
-def _rpc(number: int, body_xml: str) -> bytes:
+def rpc(number: int, body_xml: str) -> bytes:
     return f'<rpc xmlns="{NETCONF}" message-id="{number}">{body_xml}</rpc>'.encode()
 
 

@@ -23,7 +23,7 @@ from forelight.errors import DeviceError, UnreachableError
 from forelight.netconf.framing import Deframer, frame
 from forelight.netconf.known_hosts import entry_name, trusted_keys
 from forelight.netconf.wire import Connect, Wire
-from forelight.netconf.xml import local_name, parse
+from forelight.netconf.xml import local_name, parse, text_at
 from forelight.network.inventory import Device, Login
 
 _BASES = ("urn:ietf:params:netconf:base:1.0", "urn:ietf:params:netconf:base:1.1")
@@ -93,7 +93,7 @@ class _SshWire:
             with self._closing_on_failure(timeout_s, deadline_s):
                 self._log_in(login, password)
                 self._channel: paramiko.Channel = self._handshake._channel
-                self.capabilities = self._greet(deadline_s)
+                self.capabilities, self.session_id = self._greet(deadline_s)
                 # With a timeout, paramiko's thread would wake ten times a second for as long as the session lasts.
                 self._socket.settimeout(None)
         finally:
@@ -174,14 +174,14 @@ class _SshWire:
             f"{entry_name(self._device.host, self._device.port)} {key.get_name()} {key.get_base64()}"
         )
 
-    def _greet(self, deadline_s: float) -> tuple[str, ...]:
+    def _greet(self, deadline_s: float) -> tuple[tuple[str, ...], str]:
         self._channel.sendall(frame(HelloHandler.build(_BASES, None).encode(), chunked=False))
         hello = parse(self._receive(deadline_s))
         if local_name(hello) != "hello":
             raise UnreachableError("the first message is not a NETCONF hello")
         capabilities = tuple((element.text or "").strip() for element in hello.iter("{*}capability"))
         self._deframer.chunked = _BASES[1] in capabilities
-        return capabilities
+        return capabilities, text_at(hello, "session-id")
 
     def _receive(self, deadline_s: float | None) -> bytes:
         while not self._messages:

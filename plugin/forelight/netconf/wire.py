@@ -10,6 +10,7 @@ class Wire(Protocol):
     """One session, after both hellos. Every method but `close` raises `UnreachableError` once it is lost."""
 
     capabilities: tuple[str, ...]
+    session_id: str
 
     def exchange(self, request: bytes, timeout_s: float) -> bytes:
         """Send one `<rpc>` and return its `<rpc-reply>`."""

@@ -17,6 +17,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from forelight.errors import ForelightError
+from forelight.stores.kubernetes.definitions import definitions_yaml
 from forelight.studies import cluster_tools
 
 MANIFESTS = Path(__file__).with_name("manifests")
@@ -62,9 +63,8 @@ class LocalCluster:
             f"--initial-cluster=default={peers}",
         )
         self.start_api_server()
-        if (definitions := MANIFESTS / "crds.yaml").exists():
-            self.kubectl("create", "-f", definitions)
-            self.kubectl("wait", "--for=condition=Established", "-f", definitions)
+        self.kubectl("create", "-f", "-", stdin=definitions_yaml())
+        self.kubectl("wait", "--for=condition=Established", "crd", "--all")
 
     def start_api_server(self) -> None:
         """Returns when it is ready. After a stop it comes back on the same port, with all that it had stored."""

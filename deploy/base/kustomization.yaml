@@ -1,0 +1,11 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: forelight
+labels:
+  - pairs: {app.kubernetes.io/name: forelight}
+    includeSelectors: true
+resources:
+  - namespace.yaml
+  - crds.yaml
+  - rbac.yaml
+  - workload.yaml

@@ -1,0 +1,5 @@
+# Laid over the config that the emulator writes.
+store: kubernetes
+driver: terraform
+database: /var/lib/forelight/forelight.db
+web: {host: 0.0.0.0, port: 8080, tls: self-signed, tokens: /etc/forelight/tokens/tokens.yaml}

@@ -1,0 +1,27 @@
+"""The operator's store: records are custom resources, and the replica that holds a Lease is the leader."""
+
+from pathlib import Path
+
+from pydantic import Field
+
+from forelight.config import Config, anchored
+from forelight.schema import Name, Strict
+from forelight.stores.database import Database
+from forelight.stores.kubernetes.api import Api
+from forelight.stores.kubernetes.store import KubernetesStore
+
+
+class Options(Strict):
+    kubeconfig: Path | None = Field(None, description="unless given: KUBECONFIG, the pod's account, or ~/.kube/config")
+    context: Name | None = None
+    namespace: str | None = Field(
+        None, pattern=r"^[a-z0-9-]{1,63}$", description="unless given, the pod's or context's"
+    )
+    lease_s: int = Field(10, ge=2, le=600, description="how long a silent leader keeps the lead")
+    keep_finished: int = Field(50, ge=1, description="restorations that stay as resources, with their plans and edits")
+
+
+def build(config: Config, database: Database) -> KubernetesStore:
+    options = anchored(config.store.options(Options), config.folder)
+    api = Api(options.kubeconfig, options.context, options.namespace, timeout_s=options.lease_s)
+    return KubernetesStore(api, options.lease_s, options.keep_finished)

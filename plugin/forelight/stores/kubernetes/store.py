@@ -1,0 +1,163 @@
+"""The store itself: restorations, services and the pause, under one leader."""
+
+import os
+import secrets
+import socket
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from forelight.restoration.record import Pause, Request, Restoration, ServiceState
+from forelight.scheduling import Scheduler
+from forelight.stores.kubernetes.api import Api, Object, name_of, version_of
+from forelight.stores.kubernetes.archive import Archive
+from forelight.stores.kubernetes.janitor import Janitor
+from forelight.stores.kubernetes.leadership import Leadership
+from forelight.stores.kubernetes.mirror import Mirror
+from forelight.stores.kubernetes.resources import (
+    PAUSE,
+    RESTORATION,
+    SERVICE,
+    read_pause,
+    read_service,
+    service_object_name,
+    service_status,
+    to_fields,
+)
+from forelight.stores.kubernetes.restorations import Restorations, request_essence
+from forelight.stores.kubernetes.writers import LeaseWriters
+
+LEASE_NAME = "forelight-leader"
+PAUSE_NAME = "network"
+WRITES_AT_ONCE = 8
+
+
+class KubernetesStore:
+    def __init__(self, api: Api, lease_s: int, keep_finished: int) -> None:
+        identity = f"{socket.gethostname()}_{os.getpid()}_{secrets.token_hex(4)}"
+        self.writers = LeaseWriters(api, LEASE_NAME, identity, lease_s)
+        self._api = api
+        self._records = Mirror(api, RESTORATION, request_essence)
+        self._services = Mirror(api, SERVICE)
+        self._pauses = Mirror(api, PAUSE)
+        self._mirrors = (self._records, self._services, self._pauses)
+        self._leadership = Leadership(self.writers.lease, identity, self._mirrors, self._claim)
+        archive = Archive(api)
+        self._janitor = Janitor(api, self._records, archive, keep_finished, self.term)
+        self._restorations = Restorations(api, self._records, archive, self._leadership, self._janitor)
+        self._states: dict[int, ServiceState] = {}
+        self._on_change: Callable[[], None] = lambda: None
+
+    def restorations(self, since_s: float = 0.0) -> list[Restoration]:
+        return self._restorations.restorations(since_s)
+
+    def latest(self, count: int) -> list[Restoration]:
+        return self._restorations.latest(count)
+
+    def requests(self) -> dict[str, Request]:
+        return self._restorations.requests()
+
+    def restoration(self, name: str) -> Restoration | None:
+        return self._restorations.restoration(name)
+
+    def create(self, restoration: Restoration) -> None:
+        self._restorations.create(restoration)
+        self._on_change()
+
+    def amend(self, name: str, changes: dict[str, Any]) -> None:
+        self._restorations.amend(name, changes)
+        self._on_change()
+
+    def save_status(self, restoration: Restoration) -> None:
+        self._restorations.save_status(restoration)
+
+    def prune(self, before_s: float) -> None:
+        self._janitor.prune(before_s)
+
+    def services(self) -> dict[str, ServiceState]:
+        # A follower asks after each change, so only what has changed is read again.
+        self._states = states = {
+            version_of(found): self._states.get(version_of(found)) or read_service(found)
+            for found in self._services.all()
+            if "status" in found
+        }
+        return {state.name: state for state in states.values()}
+
+    def save_services(self, *states: ServiceState) -> None:
+        if len(states) == 1:
+            self._save_service(*states)
+        else:
+            with ThreadPoolExecutor(WRITES_AT_ONCE) as pool:
+                list(pool.map(self._save_service, states))
+
+    def pause(self) -> Pause | None:
+        """Any Pause counts, whatever its name."""
+        return next(map(read_pause, self._pauses.all()), None)
+
+    def set_pause(self, pause: Pause | None) -> None:
+        def send(found: Object | None) -> Object:
+            spec = to_fields(pause) if pause else {}
+            if found:
+                return self._api.patch(PAUSE, PAUSE_NAME, {"spec": spec})
+            return self._api.create(PAUSE, PAUSE.new({"name": PAUSE_NAME}, spec=spec))
+
+        if pause:
+            self._leadership.write(self._pauses, PAUSE_NAME, send, as_leader=False)
+        else:
+            for found in self._api.list(PAUSE)["items"]:
+                self._api.delete(PAUSE, name_of(found))
+                self._pauses.discard(found)
+        self._on_change()
+
+    def serve(self, scheduler: Scheduler, on_change: Callable[[], None]) -> None:
+        def changed() -> None:
+            self._leadership.review()
+            self._on_change()
+
+        def lead_changed() -> None:
+            self._janitor.wake()
+            on_change()
+
+        self._records.start(changed)
+        self._pauses.start(changed)
+        # The leader made these changes itself.
+        self._services.start(lambda: None if self.term() else changed())
+        self._leadership.start(lead_changed)
+        self._on_change = on_change
+        self._janitor.start()
+        self._janitor.wake()
+
+    def term(self) -> str | None:
+        return self._leadership.term()
+
+    def problem(self) -> str | None:
+        return self._leadership.problem()
+
+    def has_leader(self) -> bool:
+        return self.writers.lease.is_held()
+
+    def close(self) -> None:
+        self._janitor.stop()
+        self._leadership.stop()
+        for mirror in self._mirrors:
+            mirror.stop()
+        self._api.close()
+
+    def _save_service(self, state: ServiceState) -> None:
+        name = service_object_name(state.name)
+
+        def send(found: Object | None) -> Object:
+            found = found or self._api.create(SERVICE, SERVICE.new({"name": name}, spec={"service": state.name}))
+            metadata = {"name": name, "resourceVersion": found["metadata"]["resourceVersion"]}
+            status = service_status(state, found) | {"leader": self.term()}
+            return self._api.replace(SERVICE, SERVICE.new(metadata, status=status), "/status")
+
+        self._leadership.write(self._services, name, send)
+
+    def _claim(self, term: str) -> None:
+        moving = self._restorations.claim(term)
+        self._pauses.refresh()
+        self._services.refresh()
+        for name in map(service_object_name, moving):
+            if "status" in (self._services.get(name) or {}):
+                self._services.put(self._api.patch(SERVICE, name, {"status": {"leader": term}}, "/status"))
