@@ -29,6 +29,7 @@ MIN_RECORDINGS = 2
 _FOLDS, _ROUNDS = 4, 2
 _TREES, _TRIAL_TREES, _LEAVES = 60, 25, 160
 _MOST_WINDOWS = 60_000
+_TIE = 0.05  # A model that does as well on the new recordings is kept, since it has seen more.
 _PAUSES_S = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0)
 _THRESHOLDS = np.arange(0.05, 0.96, 0.01)
 
@@ -102,10 +103,10 @@ def _teach(start: Judge, recordings: list[Floats], shows: NDArray[np.bool_], see
     for _ in range(_ROUNDS):
         labels, sure = bags.witnesses(scores, threshold)
         scores = bags.held_out(labels, sure)
-        threshold, errors = _best_threshold(bags.peaks(scores), shows, 0.5)
+        threshold, cost = _best_threshold(bags.peaks(scores), shows, 0.5)
     if start.stages:
-        kept_threshold, kept_errors = _best_threshold(bags.peaks(known), shows, start.threshold)
-        if kept_errors <= errors:
+        kept_threshold, kept_cost = _best_threshold(bags.peaks(known), shows, start.threshold)
+        if kept_cost <= cost + _TIE:
             return replace(start, threshold=kept_threshold), bags.split(known)
     stage = TreeEnsemble.from_estimator(bags.fit(labels, sure, _TREES))
     return Judge((*start.stages, stage), threshold), bags.split(scores)
@@ -166,12 +167,12 @@ class _Bags:
         return forest.fit(self.rows[rows], labels[rows], weights)
 
 
-def _best_threshold(peaks: Scores, shows: NDArray[np.bool_], usual: float) -> tuple[float, int]:
-    """The threshold that best parts the recordings with room on both sides, and its errors."""
+def _best_threshold(peaks: Scores, shows: NDArray[np.bool_], usual: float) -> tuple[float, float]:
+    """The threshold that best parts the recordings with room on both sides, and its soft count of errors."""
     margins = (peaks - _THRESHOLDS[:, None]) * np.where(shows, 1, -1)
     cost = _soft_errors(margins / 0.05) + 0.2 * np.abs(_THRESHOLDS - usual)
     best = int(cost.argmin())
-    return round(float(_THRESHOLDS[best]), 2), int((margins[best] <= 0).sum())
+    return round(float(_THRESHOLDS[best]), 2), float(cost[best])
 
 
 def _timed(model: VibrationModel, scored: list[tuple[Example, Scores]]) -> VibrationModel:

@@ -45,6 +45,7 @@ class Windower:
         self._times: list[NDArray[np.float64]] = []
         self._samples: list[NDArray[np.float32]] = []
         self._usual_power = 0.0
+        self._silent = False
 
     def push(self, block: StokesBlock) -> list[Window]:
         """Samples that were already seen are left out. A clock that has stepped far back starts afresh."""
@@ -71,16 +72,23 @@ class Windower:
         steps_s = np.diff(times_s)
         agreement = np.einsum("in,in->n", samples[1:, 1:], samples[1:, :-1])
         windows = []
+        # The samples from which enough follow closely to fill a window.
+        (fillers,) = np.nonzero(times_s[_MIN_SAMPLES - 1 :] - times_s[: 1 - _MIN_SAMPLES] < WINDOW_S)
         while (end_s := self._hops * HOP_S) <= until_s + _ROUNDING_S:
             first, last = times_s.searchsorted((end_s - WINDOW_S - _ROUNDING_S, end_s - _ROUNDING_S)).tolist()
             window = Window(self._origin_s + end_s)
             if last - first >= _MIN_SAMPLES:
                 inside, between = slice(first, last), slice(first, last - 1)
                 window = self._fill(window, times_s[inside], samples[:, inside], steps_s[between], agreement[between])
-            windows.append(window)
+            # One silent window stands for the whole gap, however long.
+            was_silent, self._silent = self._silent, window.path is None and window.unheard == "silent"
+            if not (was_silent and self._silent):
+                windows.append(window)
             self._hops += 1
-            if first == last < len(times_s):  # One silent window stands for the whole gap, however long.
-                self._hops = max(self._hops, int(times_s[last] / HOP_S) + 1)
+            if last - first < _MIN_SAMPLES:
+                later = fillers[fillers.searchsorted(first) :]
+                resumes_s = times_s[later[0] + _MIN_SAMPLES - 1] if len(later) else until_s
+                self._hops = max(self._hops, int(resumes_s / HOP_S))
         kept = times_s.searchsorted(self._hops * HOP_S - WINDOW_S - _ROUNDING_S)
         self._times, self._samples = [times_s[kept:].copy()], [samples[:, kept:].copy()]
         return windows

@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from forelight.errors import InputError
 
+MAX_TIME_S = 1e10
+
 
 @dataclass(frozen=True, eq=False)
 class StokesBlock:
@@ -20,8 +22,8 @@ class StokesBlock:
     def __post_init__(self) -> None:
         if self.times_s.ndim != 1 or self.samples.shape not in ((len(self.times_s), 3), (len(self.times_s), 4)):
             raise InputError("a block needs a row of 3 or 4 Stokes parameters for each time")
-        if not np.isfinite(self.times_s).all() or (self.times_s[1:] < self.times_s[:-1]).any():
-            raise InputError("the times of a block must be finite and in order")
+        if not (np.abs(self.times_s) < MAX_TIME_S).all() or (self.times_s[1:] < self.times_s[:-1]).any():
+            raise InputError(f"the times of a block must be in order, in seconds, and under {MAX_TIME_S:.0e}")
 
     @classmethod
     def even(cls, sensor: str, start_s: float, period_s: float, samples: ArrayLike) -> Self:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from forelight.errors import InputError
 from forelight.tables import Column, Table, find_header
-from forelight.telemetry.stokes.block import StokesBlock
+from forelight.telemetry.stokes.block import MAX_TIME_S, StokesBlock
 from forelight.telemetry.stokes.pm1000 import Rows, is_pm1000, read_pm1000
 
 MAX_ROWS_A_STAMP = 1_000_000
@@ -44,6 +44,8 @@ def read_stokes(
         if np.isnan(samples).any():
             present = ~np.isnan(samples).any(axis=1)
             times_s, samples = times_s[present], samples[present]
+        if np.abs(times_s).max(initial=0) >= MAX_TIME_S:
+            raise InputError(f"{path}: the times are too large for seconds: give their unit, as in 'time (ns)'")
         if len(times_s):
             yield StokesBlock(path.name, times_s, samples)
 
