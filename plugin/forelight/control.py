@@ -1,106 +1,229 @@
-"""What an operator can see and do. It works through the store, so it needs no connection to the loop."""
+"""What an operator can see and do. It works through the store, so it needs no connection to the loop.
 
-from collections.abc import Iterator, Sequence
+Each method marked as an operation is also a route of the API, and so works against a loop elsewhere. Its docstring
+describes the route, and `by` is there the name of the caller's token.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import Field, ValidationError
+from typing_extensions import TypedDict
 
 from forelight.clock import Clock, SteadyClock
 from forelight.config import Config
 from forelight.errors import ForelightError, InputError
-from forelight.network.inventory import Service
+from forelight.network.inventory import Autonomy, Service
 from forelight.network.lightpath import derived_name
-from forelight.restoration.record import Approval, Goal, Pause, Request, Restoration
+from forelight.restoration.latency import percentiles
+from forelight.restoration.record import Approval, Goal, Pause, Request, Restoration, ServiceState
 from forelight.restoration.store import Store
+from forelight.schema import Name, describe
 from forelight.stores.database import Database
-from forelight.stores.journal import AlarmEntry, Journal, Signal, Snapshot
+from forelight.stores.journal import AlarmEntry, Journal, Judgement, Signal, Snapshot
+
+EXPORT_VERSION = 1
+ALARM_TO_RECORD_S = 60.0
+
+Count = Annotated[int, Field(ge=1, le=1000)]
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+OPERATIONS: dict[str, Literal["GET", "POST"]] = {}
+
+
+def operation(verb: Literal["GET", "POST"]) -> Callable[[Method], Method]:
+    """A GET only reads. A POST needs an operator's token."""
+
+    def register(method: Method) -> Method:
+        OPERATIONS[method.__name__] = verb
+        return method
+
+    return register
+
+
+class Overview(TypedDict):
+    running: bool
+    autonomy: Autonomy
+    paused_by: str | None
+    pause_reason: str | None
+    blind_devices: dict[str, str]
+
+
+class ServiceRow(TypedDict):
+    service: str
+    route: list[str]
+    slots: str
+    at_home: bool
+    ownership: str
+    standby: list[str] | None
+    leftovers: int
+    margin_db: float | None
+    ttf_s: float | None
+    alarms: list[str]
+    restoration: str | None
+    phase: str | None
+    new_route: list[str] | None
+    waiting: str | None
+
+
+class Latency(TypedDict):
+    latest: str | None
+    finished: int
+    steps: list[dict[str, Any]]
+
+
+class Export(TypedDict):
+    version: int
+    approver: str | None
+    playbook: str | None
+    model: str | None
+    restoration: Restoration
+    alarms: list[AlarmEntry]
 
 
 class Control:
-    def __init__(self, config: Config, store: Store, journal: Journal, clock: Clock) -> None:
+    def __init__(
+        self,
+        config: Config,
+        store: Store,
+        journal: Journal,
+        clock: Clock,
+        states: Mapping[str, ServiceState] | None = None,
+    ) -> None:
+        """`states` is a running loop's own copy of the services, which saves reading them all from the store."""
         self.config = config
         self.store = store
         self.journal = journal
         self._clock = clock
+        self._states = states
 
-    def overview(self) -> dict[str, Any]:
-        pause, snapshot = self.store.pause(), self._snapshot()
+    @operation("GET")
+    def overview(self) -> Overview:
+        """Whether a loop runs, how far it may go, who paused it, and which devices do not answer."""
+        pause = self.store.pause()
         return {
             "running": self.store.has_leader(),
             "autonomy": self.config.autonomy,
-            "paused_by": pause and pause.by,
-            "pause_reason": pause and pause.reason,
-            "blind_devices": snapshot.blind,
+            "paused_by": pause.by if pause else None,
+            "pause_reason": pause.reason if pause else None,
+            "blind_devices": self._snapshot().blind,
         }
 
-    def services(self) -> list[dict[str, Any]]:
-        states, signals = self.store.services(), self._snapshot().signals
+    @operation("GET")
+    def services(self) -> list[ServiceRow]:
+        """Each service's route, signal and unfinished move."""
+        states = self.store.services() if self._states is None else self._states
+        signals, unknown = self._snapshot().signals, Signal()
         moves = {record.request.service: record for record in self.unfinished()}
-        rows = []
-        for service in self.config.services:
-            state, move, signal = states.get(service.name), moves.get(service.name), signals.get(service.name, Signal())
-            working = state.working if state else service
-            rows.append(
-                {
-                    "service": service.name,
-                    "route": list(working.route),
-                    "slots": str(working.slots),
-                    "at_home": state is None or state.working.runs_like(state.home),
-                    "ownership": state.working.ownership if state else "foreign",
-                    "standby": list(state.standby.route) if state and state.standby else None,
-                    "leftovers": len(state.leftovers) if state else 0,
-                    **signal.model_dump(),
-                    "restoration": move and move.name,
-                    "phase": move and str(move.status.phase),
-                    "new_route": list(move.status.new.route) if move and move.status.new else None,
-                    "waiting": move.status.hold.reason if move and move.status.hold else None,
-                }
-            )
-        return rows
+        return [
+            _row(service, states.get(name), signals.get(name, unknown), moves.get(name))
+            for name, service in self.config.services_by_name.items()
+        ]
 
     def unfinished(self) -> list[Restoration]:
-        return self.store.restorations(since_s=float("inf"))
+        return self.store.restorations(since_s=math.inf)
 
-    def restoration(self, name: str) -> Restoration:
-        """By its own name, or the latest of the service with this name."""
+    @operation("GET")
+    def restorations(self, count: Count = 20) -> list[dict[str, Any]]:
+        """The latest restorations in brief, newest first."""
+        return [record.summary() for record in reversed(self.store.latest(count))]
+
+    @operation("GET")
+    def restoration(self, name: Name) -> Restoration:
+        """A restoration by its own name, or the latest of the service with this name."""
         if record := self.store.restoration(name):
             return record
         if name not in self.config.services_by_name:
             raise InputError(f"there is no restoration or service {name!r}")
-        for since_s in (float("inf"), 0.0):
+        for since_s in (math.inf, 0.0):
             for record in reversed(self.store.restorations(since_s)):
                 if record.request.service == name:
                     return record
         raise InputError(f"{name} has no restoration")
 
-    def alarms(self, service: str | None, count: int) -> list[AlarmEntry]:
-        """Newest first."""
+    @operation("GET")
+    def latency(self, count: Count = 1000) -> Latency:
+        """Each step's percentiles over the latest restorations, and the name of the last that started."""
+        started = [record for record in self.store.latest(count) if record.status.started_s is not None]
+        finished = [record for record in started if record.finished]
+        latest = started[-1].name if started else None
+        return {"latest": latest, "finished": len(finished), "steps": percentiles(finished)}
+
+    @operation("GET")
+    def export(self, name: Name) -> Export:
+        """All about one move: its record and device edits, the readings behind its alarms, and who allowed it."""
+        record = self.restoration(name)
+        request, status, trigger = record.request, record.status, record.request.trigger
+        began_s = min(
+            math.inf if status.created_s is None else status.created_s, trigger.time_s if trigger else math.inf
+        )
+        entries = self.journal.alarms(since_s=began_s - ALARM_TO_RECORD_S, service=request.service)
+        asker = None if request.automatic else request.requested_by
+        return {
+            "version": EXPORT_VERSION,
+            "approver": request.approval.by if request.approval else asker,
+            "playbook": trigger.playbook if trigger else None,
+            "model": trigger.model if trigger else None,
+            "restoration": record,
+            "alarms": [entry for entry in reversed(entries) if entry.alarm.time_s <= (status.finished_s or math.inf)],
+        }
+
+    @operation("GET")
+    def alarms(self, service: Name | None = None, count: Count = 20) -> list[AlarmEntry]:
+        """The latest alarms with their readings and reasons, newest first."""
         return self.journal.alarms(service=service and self._service(service).name, limit=count)
 
-    def alarm(self, which: str | None) -> AlarmEntry:
-        """By its number, or the latest of a service, or the latest of all."""
+    @operation("GET")
+    def alarm(self, which: Name | None = None) -> AlarmEntry:
+        """An alarm by its number, or the latest of a service, or the latest of all."""
         if which and which.isdecimal() and which not in self.config.services_by_name:
             return self.journal.alarm(int(which))
         for entry in self.alarms(which, 1):
             return entry
         raise InputError(f"{which or 'the network'} has had no alarm")
 
-    def reroute(self, service: str, by: str, avoid: Sequence[str] = (), accept_outage: bool = False) -> Restoration:
+    @operation("GET")
+    def verdicts(self) -> list[AlarmEntry]:
+        """The alarms that an operator has judged, oldest first."""
+        return self.journal.judged()
+
+    @operation("POST")
+    def judge(self, which: Name, verdict: Judgement) -> AlarmEntry:
+        """Say whether a failure was really coming. `which` is an alarm's number, or a service for its latest."""
+        entry = self.alarm(which)
+        self.journal.judge(entry.id, verdict)
+        return entry.model_copy(update={"verdict": verdict})
+
+    @operation("POST")
+    def reroute(self, service: Name, by: str, avoid: tuple[Name, ...] = (), accept_outage: bool = False) -> Restoration:
+        """Ask for a move off the spans or links in `avoid`, or else off the whole present route."""
         return self._request(self._service(service), "move", by, tuple(avoid) or None, accept_outage)
 
-    def revert(self, service: str, by: str, accept_outage: bool = False) -> Restoration:
+    @operation("POST")
+    def revert(self, service: Name, by: str, accept_outage: bool = False) -> Restoration:
+        """Ask for a move back to the home route."""
         return self._request(self._service(service), "revert", by, None, accept_outage)
 
-    def approve(self, name: str, by: str) -> Restoration:
+    @operation("POST")
+    def approve(self, name: Name, by: str) -> Restoration:
+        """Let a proposed restoration go ahead."""
         return self._amend(name, {"approval": Approval(by=by, time_s=self._clock.now_s()).model_dump()})
 
-    def cancel(self, name: str, by: str) -> Restoration:
-        """Rejects a proposal, or rolls back a move in flight."""
+    @operation("POST")
+    def cancel(self, name: Name, by: str) -> Restoration:
+        """Reject a proposal, or roll back a move in flight."""
         return self._amend(name, {"cancelled_by": by})
 
-    def pause(self, by: str, reason: str = "") -> None:
+    @operation("POST")
+    def pause(self, by: str, reason: Annotated[str, Field(max_length=1000)] = "") -> None:
+        """Stop all writes to devices."""
         self.store.set_pause(Pause(by=by, time_s=self._clock.now_s(), reason=reason))
 
+    @operation("POST")
     def resume(self) -> None:
+        """End a pause."""
         self.store.set_pause(None)
 
     def _snapshot(self) -> Snapshot:
@@ -118,7 +241,12 @@ class Control:
         # Left in the store, the request would move traffic whenever a loop next started.
         if not self.store.has_leader():
             raise ForelightError("no loop is running; start `forelight run` first")
-        request = Request(service=service.name, goal=goal, avoid=avoid, accept_outage=accept_outage, requested_by=by)
+        try:
+            request = Request(
+                service=service.name, goal=goal, avoid=avoid, accept_outage=accept_outage, requested_by=by
+            )
+        except ValidationError as error:
+            raise InputError(describe(error)) from None
         name = derived_name(service.name, goal, self._clock.now_s())
         while self.store.restoration(name):
             name = derived_name(service.name, name)
@@ -130,9 +258,9 @@ class Control:
         record = self.restoration(name)
         if record.finished:
             raise InputError(f"{record.name} has already ended: {record.status.phase}")
-        Request.model_validate(record.request.model_dump() | changes)
+        request = Request.model_validate(record.request.model_dump() | changes)
         self.store.amend(record.name, changes)
-        return record
+        return record.model_copy(update={"request": request})
 
 
 @contextmanager
@@ -143,3 +271,23 @@ def open_control(config: Config) -> Iterator[Control]:
         store: Store = config.store.load("stores")(config, database)
         resources.callback(store.close)
         yield Control(config, store, Journal(database), SteadyClock())
+
+
+def _row(service: Service, state: ServiceState | None, signal: Signal, move: Restoration | None) -> ServiceRow:
+    working = state.working if state else service
+    return {
+        "service": service.name,
+        "route": list(working.route),
+        "slots": str(working.slots),
+        "at_home": state is None or state.working.runs_like(state.home),
+        "ownership": state.working.ownership if state else "foreign",
+        "standby": list(state.standby.route) if state and state.standby else None,
+        "leftovers": len(state.leftovers) if state else 0,
+        "margin_db": signal.margin_db,
+        "ttf_s": signal.ttf_s,
+        "alarms": signal.alarms,
+        "restoration": move.name if move else None,
+        "phase": str(move.status.phase) if move else None,
+        "new_route": list(move.status.new.route) if move and move.status.new else None,
+        "waiting": move.status.hold.reason if move and move.status.hold else None,
+    }

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from forelight.cli.app import DEFAULT_CONFIG, ConfigOption, JsonOption, app
-from forelight.cli.operate import control_of
+from forelight.cli.operate import UrlOption, control_of
 from forelight.errors import InputError
 
 
@@ -20,14 +20,15 @@ class Verdict(StrEnum):
 @app.command()
 def alarms(
     service: Annotated[str | None, typer.Argument(help="Only this service's.")] = None,
-    last: Annotated[int, typer.Option(min=1, max=100_000, help="How many.")] = 20,
+    last: Annotated[int, typer.Option(min=1, max=1000, help="How many.")] = 20,
     config: ConfigOption = DEFAULT_CONFIG,
+    url: UrlOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """List the latest alarms, with their numbers and reasons."""
     from forelight.cli.output import clock_text, print_rows
 
-    with control_of(config) as control:
+    with control_of(config, url) as control:
         rows = [entry.summary() for entry in reversed(control.alarms(service, last))]
     print_rows(rows if as_json else (row | {"time": clock_text(row["time"])} for row in rows), as_json)
 
@@ -37,13 +38,14 @@ def explain(
     alarm: Annotated[str | None, typer.Argument(help="An alarm's number, or a service. Default: the latest.")] = None,
     plot: Annotated[Path | None, typer.Option(help="Also draw it in this .png or .svg file.")] = None,
     config: ConfigOption = DEFAULT_CONFIG,
+    url: UrlOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Draw the history, the forecast and the contributions behind an alarm."""
     from forelight.alarms.signal import Evidence, Explanation, draw_text, save_figure
     from forelight.cli.output import clock_text, plain, print_rows
 
-    with control_of(config) as control:
+    with control_of(config, url) as control:
         entry = control.alarm(alarm)
     summary = entry.summary()
     if as_json:
@@ -69,9 +71,9 @@ def verdict(
     alarm: Annotated[str, typer.Argument(help="An alarm's number, or a service for its latest.")],
     judgement: Annotated[Verdict, typer.Argument(help="Was a failure really coming?")],
     config: ConfigOption = DEFAULT_CONFIG,
+    url: UrlOption = None,
 ) -> None:
     """Judge an alarm. The verdict is kept with its readings, for the next training."""
-    with control_of(config) as control:
-        entry = control.alarm(alarm)
-        control.journal.judge(entry.id, judgement.value)
+    with control_of(config, url) as control:
+        entry = control.judge(alarm, judgement.value)
     print(f"alarm {entry.id}: {judgement}")

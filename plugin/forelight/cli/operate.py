@@ -1,6 +1,7 @@
 """The operator's day: looking at services, moving them, and stopping the loop from doing so."""
 
 import getpass
+import os
 import sys
 import time
 from contextlib import AbstractContextManager
@@ -19,11 +20,19 @@ ServiceArgument = Annotated[str, typer.Argument(help="The service's name.")]
 RestorationArgument = Annotated[str, typer.Argument(help="A restoration's name, or a service's for its latest.")]
 WaitOption = Annotated[bool, typer.Option("--wait/--no-wait", help="Follow the move to its end.")]
 OutageOption = Annotated[bool, typer.Option("--accept-outage", help="Swing a service that has one line port.")]
+UrlOption = Annotated[
+    str | None,
+    typer.Option(envvar="FORELIGHT_URL", help="A running loop's API, in place of a config. Needs FORELIGHT_TOKEN."),
+]
 
 _FOLLOW_S = 0.1
 
 
-def control_of(config: Path) -> AbstractContextManager["Control"]:
+def control_of(config: Path, url: str | None = None) -> AbstractContextManager["Control"]:
+    if url:
+        from forelight.web.remote import remote_control
+
+        return remote_control(url, os.environ.get("FORELIGHT_TOKEN", ""))
     from forelight.config import load_config
     from forelight.control import open_control
 
@@ -31,11 +40,11 @@ def control_of(config: Path) -> AbstractContextManager["Control"]:
 
 
 @app.command()
-def status(config: ConfigOption = DEFAULT_CONFIG, as_json: JsonOption = False) -> None:
+def status(config: ConfigOption = DEFAULT_CONFIG, url: UrlOption = None, as_json: JsonOption = False) -> None:
     """Show each service's route, signal and move."""
     from forelight.cli.output import plain, print_rows
 
-    with control_of(config) as control:
+    with control_of(config, url) as control:
         overview, rows = control.overview(), control.services()
     if as_json:
         print_rows([*rows, overview], as_json)
@@ -55,11 +64,14 @@ def reroute(
     accept_outage: OutageOption = False,
     wait: WaitOption = True,
     config: ConfigOption = DEFAULT_CONFIG,
+    url: UrlOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Move a service to another route, make-before-break."""
-    with control_of(config) as control:
-        _follow(control, control.reroute(service, getpass.getuser(), avoid or (), accept_outage).name, wait, as_json)
+    with control_of(config, url) as control:
+        _follow(
+            control, control.reroute(service, getpass.getuser(), tuple(avoid or ()), accept_outage).name, wait, as_json
+        )
 
 
 @app.command()
@@ -68,41 +80,44 @@ def revert(
     accept_outage: OutageOption = False,
     wait: WaitOption = True,
     config: ConfigOption = DEFAULT_CONFIG,
+    url: UrlOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Move a service back to its home route, once that has been lit and verified."""
-    with control_of(config) as control:
+    with control_of(config, url) as control:
         _follow(control, control.revert(service, getpass.getuser(), accept_outage).name, wait, as_json)
 
 
 @app.command()
-def approve(name: RestorationArgument, config: ConfigOption = DEFAULT_CONFIG) -> None:
+def approve(name: RestorationArgument, config: ConfigOption = DEFAULT_CONFIG, url: UrlOption = None) -> None:
     """Let a proposed restoration go ahead."""
-    with control_of(config) as control:
+    with control_of(config, url) as control:
         print(f"approved {control.approve(name, getpass.getuser()).name}")
 
 
 @app.command()
-def reject(name: RestorationArgument, config: ConfigOption = DEFAULT_CONFIG) -> None:
+def reject(name: RestorationArgument, config: ConfigOption = DEFAULT_CONFIG, url: UrlOption = None) -> None:
     """Turn down a proposed restoration, or roll back one in flight."""
-    with control_of(config) as control:
+    with control_of(config, url) as control:
         print(f"cancelling {control.cancel(name, getpass.getuser()).name}")
 
 
 @app.command()
 def pause(
-    reason: Annotated[str, typer.Option(help="Shown to other operators.")] = "", config: ConfigOption = DEFAULT_CONFIG
+    reason: Annotated[str, typer.Option(help="Shown to other operators.")] = "",
+    config: ConfigOption = DEFAULT_CONFIG,
+    url: UrlOption = None,
 ) -> None:
     """Stop all writes to devices until `resume`. It survives restarts."""
-    with control_of(config) as control:
+    with control_of(config, url) as control:
         control.pause(getpass.getuser(), reason)
     print("paused")
 
 
 @app.command()
-def resume(config: ConfigOption = DEFAULT_CONFIG) -> None:
+def resume(config: ConfigOption = DEFAULT_CONFIG, url: UrlOption = None) -> None:
     """End a pause."""
-    with control_of(config) as control:
+    with control_of(config, url) as control:
         control.resume()
     print("resumed")
 
@@ -117,7 +132,7 @@ def _follow(control: "Control", name: str, wait: bool, as_json: bool) -> None:
             print(plain(shown := line), file=sys.stderr)
         time.sleep(_FOLLOW_S)
         record = control.restoration(name)
-        if not record.finished and not control.store.has_leader():
+        if not record.finished and not control.overview()["running"]:
             raise ForelightError(f"the loop has stopped; {name} goes on when it runs again")
     print_rows([record.summary()], as_json)
     if record.finished and record.status.phase != "completed":

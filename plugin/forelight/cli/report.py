@@ -1,11 +1,11 @@
-"""`forelight report`."""
+"""`forelight report` and `forelight export`: what the restorations did."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from forelight.cli.app import DEFAULT_CONFIG, ConfigOption, JsonOption, app
-from forelight.cli.operate import control_of
+from forelight.cli.operate import RestorationArgument, UrlOption, control_of
 
 if TYPE_CHECKING:
     from forelight.restoration.record import Restoration
@@ -16,27 +16,36 @@ _BAR_CELLS = 30
 @app.command()
 def report(
     name: Annotated[str | None, typer.Argument(help="A restoration or a service. Default: the latest.")] = None,
-    last: Annotated[int, typer.Option(min=1, help="How many restorations the percentiles cover.")] = 1000,
+    last: Annotated[int, typer.Option(min=1, max=1000, help="How many restorations the percentiles cover.")] = 1000,
     config: ConfigOption = DEFAULT_CONFIG,
+    url: UrlOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Show where a restoration's time went, and each step's percentiles."""
     from forelight.cli.output import print_rows
-    from forelight.restoration.latency import percentiles, waterfall
+    from forelight.restoration.latency import waterfall
 
-    with control_of(config) as control:
-        started = [record for record in control.store.latest(last) if record.status.started_s is not None]
-        shown = [control.restoration(name)] if name else started[-1:]
+    with control_of(config, url) as control:
+        latency = control.latency(last)
+        shown = [control.restoration(chosen)] if (chosen := name or latency["latest"]) else []
     for record in shown:
         if as_json:
             print_rows([record.summary(), *waterfall(record)], as_json)
         else:
             print_waterfall(record)
-    finished = [record for record in started if record.finished]
-    if finished:
-        print_rows(percentiles(finished), as_json, f"Software and device time in {len(finished)} restoration(s)")
+    if latency["finished"]:
+        print_rows(latency["steps"], as_json, f"Software and device time in {latency['finished']} restoration(s)")
     elif not (shown or as_json):
         print("No restoration has run yet.")
+
+
+@app.command()
+def export(name: RestorationArgument, config: ConfigOption = DEFAULT_CONFIG, url: UrlOption = None) -> None:
+    """Print all about one move as JSON: readings, model and playbook versions, approver and device edits."""
+    from pydantic_core import to_json
+
+    with control_of(config, url) as control:
+        print(to_json(control.export(name), indent=2, inf_nan_mode="null").decode())
 
 
 def print_waterfall(record: "Restoration") -> None:

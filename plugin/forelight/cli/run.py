@@ -1,21 +1,58 @@
 """`forelight run`."""
 
 import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from threading import Event
+from typing import TYPE_CHECKING
 
 from forelight.cli.app import DEFAULT_CONFIG, ConfigOption, JsonOption, app
+
+if TYPE_CHECKING:
+    from forelight.events import EventStream, Listener
 
 
 @app.command()
 def run(config: ConfigOption = DEFAULT_CONFIG, as_json: JsonOption = False) -> None:
-    """Run the loop until interrupted, and print its events."""
+    """Run the loop until interrupted, serve its console and API, and print its events."""
     from forelight.cli.output import event_printer
     from forelight.config import load_config
-    from forelight.events import EventStream
     from forelight.loop.assembly import run_live
+    from forelight.web.server import Server
 
+    stop, settings = stop_signal(), load_config(config)
+    with (
+        printed_events(event_printer(as_json)) as events,
+        Server(settings, events) as server,
+        run_live(settings, events) as loop,
+        server.serving(loop),
+    ):
+        if server.url:
+            print(f"Console: {server.url}  Its token is in {server.token_file}", file=sys.stderr)
+        stop.wait()
+
+
+def stop_signal() -> Event:
     stop = Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
-    with run_live(load_config(config), EventStream(event_printer(as_json))):
-        stop.wait()
+    return stop
+
+
+@contextmanager
+def printed_events(show: "Listener") -> Iterator["EventStream"]:
+    """A terminal or pipe that is slow, stopped or gone never holds up the loop."""
+    from forelight.events import EventStream
+    from forelight.web.feed import Batch, Feed
+
+    def show_all(batch: Batch) -> None:
+        with suppress(OSError):
+            if batch.missed:
+                print(f"forelight: {batch.missed} events were not printed, as nobody read them", file=sys.stderr)
+            for event in batch.events:
+                show(event)
+
+    feed = Feed()
+    with feed.followed("printer", show_all):
+        yield EventStream(feed.append)

@@ -1,6 +1,6 @@
 """The `web` and `webhooks` sections of the config."""
 
-from ipaddress import IPv4Address
+from ipaddress import IPv4Address, ip_address
 from pathlib import Path
 from typing import Literal, Self
 
@@ -9,6 +9,7 @@ from pydantic import Field, IPvAnyAddress, model_validator
 from forelight.schema import Name, Strict
 
 DEFAULT_PORT = 8080
+API_PREFIX = "/api/v1"
 NOTABLE_EVENTS = (
     "incident.opened",
     "incident.closed",
@@ -54,3 +55,10 @@ class Webhook(Strict):
         if (self.url is None) == (self.url_file is None):
             raise ValueError("give either url or url_file")
         return self
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,0 +1,178 @@
+"""The routes: the operations, what the console reads, the event stream, the probes and the metrics."""
+
+import time
+from collections.abc import Iterable
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, FastAPI, Header, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, PlainTextResponse
+from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from pydantic import BaseModel
+
+from forelight.control import Control
+from forelight.errors import ForelightError, InputError, StoreError
+from forelight.loop.loop import Loop
+from forelight.schema import Name, describe
+from forelight.web.atlas import Atlas, draw_atlas
+from forelight.web.gate import CONSOLE_FILES, bearer, problem
+from forelight.web.live import LiveView, Receiver
+from forelight.web.metrics import Metrics
+from forelight.web.operations import operation_routes
+from forelight.web.settings import API_PREFIX
+from forelight.web.streams import EventResponse, Streams
+from forelight.web.tokens import Keyring, Role
+
+HUNG_AFTER_S = 60.0
+
+_CONSOLE = Path(__file__).with_name("console")
+_PROBLEMS = {
+    400: "A name is unknown, or the request makes no sense now.",
+    401: "The token is missing or not valid.",
+    403: "The token is read-only, or the request comes from another site.",
+    409: "The loop cannot do it now.",
+    413: "The body is too large.",
+    422: "An argument is malformed.",
+    429: "Too many reads or streams.",
+    503: "The store is away, or the loop is too busy to answer.",
+}
+
+
+class Problem(BaseModel):
+    detail: str
+
+
+class Session(BaseModel):
+    name: str
+    role: Role
+    emulated: bool
+
+
+def build_api(
+    loop: Loop,
+    control: Control,
+    view: LiveView,
+    streams: Streams,
+    metrics: Metrics,
+    keyring: Keyring,
+    emulator: Iterable[APIRouter],
+) -> FastAPI:
+    app = FastAPI(
+        title="Forelight",
+        version=version("forelight"),
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+
+    def on_action(action: str, by: str, arguments: dict[str, Any]) -> None:
+        view.forget()
+        loop.events.emit("operator.acted", loop.clock.now_s(), by, action=action, arguments=arguments)
+
+    emulator = list(emulator)
+    guarded: dict[str, Any] = {
+        # It only describes the token. The gate is what checks it.
+        "dependencies": [Depends(HTTPBearer(auto_error=False))],
+        "responses": {status: {"model": Problem, "description": text} for status, text in _PROBLEMS.items()},
+    }
+    console = _console_routes(loop, view, bool(emulator))
+    for router in (operation_routes(control, on_action), console, _stream_routes(streams, keyring), *emulator):
+        app.include_router(router, prefix=API_PREFIX, **guarded)
+    app.include_router(_probe_routes(loop))
+
+    @app.get(
+        "/metrics",
+        name="metrics",
+        tags=["monitoring"],
+        response_class=PlainTextResponse,
+        dependencies=guarded["dependencies"],
+    )
+    def scrape() -> Response:
+        """For Prometheus."""
+        return Response(metrics.text(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    @app.get("/", include_in_schema=False)
+    async def page() -> Response:
+        return FileResponse(_CONSOLE / "index.html")
+
+    app.mount(CONSOLE_FILES, StaticFiles(directory=_CONSOLE))
+    for kind in (ForelightError, RequestValidationError, TimeoutError):
+        app.add_exception_handler(kind, _refusal)
+    return app
+
+
+def _console_routes(loop: Loop, view: LiveView, is_emulated: bool) -> APIRouter:
+    router = APIRouter(tags=["console"])
+    atlas_json = cache(lambda: draw_atlas(loop.plant).model_dump_json())
+
+    @router.get("/session")
+    async def session(request: Request) -> Session:
+        """The name and role of the caller's token."""
+        return Session(name=request.user.name, role=request.user.role, emulated=is_emulated)
+
+    @router.get("/network", response_model=Atlas)
+    def network() -> Response:
+        """Sites with their places on the map, links with their spans, and the services' ends."""
+        return Response(atlas_json(), media_type="application/json")
+
+    @router.get("/live", response_model=dict[str, Any])
+    def live() -> Response:
+        """Services, incidents, vibration levels, and the latest alarms, restorations and events: up to 1 s old."""
+        return Response(view.state_json(), media_type="application/json")
+
+    @router.get("/signal")
+    def signal(service: Name) -> list[Receiver]:
+        """The history, forecast range and limit of each receiver on a service's lit paths."""
+        return view.receivers(service)
+
+    return router
+
+
+def _stream_routes(streams: Streams, keyring: Keyring) -> APIRouter:
+    router = APIRouter(tags=["monitoring"])
+
+    @router.get("/events", response_class=EventResponse)
+    async def events(request: Request, last_event_id: Annotated[str | None, Header()] = None) -> Response:
+        """Every event from now on, as server-sent events. With Last-Event-ID, from that one on."""
+        token = bearer(request.headers)
+        return EventResponse(streams, last_event_id, lambda: keyring.caller(token) is not None)
+
+    return router
+
+
+def _probe_routes(loop: Loop) -> APIRouter:
+    router = APIRouter(tags=["monitoring"], default_response_class=PlainTextResponse, responses={503: {}})
+    asked_s, answer = time.monotonic(), loop.watch.ask(bool)
+
+    def is_alive() -> bool:
+        nonlocal asked_s, answer
+        if answer.done() and time.monotonic() > asked_s + 1:
+            asked_s, answer = time.monotonic(), loop.watch.ask(bool)
+        return answer.done() or time.monotonic() < asked_s + HUNG_AFTER_S
+
+    @router.get("/healthz")
+    async def healthz() -> Response:
+        """Fails when the job that scores readings has hung."""
+        return PlainTextResponse("ok\n") if is_alive() else PlainTextResponse("hung\n", 503)
+
+    @router.get("/readyz")
+    async def readyz() -> Response:
+        """Also fails while the store is away."""
+        is_ready = is_alive() and loop.store_problem is None
+        return PlainTextResponse("ready\n") if is_ready else PlainTextResponse("not ready\n", 503)
+
+    return router
+
+
+async def _refusal(_: Request, error: Any) -> Response:
+    if isinstance(error, RequestValidationError):
+        return problem(422, describe(error))  # type: ignore[arg-type]
+    if isinstance(error, TimeoutError):
+        return problem(503, "the loop is too busy to answer")
+    return problem(400 if isinstance(error, InputError) else 503 if isinstance(error, StoreError) else 409, str(error))

@@ -1,0 +1,99 @@
+// The restorations, and one of them in full: its steps, its plan, and where its time went.
+
+import { read } from "../api.js";
+import { h } from "../dom.js";
+import { clock, count, decibels, milliseconds, words } from "../format.js";
+import { choice, decisions, empty, facts, icon, panel, phaseBadge, serviceLink, table, waiting } from "../parts.js";
+import { routeText } from "../services.js";
+import { detail, state, tell } from "../state.js";
+import { waterfall } from "./waterfall.js";
+
+const STEPS = ["pending", "make", "settle", "verify", "ready", "switch", "soak", "break", "completed"];
+const NAMES_OF_AN_EDIT = 2;
+const ENDED = ["completed", "rolled-back", "refused", "cancelled"];
+
+export function restorations() {
+  const rows = state.live.restorations;
+  state.chosen ??= rows[0]?.restoration;
+  const list = table(["Service", "State", "Asked", "Why", "#Took"], rows.map(line));
+  return [
+    panel("list", "Restorations", rows.length ? list : empty("No service has been moved, and no move has been proposed.")),
+    h("div.detail", state.chosen ? restoration(state.chosen) : panel("blank", "Restoration", empty("A move's steps, plan and timing appear here."))),
+  ];
+}
+
+function line(row) {
+  return choice(
+    "restorations",
+    row.restoration,
+    row.restoration === state.chosen,
+    row.service,
+    h("td", phaseBadge(row)),
+    h("td", clock(row.created_s, state.live.time_s)),
+    h("td.dim", words(row.trigger?.kind ?? (row.goal === "move" ? "on request" : row.goal))),
+    h("td.number", milliseconds(row.wall_ms)),
+  );
+}
+
+function restoration(chosen) {
+  const found = detail("restoration", { name: chosen });
+  if (!found.value) return panel("blank", "Restoration", waiting(found));
+  const { name, request, status } = found.value;
+  const { service, trigger } = request;
+  const brief = { restoration: name, phase: status.phase, held_by: status.hold?.by, finished: ENDED.includes(status.phase) };
+  const path = (lightpath) => lightpath && routeText(service, lightpath.route);
+  const margins = { expected: status.expected_margin_db, measured: status.measured_margin_db };
+  const about = facts({
+    Service: serviceLink(service),
+    From: path(status.old),
+    To: path(status.new),
+    Method: status.method,
+    Margin: Object.entries(margins).filter(([, value]) => value !== null).map(([kind, value]) => `${decibels(value)} ${kind}`).join(", "),
+    Diversity: status.diversity === "unknown" ? "Unknown: no risk groups" : status.diversity && "By risk groups",
+    Alarm: trigger && `${words(trigger.kind)} at ${trigger.subject}`,
+    Cause: trigger?.cause && [words(trigger.cause), trigger.place && ` at ${trigger.place}`],
+    "Asked by": trigger ? `Rule ${trigger.rule}` : request.requested_by,
+    "Approved by": request.approval?.by,
+    "Cancelled by": request.cancelled_by,
+  });
+  const reason = status.hold?.reason ?? status.reason;
+  const exporter = h("div.buttons", h("button", { onclick: () => download(name) }, "Export"));
+  return [
+    panel("about", [name, phaseBadge(brief), exporter], steps(status), reason && h("p.lead", reason), about, decisions(brief)),
+    panel("timing", ["Where the time went", h("span.dim", milliseconds(status.wall_ms))], waterfall(status.ledger)),
+    panel("plan", ["Plan and device edits", h("span.dim", count(status.edits.length, "edit"))], plan(name, status)),
+  ];
+}
+
+function steps({ phase, method }) {
+  if (method === "break-before-make" || !STEPS.includes(phase)) return null;
+  const reached = phase === "completed" ? STEPS.length : STEPS.indexOf(phase);
+  const step = (name, index) =>
+    h("li", { class: index < reached && "done", "aria-current": index === reached && "step" }, index <= reached && icon(index < reached ? "ok" : "moving"), words(name));
+  return h("ol.steps", STEPS.slice(0, -1).map(step));
+}
+
+function plan(name, { plans, edits }) {
+  const folded = (key, summary, text) => h("details", { key: `${name} ${key}` }, h("summary", summary), h("pre", text));
+  if (!plans.length && !edits.length) return empty("Nothing has been written to a device.");
+  return [
+    plans.map((text, index) => folded(`plan ${index}`, `Plan ${index + 1}: ${text.trim().split("\n").at(-1)}`, text)),
+    edits.map(({ device, time_s, request }, index) => folded(index, [h("time", clock(time_s, state.live.time_s)), " ", device, " ", h("span.dim", touched(request))], request)),
+  ];
+}
+
+function touched(request) {
+  const names = [...request.matchAll(/<(?:connection-)?name>([^<]+)</g)].map(([, name]) => name);
+  return names.slice(0, NAMES_OF_AN_EDIT).join(", ") + (names.length > NAMES_OF_AN_EDIT ? "…" : "");
+}
+
+async function download(name) {
+  try {
+    const content = JSON.stringify(await read("export", { name }), null, 2);
+    const href = URL.createObjectURL(new Blob([content], { type: "application/json" }));
+    Object.assign(document.createElement("a"), { href, download: `${name}.json` }).click();
+    URL.revokeObjectURL(href);
+  } catch (error) {
+    tell(error.message, "failed");
+  }
+}

@@ -1,0 +1,86 @@
+// Every service in a table, and one of them in full.
+
+import { h } from "../dom.js";
+import { count, decibels, duration, words } from "../format.js";
+import { networkMap } from "../map.js";
+import { action, badge, choice, decisions, empty, facts, panel, phaseBadge, table } from "../parts.js";
+import { byUrgency, condition, CONDITIONS, routeText, rowOf } from "../services.js";
+import { address, change, state } from "../state.js";
+import { receivers } from "./signal.js";
+
+const ROWS_SHOWN = 500;
+
+const moveOf = (row) => state.live.restorations.find((move) => move.restoration === row.restoration);
+const conditionBadge = (row) => badge(condition(row), CONDITIONS[condition(row)]);
+
+export function services() {
+  const wanted = state.filter.trim().toLowerCase();
+  const matches = (row) => [row.service, ...row.route, routeText(row.service, row.route)].join("\n").toLowerCase().includes(wanted);
+  const rows = byUrgency(wanted ? state.live.services.filter(matches) : state.live.services);
+  state.chosen ??= rows[0]?.service;
+  const chosen = rowOf(state.chosen);
+  const search = h("input", {
+    type: "search",
+    placeholder: "Filter by name, site or link",
+    "aria-label": "Filter by name, site or link",
+    value: state.filter,
+    oninput: (event) => change({ filter: event.target.value }),
+  });
+  const list = [
+    table(["Service", "State", "#Margin", "#Limit in", "Ends", "Move"], rows.slice(0, ROWS_SHOWN).map((row) => line(row, row === chosen))),
+    rows.length > ROWS_SHOWN && empty(`${rows.length - ROWS_SHOWN} more. Use the filter to find them.`),
+  ];
+  return [
+    panel("list", [count(rows.length, "service"), search], rows.length ? list : empty(wanted ? "No service matches." : "The config lists no services.")),
+    h("div.detail", chosen ? service(chosen) : panel("blank", "Service", empty("Choose a service."))),
+  ];
+}
+
+function line(row, isChosen) {
+  const { a, z } = state.network.services.get(row.service);
+  const move = moveOf(row);
+  return choice(
+    "services",
+    row.service,
+    isChosen,
+    row.service,
+    h("td", conditionBadge(row)),
+    h("td.number", decibels(row.margin_db)),
+    h("td.number", duration(row.ttf_s)),
+    h("td.dim", `${a} › ${z}`),
+    h("td", move ? phaseBadge(move) : !row.at_home && h("span.dim", "Away from home")),
+  );
+}
+
+function service(row) {
+  const { name, mode, priority, can_make_before_break } = state.network.services.get(row.service);
+  const move = moveOf(row);
+  const body = { service: name, accept_outage: !can_make_before_break };
+  const cost = can_make_before_break
+    ? "The new path is lit and verified before traffic moves."
+    : "It has no second line port, so ITS TRAFFIC WILL BE DOWN until the new path is lit.";
+  const ask = (label, route, question, disabled) =>
+    action(label, { route, body, disabled, done: `Asked to move ${name}. Its record is under Restorations.`, question: `${question} ${cost}` });
+  const buttons = h(
+    "div.buttons",
+    { key: name },
+    ask("Reroute", "reroute", `Move ${name} off its present route?`, false),
+    ask("Revert", "revert", `Move ${name} back to its home route?`, row.at_home),
+  );
+  const about = facts({
+    Route: routeText(name, row.route) + (row.at_home ? "" : " (away from home)"),
+    Standby: row.standby && routeText(name, row.standby),
+    Alarms: row.alarms.map(words).join(", "),
+    Move: move && [h("a", { href: address("restorations", move.restoration) }, move.restoration), " ", phaseBadge(move)],
+    Mode: mode ?? "Unknown, so only observed",
+    Slots: row.slots,
+    Priority: String(priority),
+    Path: words(row.ownership),
+    "Not yet removed": row.leftovers && count(row.leftovers, "path"),
+  });
+  return [
+    panel("about", [name, conditionBadge(row), buttons], about, move && decisions(move)),
+    panel("atlas", "Route", networkMap("service", row)),
+    panel("signal", "Signal", receivers(name)),
+  ];
+}

@@ -1,0 +1,156 @@
+"""What the console shows of a running loop. Its cost does not grow with the number of consoles that are open."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from functools import partial
+from threading import RLock
+from typing import Any, TypeVar, cast
+
+from pydantic import BaseModel
+from pydantic_core import to_json
+
+from forelight.alarms.signal import Evidence, SignalMonitor
+from forelight.control import Control
+from forelight.errors import InputError, StoreError
+from forelight.events import Event
+from forelight.loop.loop import Loop
+from forelight.restoration.record import Restoration
+from forelight.telemetry.reading import Reading
+from forelight.web.feed import Feed
+
+FRESH_S = 0.9
+HISTORY_FRESH_S = 15.0
+LISTED = 100
+MONITOR_TIMEOUT_S = 5.0
+_ROUTINE = ("restoration.step", "alarm.explained")
+
+Value = TypeVar("Value")
+
+
+class Receiver(BaseModel):
+    standby: bool
+    alarmed: bool
+    evidence: Evidence
+    reading: Reading | None
+
+
+class LiveView:
+    def __init__(self, loop: Loop, control: Control, feed: Feed) -> None:
+        self._loop = loop
+        self._control = control
+        self._lock = RLock()
+        self._kept: dict[Hashable, tuple[float, Any]] = {}
+        self._events: deque[Event] = deque(maxlen=LISTED)
+        self._feed = feed
+        self._seen = 0
+
+    def forget(self) -> None:
+        """An operator sees the effect of an action at once."""
+        self._kept = {key: (0.0, value) for key, (_, value) in self._kept.copy().items()}
+
+    def state_json(self) -> bytes:
+        with self._lock:
+            return self._cached("state", FRESH_S, lambda: to_json(self._state(), inf_nan_mode="null", fallback=str))
+
+    def receivers(self, service: str) -> list[Receiver]:
+        if service not in self._loop.records.services:
+            raise InputError(f"there is no service {service!r}")
+        return self._cached(("receivers", service), FRESH_S, partial(self._receivers, service))
+
+    def _state(self) -> dict[str, Any]:
+        loop, control = self._loop, self._control
+        events, self._seen, _ = self._feed.after(self._seen)
+        self._events.extendleft(event for event in events if event["event"] not in _ROUTINE)
+        if any(event["event"] == "alarm.explained" for event in events):
+            self._kept["alarms"] = (0.0, self._kept.get("alarms", (0.0, []))[1])
+        alarms = partial(control.alarms, None, LISTED)
+        return {
+            "time_s": loop.clock.now_s(),
+            "speed": loop.clock.speed,
+            "autonomy": loop.config.autonomy,
+            "leading": loop.records.leading,
+            "devices": len(loop.plant.devices),
+            "blind_devices": loop.health.blind.copy(),
+            "unread": self._unread(),
+            "store_problem": loop.store_problem,
+            "playbook_problem": loop.playbook_file.problem,
+            "pause": self._stored("pause", 0, control.store.pause, None),
+            "services": self._stored("services", 0, control.services, []),
+            "restorations": self._restorations(),
+            "alarms": self._stored("alarms", HISTORY_FRESH_S, lambda: [entry.summary() for entry in alarms()], []),
+            "incidents": loop.incidents(),
+            "vibration": loop.vibration_levels(),
+            "events": list(self._events),
+        }
+
+    def _unread(self) -> list[str]:
+        """The services whose margin is only the last that was seen, as a transponder no longer answers."""
+        blind = self._loop.health.blind
+        services = self._loop.plant.services.values() if blind else ()
+        return [service.name for service in services if any(end.device in blind for end in service.ends)]
+
+    def _restorations(self) -> list[dict[str, Any]]:
+        """Newest first: all that are unfinished, and the latest others. A leader knows recent ones from memory."""
+        records = self._loop.records
+        is_leading = records.leading
+        stored = self._stored(
+            "restorations",
+            HISTORY_FRESH_S if is_leading else 0,
+            lambda: {record.name: _listed(record) for record in self._control.store.latest(LISTED)},
+            {},
+        )
+        recent = records.recent() if is_leading else self._stored("unfinished", 0, self._control.unfinished, [])
+        rows = (stored | {record.name: _listed(record) for record in recent}).values()
+        newest_first = sorted(rows, key=lambda row: -(row["created_s"] or self._loop.clock.now_s()))
+        return [row for place, row in enumerate(newest_first) if place < LISTED or not row["finished"]]
+
+    def _receivers(self, service: str) -> list[Receiver]:
+        state, health = self._loop.records.services[service], self._loop.health
+        standby_of = {port.subject: path is not state.working for path in state.lit for port in path.ports}
+
+        def look(monitor: SignalMonitor) -> list[Evidence]:
+            found = []
+            for subject in standby_of:
+                with suppress(KeyError):  # The service has moved since.
+                    found.append(monitor.evidence(subject))
+            return found
+
+        return [
+            Receiver(
+                standby=standby_of[evidence.subject],
+                alarmed=evidence.subject in health.alarms,
+                evidence=evidence,
+                reading=health.latest.get(evidence.subject),
+            )
+            for evidence in self._loop.watch.ask(look).result(MONITOR_TIMEOUT_S)
+        ]
+
+    def _stored(self, key: str, fresh_s: float, read: Callable[[], object], nothing: object) -> Any:
+        """While the store is away, the console keeps what it last knew."""
+        try:
+            return self._cached(key, fresh_s, read)
+        except StoreError:
+            return self._kept.get(key, (0.0, nothing))[1]
+
+    def _cached(self, key: Hashable, fresh_s: float, make: Callable[[], Value]) -> Value:
+        # A value that was begun before `forget` lands in the dictionary that it replaced.
+        kept = self._kept
+        if time.monotonic() >= kept.get(key, (0.0, None))[0]:
+            value = make()
+            kept[key] = (time.monotonic() + fresh_s, value)
+        return cast(Value, kept[key][1])
+
+
+def _listed(record: Restoration) -> dict[str, Any]:
+    request, status = record.request, record.status
+    return record.summary() | {
+        "goal": request.goal,
+        "trigger": request.trigger,
+        "finished": record.finished,
+        "created_s": status.created_s,
+        "held_by": status.hold.by if status.hold else None,
+        "old_route": status.old.route if status.old else None,
+        "expected_margin_db": status.expected_margin_db,
+    }

@@ -1,0 +1,128 @@
+"""Prometheus metrics. Counts come from the events; gauges are read from the loop's memory at each scrape."""
+
+from collections import Counter as Tally
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, get_args
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from forelight.errors import StoreError
+from forelight.loop.loop import Loop
+from forelight.restoration.ledger import Step
+from forelight.restoration.record import FINISHED, Phase
+from forelight.web.feed import Batch
+from forelight.web.webhooks import Courier
+
+_BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600)
+
+Samples = Mapping[Any, float] | float
+
+
+class Metrics(Collector):
+    def __init__(self, couriers: Sequence[Courier]) -> None:
+        self.loop: Loop | None = None
+        self._couriers = couriers
+        self._registry = registry = CollectorRegistry()
+
+        def histogram(name: str, meaning: str) -> Histogram:
+            return Histogram(name, meaning, ["step"], "forelight", registry=registry, buckets=_BUCKETS_S)
+
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(name, meaning, labels, "forelight", registry=registry)
+
+        self._whole = histogram("step_duration_seconds", "A restoration's steps, with their deliberate waits.")
+        self._busy = histogram("step_busy_seconds", "Software and device time in a restoration's steps.")
+        self._overruns = counter("step_overruns", "Steps that went over their budget.", "step")
+        self._ended = counter("restorations", "Restorations that have ended.", "outcome")
+        self._alarms = counter("alarms", "Changes of an alarm's stage.", "stage", "kind")
+        self._errors = counter("loop_errors", "Jobs of the loop that failed.")
+        # A series that first appears at 1 shows no increase.
+        for step in get_args(Step):
+            for family in (self._whole, self._busy, self._overruns):
+                family.labels(step)
+        for outcome in sorted(FINISHED):
+            self._ended.labels(outcome)
+        ProcessCollector(registry=registry)
+        registry.register(self)
+
+    def text(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def take(self, batch: Batch) -> None:
+        for event in batch.events:
+            match event["event"].split(".", 1):
+                case "restoration", "step":
+                    self._whole.labels(event["step"]).observe(event["duration_ms"] / 1000)
+                    self._busy.labels(event["step"]).observe((event["software_ms"] + event["device_ms"]) / 1000)
+                case "restoration", "overrun":
+                    self._overruns.labels(event["step"]).inc()
+                case "restoration", outcome if outcome in FINISHED:
+                    self._ended.labels(outcome).inc()
+                case "alarm", ("warning" | "confirmed" | "cleared") as stage:
+                    self._alarms.labels(stage, event["kind"]).inc()
+                case "loop", "error":
+                    self._errors.inc()
+
+    def collect(self) -> Iterable[Metric]:
+        deliveries = {(hook.name, kind): count for hook in self._couriers for kind, count in hook.outcomes.items()}
+        yield _family("webhook_events_total", "Events for webhooks.", deliveries, "webhook", "outcome")
+        if self.loop:
+            yield from _of_loop(self.loop)
+            yield from _of_restorations(self.loop)
+            with suppress(StoreError):
+                yield from _of_store(self.loop)
+
+
+def _of_loop(loop: Loop) -> Iterator[Metric]:
+    blind = loop.health.blind.copy()
+    standing = Tally((one.stage, one.kind) for kinds in list(loop.health.alarms.values()) for one in kinds.values())
+    levels = {(sensor.name, sensor.level): 1 for sensor in loop.vibration_levels()}
+    yield _family("leader", "Whether this process decides and writes.", loop.records.leading)
+    yield _family("store_up", "Whether the store can be reached.", loop.store_problem is None)
+    yield _family("playbook_refused", "Whether the playbook file is refused.", loop.playbook_file.problem is not None)
+    yield _family("devices", "Devices in the config.", len(loop.plant.devices))
+    yield _family("services", "Services in the config.", len(loop.plant.services))
+    yield _family("device_blind", "1 for each device that cannot be read.", {(name,): 1 for name in blind}, "device")
+    yield _family("polls_total", "Polls that were answered.", loop.poller.polls)
+    yield _family("polls_skipped_total", "Polls left out, as the last had not ended.", loop.poller.skipped_polls)
+    yield _family("readings_dropped_total", "Readings dropped under overload.", loop.watch.dropped_readings)
+    yield _family("alarms_standing", "Alarms that have not cleared.", standing, "stage", "kind")
+    yield _family("vibration_level", "1 for each sensor's present level.", levels, "sensor", "level")
+
+
+def _of_restorations(loop: Loop) -> Iterator[Metric]:
+    runs = loop.records.runs() if loop.records.leading else []
+    phases = Tally((str(run.status.phase),) for run in runs)
+    held = {(run.request.service, hold.by): 1 for run in runs if (hold := run.status.hold)}
+    stuck = {
+        (run.request.service,): 1
+        for run in runs
+        if (run.status.phase == Phase.ROLLBACK or run.status.returning)
+        and (hold := run.status.hold)
+        and hold.by not in ("pause", "observe")
+    }
+    left = {(state.name,): len(state.leftovers) for state in list(loop.records.services.values()) if state.leftovers}
+    yield _family("restorations_unfinished", "Restorations in each phase.", phases, "phase")
+    yield _family("restoration_held", "1 for each service whose move waits, by the cause.", held, "service", "by")
+    yield _family("rollback_stuck", "1 for each service whose rollback cannot go on.", stuck, "service")
+    yield _family("leftover_paths", "Unused paths that could not be removed yet.", left, "service")
+
+
+def _of_store(loop: Loop) -> Iterator[Metric]:
+    signals = snapshot.signals if (snapshot := loop.journal.snapshot()) else {}
+    margins = {(name,): signal.margin_db for name, signal in signals.items() if signal.margin_db is not None}
+    forecasts = {(name,): signal.ttf_s for name, signal in signals.items() if signal.ttf_s is not None}
+    yield _family("service_margin_db", "Margin to the mode's limit, at the worse end.", margins, "service")
+    yield _family("service_time_to_failure_seconds", "The forecast, while an alarm stands.", forecasts, "service")
+    yield _family("paused", "Whether an operator has stopped all writes.", loop.records.store.pause() is not None)
+
+
+def _family(name: str, meaning: str, samples: Samples, *labels: str) -> Metric:
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    family = kind(f"forelight_{name}", meaning, labels=labels)
+    for values, value in samples.items() if isinstance(samples, Mapping) else [((), samples)]:
+        family.add_metric(values, value)
+    return family

@@ -1,0 +1,91 @@
+"""Posts chosen events to a URL. The URL may be a secret, so only the webhook's name is ever told."""
+
+import time
+import uuid
+from collections import Counter
+from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
+from urllib.parse import urlsplit
+
+import httpx
+
+from forelight.errors import InputError
+from forelight.events import Event, to_json
+from forelight.web.feed import Batch
+from forelight.web.settings import Webhook
+
+TIMEOUT_S = 10.0
+RETRY_AFTER_S = (1.0, 2.0, 4.0, 8.0, 15.0, 30.0, 60.0)
+_MAY_PASS = {408, 425, 429}
+
+
+class Courier:
+    """Delivers in order. What comes meanwhile waits in the feed, which drops the oldest."""
+
+    def __init__(
+        self, webhook: Webhook, on_failure: Callable[[str, str], None], retry_after_s: Sequence[float] = RETRY_AFTER_S
+    ) -> None:
+        self.name = webhook.name
+        self.outcomes = Counter({"delivered": 0, "failed": 0, "missed": 0})
+        self._webhook = webhook
+        self._on_failure = on_failure
+        self._retry_after_s = retry_after_s
+        self._is_failing = False
+        self._url()
+        self._trust = httpx.create_ssl_context()
+
+    def take(self, batch: Batch) -> None:
+        self.outcomes["missed"] += batch.missed
+        for event in batch.events:
+            name = event["event"]
+            if not name.startswith("webhook.") and any(fnmatchcase(name, wanted) for wanted in self._webhook.events):
+                self._deliver(event)
+
+    def _deliver(self, event: Event) -> None:
+        body, key = to_json({"text": _sentence(event), **event}), uuid.uuid4().hex
+        problem, may_pass = self._post(body, key)
+        for wait_s in self._retry_after_s:
+            if not may_pass:
+                break
+            time.sleep(wait_s)
+            problem, may_pass = self._post(body, key)
+        self.outcomes["failed" if problem else "delivered"] += 1
+        if problem and not self._is_failing:
+            self._on_failure(self.name, problem)
+        self._is_failing = problem is not None
+
+    def _post(self, body: str, key: str) -> tuple[str | None, bool]:
+        """What went wrong, and whether trying again may help."""
+        headers = {"Content-Type": "application/json", "Idempotency-Key": key}
+        try:
+            # As a stream, so that the answer's body is never read.
+            with httpx.stream(
+                "POST", self._url(), content=body, headers=headers, timeout=TIMEOUT_S, verify=self._trust
+            ) as response:
+                status = response.status_code
+        except InputError as error:
+            return str(error), True
+        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+            return f"no answer ({type(error).__name__})", True
+        return (None if response.is_success else f"it answered {status}"), status >= 500 or status in _MAY_PASS
+
+    def _url(self) -> str:
+        """Read each time, so that a rotated secret needs no restart."""
+        path = self._webhook.url_file
+        try:
+            url = path.read_text("utf-8-sig").strip() if path else str(self._webhook.url)
+            address = urlsplit(url)
+        except OSError as error:
+            raise InputError(f"webhook {self.name}: cannot read {path}: {error.strerror}") from None
+        except ValueError:
+            address = urlsplit("")
+        if address.scheme not in ("http", "https") or not address.hostname:
+            raise InputError(f"webhook {self.name}: {path or 'its url'} is not an http or https URL")
+        return url
+
+
+def _sentence(event: Event) -> str:
+    """For chat services, which show `text`. They take <...> for a link or a mention, so it is escaped."""
+    reason = f": {event['reason']}" if event.get("reason") else ""
+    sentence = f"Forelight: {event['event']} {event['subject']}{reason}"
+    return sentence.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
