@@ -106,7 +106,7 @@ def test_a_lasting_rise_of_sop_roc_confirms_and_a_spike_does_not(monitor, period
 
 
 def test_sop_roc_that_flickers_by_a_digit_is_background(monitor):
-    assert poll(monitor, np.random.default_rng(1).choice([0, 0.1], 600).tolist()) == []
+    assert poll(monitor, np.random.default_rng(1).choice([0, 0.1], 600, p=[0.95, 0.05]).tolist() + [0.1] * 60) == []
 
 
 def test_sop_roc_without_light_is_dark_and_clears_nothing(monitor):

@@ -25,7 +25,7 @@ class VibrationSettings(Strict):
     confirm_after_s: NonNegativeFloat = Field(1.0, description="how long the shaking must go on once it is red")
     clear_after_s: PositiveFloat = Field(600.0, description="how long a fibre must be heard to be quiet")
     silent_after_s: PositiveFloat = Field(3.0, description="a sensor is silent after this long without samples")
-    sop_rate_rise_krad_s: PositiveFloat = Field(0.02, description="the least rise of sop-roc that counts as strong")
+    sop_rate_rise_krad_s: PositiveFloat = Field(0.15, description="a strong rise of sop-roc; its last digit is 0.1")
 
 
 class VibrationMonitor:

@@ -33,7 +33,7 @@ def vibration(
     as_json: JsonOption = False,
 ) -> None:
     """Print a recording's vibration level over time, as CSV."""
-    from forelight.models.vibration.levels import highest
+    from forelight.models.vibration.levels import Level, highest
     from forelight.models.vibration.model import VibrationModel
     from forelight.models.vibration.scoring import Look, score_recording
     from forelight.models.vibration.windows import NOTHING_HEARD
@@ -43,12 +43,12 @@ def vibration(
     judge, tally = VibrationModel.load(model), _Tally()
     names = ["time", *Look._fields[1 : None if details else 2]]
     looks = score_recording(tally.count(read_stokes(file, parse_map(columns), rate_hz)), judge)
-    levels = set()
+    levels: set[Level] = set()
     for look in dropwhile(lambda look: look.level == "silent", looks):
         if not (levels or as_json):
             print(",".join(names))
         levels.add(look.level)
-        row = [round(look.time_s, 3), look.level, *(v if v is None else round(v, 2) for v in look[2 : len(names)])]
+        row = [round(look.time_s, 3), look.level, *(v and round(v, 2) for v in look[2:][: len(names) - 2])]
         if as_json:
             print_rows([dict(zip(names, row, strict=True))], as_json)
         else:
@@ -77,12 +77,12 @@ def train_vibration(
 
     if out.is_dir() or not out.parent.is_dir():
         raise InputError(f"cannot write {out}: it must be a file in a folder that exists")
-    base = start and VibrationModel.load(None if start == Path("shipped") and not start.exists() else start)
+    base = VibrationModel.load(None if start == Path("shipped") else start) if start else None
     files = labelled_files([folder], parse_map(columns), rate_hz)
     print(f"Reading {len(files):,} recordings", file=sys.stderr)
     model = train_model(examples_of(files), f"{len(files):,} recordings in {folder.resolve().name}", base, seed)
     model.save(out)
-    counts = Counter(file.level for file in files)
+    counts = Counter(str(file.level) for file in files)
     print_rows([{"model": str(out), **counts, "red_after_s": model.red_after_s, "pause_s": model.pause_s}], as_json)
 
 

@@ -46,7 +46,7 @@ class CoarseTrack:
         strong = share >= 1
         self._bout.update(time_s, strong, self.period_s)
         self._strong_readings = self._strong_readings * bool(self._bout.lasted_s) + strong
-        # Lone high readings are learnt too, or a receiver that flickers by one digit would alarm for ever.
+        # Lone high readings are learnt too, or a receiver that often spikes would alarm for ever.
         if not self._bout.lasted_s:
             self._usual_krad_s.append(rate_krad_s)
         level: Level = "orange" if strong else "yellow" if share >= 0.25 else "green"

@@ -158,8 +158,8 @@ def _slow_motion(velocities_deg_s: Floats, noise_deg2: Floats) -> list[Floats]:
 
 
 def _amplitude(mean_square_deg2: Floats) -> Floats:
-    return np.sqrt(2 * np.maximum(mean_square_deg2, 0))
+    return np.asarray(np.sqrt(2 * np.maximum(mean_square_deg2, 0)))
 
 
 def _scale(sizes: Floats) -> Floats:
-    return np.log(sizes + np.float32(_FINEST_DEG))
+    return np.asarray(np.log(sizes + _FINEST_DEG))

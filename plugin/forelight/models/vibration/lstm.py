@@ -55,7 +55,7 @@ def _steps(block: StokesBlock) -> Steps:
     pooled = pd.DataFrame(sizes).groupby(steps).agg(["mean", "std"]).fillna(0).to_numpy()
     means = pd.DataFrame(stokes).groupby(steps).mean()
     slow = [np.linalg.norm(change.fillna(0), axis=1) for change in (means.diff(), means.diff().diff())]
-    return np.nan_to_num(np.log(np.column_stack([pooled, *slow]) + 1e-5)).astype(np.float32)
+    return np.asarray(np.nan_to_num(np.log(np.column_stack([pooled, *slow]) + 1e-5)), np.float32)
 
 
 class Lstm:

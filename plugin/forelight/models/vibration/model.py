@@ -58,7 +58,7 @@ class VibrationModel:
             "pause_s": self.pause_s,
             **{name: {"stages": len(judge.stages), "threshold": judge.threshold} for name, judge in judges.items()},
         }
-        arrays = {}
+        arrays: dict[str, NDArray[Any]] = {}
         for name, judge in judges.items():
             for number, stage in enumerate(judge.stages):
                 arrays |= stage.to_arrays(f"{name}.{number}.")

@@ -80,7 +80,7 @@ class _Scene:
             kinds: list[Kind] = [*_ORDINARY_HZ, "machine", "machine"]
             kind = kinds[random.integers(len(kinds))]
             duration_s = random.uniform(6, 20) if kind in ("wind", "train") else self.spread(1.5, 16)
-            onset_s = random.uniform(*sorted((0, length_s - duration_s)))
+            onset_s = random.uniform(min(0, length_s - duration_s), max(0, length_s - duration_s))
             self.ordinary(kind, onset_s, duration_s, loudest_deg=8)
         if level in ("orange", "red"):
             onset_s = self._dig(length_s, lasting=level == "red")

@@ -81,7 +81,7 @@ class SimulatedFibre:
         times_s = self._start_s + np.arange(first, self._next_sample) / self.rate_hz
         samples = self._noise.standard_normal((len(times_s), 4), np.float32)
         if len(times_s):
-            self._disturbances = [each for each in self._disturbances if each.end_s > times_s[0] - 1]
+            self._disturbances = [each for each in self._disturbances if each.end_s > times_s[0]]
             dark = slice(*np.searchsorted(times_s, self._dark_s))
             darkness = samples[dark] * _DARK_POWER
             samples *= self._noise_rad
@@ -89,11 +89,6 @@ class SimulatedFibre:
             samples[:, 1:] += (self._orientation @ _rotate(self._shaken(times_s), self._drift(times_s))).T
             samples[dark] = darkness
         return StokesBlock(self.sensor, times_s, samples)
-
-    def sop_rate_krad_s(self, time_s: float) -> float:
-        """What a coherent receiver would report: the highest angular speed in the second before `time_s`."""
-        states = self._shaken(time_s - np.arange(self.rate_hz, 0, -1, dtype=np.float64) / self.rate_hz)
-        return float(np.linalg.norm(np.diff(states), axis=0).max() * self.rate_hz + self._drift_rad_s) / 1000
 
     def _shaken(self, times_s: NDArray[np.float64]) -> NDArray[np.float32]:
         states, birefringence_rad = np.zeros((2, 3, len(times_s)), np.float32)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -20,7 +20,7 @@ _MEDIAN_OF_NOISE = 0.84  # as a share of its mean, for power in the two directio
 _PEAK_POINTS = 192
 _WINDOWS_AT_ONCE = 128
 
-Floats = NDArray[np.float32]
+Floats = NDArray[Any]
 
 
 class Spectra(NamedTuple):

@@ -33,7 +33,7 @@ _TIE = 0.05  # A model that does as well on the new recordings is kept, since it
 _PAUSES_S = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0)
 _THRESHOLDS = np.arange(0.05, 0.96, 0.01)
 
-Scores = NDArray[np.float64]
+Scores = NDArray[Any]
 
 
 class Example(NamedTuple):
@@ -134,7 +134,7 @@ class _Bags:
         """The one feature whose peak best parts the recordings, and where. It cannot memorise even a few of them."""
         choices = []
         for column, peaks in enumerate(self.peaks(self.rows).T):
-            tried = np.linspace(*np.quantile(peaks, (0.02, 0.98)), 100)
+            tried = np.linspace(np.quantile(peaks, 0.02), np.quantile(peaks, 0.98), 100)
             cost = _soft_errors((peaks - tried[:, None]) * np.where(self._shows, 1, -1) / 0.1)
             choices.append((cost.min(), column, float(tried[cost.argmin()])))
         _, column, threshold = min(choices)

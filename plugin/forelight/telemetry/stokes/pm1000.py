@@ -14,7 +14,7 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pandas.io.common import get_handle  # type: ignore[attr-defined]
+from pandas.io.common import get_handle  # type: ignore[import-not-found]
 
 from forelight.errors import InputError
 

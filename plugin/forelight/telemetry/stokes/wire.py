@@ -1,4 +1,4 @@
-"""Version 1 of the Stokes stream, as docs/stokes-stream.md describes it."""
+"""Version 1 of the Stokes stream, as docs/vibration.md describes it."""
 
 import ipaddress
 import struct
