@@ -1,6 +1,7 @@
 """`forelight demo`."""
 
 import sys
+from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
 
 DEMO_SECONDS = 30.0
 
+DriverChoice = StrEnum("DriverChoice", ["netconf", "transportpce", "tapi"])
+
 
 @app.command()
 def demo(
@@ -20,6 +23,9 @@ def demo(
     speed: Annotated[
         float | None, typer.Option(min=0.1, max=50, help="Of the scenario's clock. Default: to fit half a minute.")
     ] = None,
+    driver: Annotated[
+        DriverChoice, typer.Option(help="What builds the paths: NETCONF, or an emulated controller.")
+    ] = DriverChoice.netconf,
     as_json: JsonOption = False,
 ) -> None:
     """Watch the loop meet one fault on an emulated three-node ring."""
@@ -31,12 +37,15 @@ def demo(
 
     played = load_scenario(scenario)
     speed = speed or min(max(round(played.duration_s / DEMO_SECONDS), 1), 20)
+    controller = None if driver == DriverChoice.netconf else driver.value
+    wires = "real NETCONF over SSH" + (f", an emulated {controller} controller over HTTPS" if controller else "")
     print(
-        f"{played.description}\nEmulated ring A-B-C, real NETCONF over SSH, lab timing. The scenario's clock runs "
+        f"{played.description}\nEmulated ring A-B-C, {wires}, lab timing. The scenario's clock runs "
         f"{speed:g}x faster than yours; software and device times are real.\n",
         file=sys.stderr,
     )
-    print_outcome(run_demo(played, EventStream(event_printer(True) if as_json else tell), speed), as_json)
+    events = EventStream(event_printer(True) if as_json else tell)
+    print_outcome(run_demo(played, events, speed, controller=controller), as_json)
 
 
 def print_outcome(outcome: "Outcome", as_json: bool) -> None:

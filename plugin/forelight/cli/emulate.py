@@ -17,6 +17,7 @@ from forelight.cli.app import DEFAULT_CONFIG, JsonOption, SeedOption, app
 _TIME_TO_START_THE_LOOP_S = 30
 
 ProfileChoice = StrEnum("ProfileChoice", ["instant", "lab", "field"])
+ControllerChoice = StrEnum("ControllerChoice", ["transportpce", "tapi"])
 AutonomyChoice = StrEnum("AutonomyChoice", ["observe", "approve", "act"])
 
 
@@ -38,12 +39,16 @@ def emulate(
     ] = None,
     speed: Annotated[float, typer.Option(min=1, max=1000, help="Run the network's clock this much faster.")] = 1,
     equipment: Annotated[Path | None, typer.Option(help="The network's own GNPy equipment library.")] = None,
+    controller: Annotated[
+        ControllerChoice | None, typer.Option(help="Serve a controller too, and build paths through it.")
+    ] = None,
     seed: SeedOption = 0,
     as_json: JsonOption = False,
 ) -> None:
     """Serve an emulated network over NETCONF, and write a config that points at it."""
     from forelight.cli.output import event_printer, print_rows
     from forelight.clock import SteadyClock
+    from forelight.emulator.controllers import serve_controller
     from forelight.emulator.lab import Lab, load_scenario
     from forelight.emulator.ssh import serve
     from forelight.events import Event
@@ -60,7 +65,10 @@ def emulate(
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: events.put(None))
     show = event_printer(as_json)
-    with serve(lab, folder, autonomy=autonomy.value) as config:
+    with (
+        serve_controller(lab, controller) as through_controller,
+        serve(lab, folder, autonomy=autonomy.value, **through_controller) as config,
+    ):
         path = folder / DEFAULT_CONFIG
         counts = {"devices": len(config.devices), "services": len(config.services)}
         show({"event": "emulator.ready", "time": round(clock.now_s(), 3), "subject": str(path), **counts})

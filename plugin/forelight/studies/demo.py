@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from forelight.alarms.signal import AlarmSettings
 from forelight.clock import Clock, SteadyClock, VirtualClock
+from forelight.emulator.controllers import serve_controller
 from forelight.emulator.lab import Lab, Scenario
 from forelight.emulator.ssh import serve
 from forelight.events import EventStream
@@ -34,15 +35,17 @@ def run_demo(
     speed: float,
     overrides: dict[str, Any] | None = None,
     while_running: Callable[[Loop, Lab], None] | None = None,
+    controller: str | None = None,
 ) -> Outcome:
-    """`while_running` replaces the wait for the scenario's end."""
+    """`while_running` replaces the wait for the scenario's end. `controller` puts an emulated one in between."""
     reactive_lost_ms = reactive_loss_ms(scenario)
     clock = SteadyClock(speed, start_s=0.0)
     lab = _ring(clock)
     settings = {"alarms": AlarmSettings(warning_horizon_s=WARNING_HORIZON_S), **(overrides or {})}
     with (
         TemporaryDirectory(prefix="forelight-demo-") as folder,
-        serve(lab, Path(folder), **settings) as config,
+        serve_controller(lab, controller) as through_controller,
+        serve(lab, Path(folder), **settings | through_controller) as config,
         run_live(config, events, clock, lab.topology) as loop,
     ):
         lab.listen(lambda event: events.emit(event["event"], event["time"], event["subject"], **_details(event)))

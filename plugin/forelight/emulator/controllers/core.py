@@ -1,0 +1,259 @@
+"""What an emulated controller does behind its API: it routes a service, and sets it up on the lab's devices."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+import networkx as nx
+
+from forelight.emulator.datastore import Changes
+from forelight.emulator.lab import Lab
+from forelight.emulator.openroadm import objects
+from forelight.emulator.openroadm.model import OpenRoadmModel
+from forelight.emulator.openroadm.rules import PACK
+from forelight.emulator.timeline import Stage
+from forelight.emulator.xmltree import Node, RpcError
+from forelight.errors import InputError
+from forelight.network.spectrum import SLOT_COUNT, Slots
+
+_USUAL_NAMES = objects.Naming(is_foreign=False)
+_OFF = {"opticalControlMode": "off"}
+_POWER = {"opticalControlMode": "power"}
+_FADED = _POWER | {"target-output-power": "-60"}
+
+
+@dataclass
+class Quirks:
+    """Ways in which a controller lets its client down. Change them at any time."""
+
+    ignores_exclusions: bool = False
+    ignores_ports: bool = False
+    """It takes the first free line ports of the transponders, as TransportPCE does."""
+    prefers_low_slots: bool = False
+    refuses_creates: bool = False
+    refuses_deletes: bool = False
+    """Both with HTTP 200."""
+    never_shows: bool = False
+    appears_after_s: float = 0.2
+    fails_rendering: bool = False
+    """The service is listed for a while, and then dropped."""
+    stays_out_of_service: bool = False
+    loses_replies: bool = False
+    """It carries out writes, and answers none."""
+    is_down: bool = False
+
+
+class Port(NamedTuple):
+    device: str
+    name: str
+
+
+class Wish(NamedTuple):
+    key: str
+    name: str
+    ports: tuple[Port, Port]
+    avoid_links: Collection[str] = ()
+    slots: Slots | None = None
+
+
+class Hop(NamedTuple):
+    """Through one ROADM, from the A side to the Z side."""
+
+    roadm: str
+    entry: str
+    exit: str
+
+
+@dataclass
+class Connection:
+    key: str
+    name: str
+    ports: tuple[Port, Port]
+    route: tuple[str, ...]
+    slots: Slots
+    state: Literal["building", "up", "going"]
+    naming: objects.Naming = _USUAL_NAMES
+
+
+class Core:
+    """Call it while holding `timeline`."""
+
+    def __init__(self, lab: Lab) -> None:
+        config = lab.config()
+        self.lab, self.timeline, self.topology = lab, lab._timeline, lab.topology
+        self.quirks = Quirks()
+        self.connections: dict[str, Connection] = {}
+        self.overlaps = 0
+        """Requests that came while another was being worked on."""
+        self.devices = {device.name: device for device in config.devices}
+        self.roadm_at = {str(device.site): device for device in config.devices if device.role == "roadm"}
+        self._waits, self._jobs = config.waits, 0
+        self._modes = {
+            Port(end.device, port): config.modes_by_name[str(service.mode)]
+            for service in config.services
+            for end in service.ends
+            for port in end.ports
+        }
+        for plan, service in zip(lab.plans, config.services, strict=True):
+            for index, channel in enumerate(filter(None, (service, service.standby))):
+                a, z = (Port(end.device, end.ports[index]) for end in service.ends)
+                name, naming = service.name + "-standby" * index, objects.Naming(plan.foreign_names)
+                self.connections[name] = Connection(name, name, (a, z), channel.route, channel.slots, "up", naming)
+        for name in {port.device for port in self._modes}:
+            self.model(name)
+
+    def model(self, device: str) -> OpenRoadmModel:
+        model = self.lab.devices[device].server.model
+        if not isinstance(model, OpenRoadmModel):
+            raise InputError(f"the emulated controllers drive OpenROADM devices only, and {device} is not one")
+        return model
+
+    def hops(self, connection: Connection) -> list[Hop]:
+        first, last = (self.devices[port.device].line_ports[port.name] for port in connection.ports)
+        sites = self.topology.sites_along(self._site(connection.ports[0]), connection.route)
+        roadms, points = [self.roadm_at[site] for site in sites], [first]
+        for link, ends in zip(connection.route, pairwise(roadms), strict=True):
+            points += (objects.degree_point(roadm.degrees[link]) for roadm in ends)
+        return [Hop(roadm.name, *[*points, last][2 * index : 2 * index + 2]) for index, roadm in enumerate(roadms)]
+
+    def create(self, wish: Wish) -> None:
+        self._start(self._build(wish))
+
+    def delete(self, key: str) -> None:
+        self._start(self._take_down(self.connections[key]))
+
+    def _start(self, job: Iterator[float]) -> None:
+        """A job yields the seconds that it waits."""
+
+        def go_on() -> None:
+            wait_s = next(job, None)
+            self._jobs -= wait_s is None
+            self.timeline.book(None if wait_s is None else self.timeline.now_s + wait_s, Stage.EQUIPMENT, go_on)
+
+        self.overlaps += self._jobs > 0
+        self._jobs += 1
+        go_on()
+
+    def _build(self, wish: Wish) -> Iterator[float]:
+        never_shows = self.quirks.never_shows
+        yield self.quirks.appears_after_s
+        connection = None if never_shows or wish.key in self.connections else self._compute(wish)
+        if connection is None:
+            return
+        self.connections[wish.key] = connection
+        try:
+            for wait_s in self._render(connection):
+                yield wait_s
+                if connection.state == "going":
+                    return
+        except RpcError:
+            self._erase(connection)
+
+    def _render(self, connection: Connection) -> Iterator[float]:
+        for device, entries in self._entries(connection).items():
+            self._write(device, objects.as_changes(_set(entry, _OFF) for entry in entries))
+        self._mark_packs(connection, "not-reserved-inuse")
+        yield self._waits.transmitter_s
+        if self.quirks.fails_rendering:
+            raise RpcError("operation-failed", "rendering failed")
+        for index in range(len(connection.route)):
+            self._control(connection, index, _POWER)
+            yield self._waits.hop_s
+            self._control(connection, index, {})
+        self._control(connection, len(connection.route), {})
+        if not self.quirks.stays_out_of_service:
+            connection.state = "up"
+
+    def _take_down(self, connection: Connection) -> Iterator[float]:
+        connection.state = "going"
+        for index in reversed(range(len(connection.route))):
+            try:
+                self._control(connection, index, _FADED)
+            except RpcError:
+                return
+            yield self._waits.hop_s
+            if self.connections.get(connection.key) is not connection:
+                return
+        self._erase(connection)
+
+    def _erase(self, connection: Connection) -> None:
+        """A service stays listed for as long as a device refuses to let go of it."""
+        is_gone = True
+        for device, entries in self._entries(connection).items():
+            there = [key for key in objects.as_changes(entries) if self.model(device).store.get(key)]
+            try:
+                if there:
+                    self._write(device, dict.fromkeys(there))
+            except RpcError:
+                is_gone = False
+        if is_gone:
+            self._mark_packs(connection, "not-reserved-available")
+            self.connections.pop(connection.key, None)
+
+    def _compute(self, wish: Wish) -> Connection | None:
+        """The fewest hops, and the highest slots that are free all along them."""
+        busy = {port for other in self.connections.values() for port in other.ports}
+        a, z = wish.ports
+        if self.quirks.ignores_ports:
+            a, z = (next((p for p in self._modes if p.device == end.device and p not in busy), end) for end in (a, z))
+        graph: nx.MultiGraph[str] = nx.MultiGraph()
+        graph.add_nodes_from(self.topology.sites)
+        for link in self.topology.links.values():
+            if self.quirks.ignores_exclusions or link.name not in wish.avoid_links:
+                graph.add_edge(link.a, link.z, link.name)
+        if busy & {a, z} or not nx.has_path(graph, self._site(a), self._site(z)):
+            return None
+        route = tuple(
+            min(graph[one][other]) for one, other in pairwise(nx.shortest_path(graph, *map(self._site, (a, z))))
+        )
+        taken, width = 0, self._modes[a].slots
+        for other in self.connections.values():
+            if set(other.route) & set(route) or {*map(self._site, other.ports)} & {self._site(a), self._site(z)}:
+                taken |= other.slots.mask
+        choices = [Slots(low, low + width - 1) for low in range(1, SLOT_COUNT - width + 2, 2)]
+        if not self.quirks.prefers_low_slots:
+            choices = [*filter(None, [wish.slots]), *reversed(choices)]
+        slots = next((slots for slots in choices if not slots.mask & taken), None)
+        return Connection(wish.key, wish.name, (a, z), route, slots, "building") if slots else None
+
+    def _entries(self, connection: Connection) -> dict[str, list[Node]]:
+        """Each device's share of a service that is up. A ROADM's ends with its connections to Z and to A."""
+        named, slots, mode = connection.naming, connection.slots, self._modes[connection.ports[0]]
+        entries = {}
+        for hop in self.hops(connection):
+            model = self.model(hop.roadm)
+            entries[hop.roadm] = objects.roadm_channel(model.release, named, hop[1:], slots, mode, model.span_loss_db)
+        for port in connection.ports:
+            entries[port.device] = objects.transponder_channel(
+                self.model(port.device).release, named, port.name, slots, mode
+            )
+        return {device: list(nodes) for device, nodes in entries.items()}
+
+    def _control(self, connection: Connection, index: int, leaves: dict[str, str]) -> None:
+        """Set the connection that is `index` ROADMs from the sender, in both directions."""
+        hops, entries = self.hops(connection), self._entries(connection)
+        for roadm, place in ((hops[index].roadm, -2), (hops[-1 - index].roadm, -1)):
+            changes = objects.as_changes([_set(entries[roadm][place], leaves)])
+            if all(map(self.model(roadm).store.get, changes)):
+                self._write(roadm, changes)
+
+    def _mark_packs(self, connection: Connection, state: str) -> None:
+        for port in connection.ports:
+            if pack := self.model(port.device).store.get((PACK, objects.hardware_of(port.name)[0])):
+                self.lab.devices[port.device].server.apply(objects.as_changes([_set(pack, {"equipment-state": state})]))
+
+    def _write(self, device: str, changes: Changes) -> None:
+        if self.lab.devices[device].dead or self.lab.devices[device].hung:
+            raise RpcError("operation-failed", f"{device} does not answer")
+        self.model(device).store.check(changes)
+        self.model(device).check(changes)
+        self.lab.devices[device].server.apply(changes)
+
+    def _site(self, port: Port) -> str:
+        return str(self.devices[port.device].site)
+
+
+def _set(entry: Node, leaves: dict[str, str]) -> Node:
+    """Replaces the values of leaves that the entry has."""
+    return entry._replace(children=tuple(c._replace(text=leaves.get(c.name, c.text)) for c in entry.children))
