@@ -11,7 +11,7 @@ import numpy as np
 from forelight.alarms.alarm import Alarm
 from forelight.alarms.settings import AlarmSettings
 from forelight.alarms.stages import RAISING_SIGNS, Change, Signs, Stages
-from forelight.models.forecast.features import NAMES, Features, features, levelled_off, stirring
+from forelight.models.forecast.features import NAMES, Features, features, levelled_off, marked, stirring
 from forelight.models.forecast.levels import MARGIN
 from forelight.models.forecast.model import Belief, ForecastModel
 from forelight.models.forecast.trends import READINGS_BEFORE_USUAL, States, Trends, fall_db, level_db
@@ -21,6 +21,7 @@ FIGURES = ("margin_db", "usual_margin_db", "ttf_s", "ttf_low_s", "ttf_high_s")
 
 _CLEAR_MARGIN_DB = 0.3
 _CLEAR_HORIZONS = 1.5
+_EARLY_END_SHARE = 0.8
 _DOUBTFUL_CHANCE = 0.3
 _SIGNS = [Signs(*bits) for bits in product((False, True), repeat=len(Signs._fields))]
 _BITS = 1 << np.arange(len(Signs._fields))[::-1]
@@ -116,12 +117,14 @@ class Detector:
         wait_s = np.maximum(settings.persistence.hold_s, settings.persistence.k * states["period_s"])
         horizon_s = np.maximum(self.warning_horizon_s[slots], settings.confirm_horizon_s) + wait_s
         distant = (chance < _DOUBTFUL_CHANCE) | (times_s[:, 1] > _CLEAR_HORIZONS * horizon_s)
+        # A wide range confirms early: the move must not wait for a failure that may be a minute away already.
+        nearest_s = np.minimum(times_s[:, 0], times_s[:, 1] / _EARLY_END_SHARE) - wait_s
+        real, level = marked(states), levelled_off(states)
         return {
-            "failure_near": (chance >= settings.warning_chance) & (times_s[:, 1] <= horizon_s),
-            "failure_imminent": (chance >= settings.confirm_chance)
-            & (times_s[:, 0] <= settings.confirm_horizon_s + wait_s),
+            "failure_near": real & (chance >= settings.warning_chance) & (times_s[:, 1] <= horizon_s),
+            "failure_imminent": real & (chance >= settings.confirm_chance) & (nearest_s <= settings.confirm_horizon_s),
             "no_failure_near": distant & (level_db(states)[:, MARGIN] >= 0),
-            "levelled_off": (chance < _DOUBTFUL_CHANCE) & levelled_off(states),
+            "levelled_off": level & (chance < 0.5),
         }
 
     def _changes(self, slots: Indices, time_s: Floats, codes: Indices) -> list[tuple[int, Change]]:

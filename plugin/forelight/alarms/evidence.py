@@ -2,9 +2,10 @@
 
 import math
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, PositiveFloat
 
 from forelight.alarms.history import Point
 from forelight.errors import InputError
@@ -30,7 +31,7 @@ class Evidence(BaseModel):
 
     model_config = ConfigDict(allow_inf_nan=False)
 
-    version: int = 1
+    version: Literal[1] = 1
     subject: str
     time_s: float
     mode: str
@@ -41,7 +42,7 @@ class Evidence(BaseModel):
     ttf_s: float | None = None
     ttf_low_s: float | None = None
     ttf_high_s: float | None = None
-    period_s: float = 1.0
+    period_s: PositiveFloat = 1.0
     features: dict[str, float] = {}
     """Empty if no light was ever seen."""
     history: list[Point] = []

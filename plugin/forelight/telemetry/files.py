@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import pandas as pd
 from forelight.errors import InputError
 from forelight.network.modes import DEFAULT_LIMIT_DB, Mode, find_mode, plain_limit
 from forelight.schema import load_yaml
-from forelight.tables import Column, Table, header_key
+from forelight.tables import Column, Table, header_key, write_csv
 from forelight.telemetry.recording import MEASURES, Floats, Indices, Recording
 
 MAX_LIGHTPATHS = 200_000
@@ -129,3 +130,18 @@ def _limit_note(mode: Mode, values: Floats) -> str:
         return f"mode {mode.name}: the limit is {mode.osnr_limit_db:g} dB OSNR"
     guess = f", taken as a BER of {mode.fec_limit_ber:g}" if np.isnan(values[:, 0]).all() else ""
     return f"the limit is {mode.osnr_limit_db:g} dB OSNR{guess} (set it with --mode or --limit-db)"
+
+
+def write_recording(out: IO[str], recording: Recording) -> None:
+    """As CSV that `read_recording` takes, with whatever truth is known."""
+    path = recording.path
+    columns: dict[str, Any] = {"lightpath": np.array(recording.names, object)[path], "time": recording.time_s.round(3)}
+    for name, values in zip(MEASURES, recording.values.T, strict=True):
+        columns[name] = values.round(14 if name == "pre_fec_ber" else 3)
+    if recording.ttf_s is not None:
+        columns["ttf_s"] = recording.ttf_s.round(3)
+    if recording.onset_s is not None:
+        columns["onset_s"] = recording.onset_s.round(3)[path]
+    if recording.faults is not None:
+        columns["fault"] = np.array(recording.faults, object)[path]
+    write_csv(out, columns)

@@ -37,7 +37,7 @@ def published_features(lags: Floats) -> Floats:
 def published_forest(seed: int) -> Any:
     from sklearn.ensemble import RandomForestRegressor
 
-    return RandomForestRegressor(150, max_depth=12, min_samples_leaf=4, random_state=seed)
+    return RandomForestRegressor(150, max_depth=12, min_samples_leaf=4, random_state=seed, n_jobs=-1)
 
 
 def _xgboost(seed: int) -> Any:

@@ -32,6 +32,10 @@ def wander(random: Generator, size: int, memory: float) -> Floats:
     )
 
 
+def _steps(progress: Floats) -> int:
+    return max(1, int(np.count_nonzero((progress > 0) & (progress < 1))))
+
+
 def _growth(progress: Floats, rate: float) -> Floats:
     return np.asarray(np.expm1(rate * np.minimum(progress, 3)) / np.expm1(rate))
 
@@ -41,8 +45,9 @@ def _ramp(random: Generator, progress: Floats) -> Floats:
 
 
 def _drift(random: Generator, progress: Floats, margin_db: float) -> Effect:
-    steps = max(1, np.count_nonzero((progress > 0) & (progress < 1)))
-    noise = wander(random, len(progress), steps * log_uniform(random, 0.02, 0.3)) * log_uniform(random, 0.002, 0.04)
+    noise = wander(random, len(progress), _steps(progress) * log_uniform(random, 0.02, 0.3)) * log_uniform(
+        random, 0.002, 0.04
+    )
     return Effect(margin_db * (progress + noise * np.minimum(5 * progress, 1)))
 
 
@@ -57,7 +62,8 @@ def _weibull(random: Generator, progress: Floats, margin_db: float) -> Effect:
 
 
 def _oscillating(random: Generator, progress: Floats, margin_db: float) -> Effect:
-    swing = np.sin(2 * np.pi * (random.uniform(3, 12) * progress + random.random())) * random.uniform(0.02, 0.1)
+    swings = np.clip(_steps(progress) / log_uniform(random, 25, 250), 2.5, 40)
+    swing = np.sin(2 * np.pi * (swings * progress + random.random())) * random.uniform(0.02, 0.1)
     return Effect(margin_db * (progress + swing * np.minimum(progress * random.choice([1, 20]), 1)))
 
 
@@ -72,6 +78,8 @@ def _plateau(random: Generator, progress: Floats, margin_db: float) -> Effect:
     shape = (part, -np.expm1(-3 * pace), part**2 * (3 - 2 * part))[random.integers(3)]
     if random.random() < 0.3:
         shape = shape * np.clip((random.uniform(1, 2) - progress) * log_uniform(random, 2, 300), 0, 1)
+    if random.random() < 0.08:
+        return Effect(np.zeros_like(progress), current_ratio=1 + log_uniform(random, 0.02, 0.2) * shape)
     loss_db = max(min(random.uniform(0.15, 0.75) * margin_db, margin_db - 1), 0) * shape
     return Effect(loss_db, loss_db * (random.random() < 0.2), -loss_db * random.choice([0, 0.5, 1]))
 
@@ -130,12 +138,11 @@ def _nonlinear(random: Generator, progress: Floats, margin_db: float) -> Effect:
 
 
 def _laser(random: Generator, progress: Floats, margin_db: float) -> Effect:
-    """The driver holds the power up with more current, until it cannot. BER then suffers, and OSNR does not."""
+    """The driver holds the power up with more current, until about half as much again. BER then suffers, not OSNR."""
     worn = _ramp(random, progress)
-    knee = random.uniform(0.3, 0.9)
-    loss_db = margin_db * (np.maximum(worn - knee, 0) / (1 - knee)) ** random.uniform(1, 2)
-    saturates = random.random() < 0.4
-    rise = random.uniform(0.35, 0.65) * (np.minimum(worn / knee, 1) if saturates else worn)
+    knee = random.uniform(0.93, 0.995) if random.random() < 0.6 else random.uniform(0.4, 0.9)
+    loss_db = np.minimum(margin_db * (np.maximum(worn - knee, 0) / (1 - knee)) ** random.uniform(1, 2), 40)
+    rise = random.normal(0.5, 0.035) * (np.minimum(worn / knee, 1) if knee > 0.9 else worn)
     return Effect(loss_db, loss_db, -np.minimum(loss_db, 15) * random.choice([0, 0.5, 1]), 1 + rise)
 
 

@@ -15,6 +15,7 @@ from forelight.models.forecast.trends import (
     CLOCK,
     DEPTHS_DB,
     JITTER,
+    SHAPES,
     SQUARE,
     WEIGHT,
     WINDOWS,
@@ -29,11 +30,14 @@ Group = Literal[
 ]
 
 STIR_DB = 0.5
+_MARKED_SHARE = 0.25
+_MARKED_DB = np.array([2.5, 5.0, 3.0])  # laser current (15% more), power, margin by BER
 _SIDE_WINDOWS = slice(1, None, 2)
 _SLOW_WINDOWS = slice(3, None, 2)
 _NOISE_WINDOW = 4
 _LAST_READINGS = 4
 _FULL_HISTORY = 4096
+_CURVED_TERMS = np.flatnonzero(np.concatenate([np.arange(terms) >= 2 for _, terms in SHAPES]))
 _LEVEL_GAINS = np.array([0.3, 0.1, 0.5])
 
 
@@ -49,6 +53,7 @@ GROUP_OF: dict[str, Group | None] = {
     **_windowed("urgency", None),
     **_windowed("curved_urgency", None),
     **_windowed("bend", "curvature"),
+    **{f"shape_{window}_{degree}": "curvature" for window, terms in SHAPES for degree in range(2, terms)},
     **_windowed("share_left", "fall from usual", _SIDE_WINDOWS),
     **{f"reading_{lag}": "recent trend" for lag in reversed(range(_LAST_READINGS))},
     **{f"time_under_{depth:g}_db": "fall from usual" for depth in DEPTHS_DB},
@@ -72,9 +77,17 @@ NAMES = tuple(GROUP_OF)
 
 
 def stirring(states: States) -> Bools:
-    """Whether any level is noticeably under its usual one. Without that, no forecast raises an alarm."""
+    """Whether any level is noticeably under its usual one. Alarms ask the model only then."""
     usual_db = states["first"][:, MARGIN] + states["usual"][:, MARGIN]
     return np.asarray(fall_db(states).max(axis=1) > np.minimum(STIR_DB, np.maximum(usual_db / 4, 0.1)))
+
+
+def marked(states: States) -> Bools:
+    """Whether a level has fallen by more than healthy lightpaths wander and shift. No forecast alarms without that."""
+    usual_db = states["first"][:, MARGIN] + states["usual"][:, MARGIN]
+    fall = fall_db(states)
+    by_margin = fall[:, MARGIN] > np.maximum(usual_db * _MARKED_SHARE, np.clip(usual_db / 2, 0.1, 1))
+    return np.asarray(by_margin | (fall[:, LASER:] > _MARKED_DB).any(axis=1))
 
 
 def levelled_off(states: States) -> Bools:
@@ -121,6 +134,7 @@ def features(states: States) -> Features:
         slope / np.maximum(margin, 0.1) * -1500,
         curved_slope / np.maximum(start + curved_level[:, MARGIN], 0.1) * -1500,
         (slope - curved_slope) * reach / (np.abs(slope) * reach + 0.05) * 4,
+        states["shapes"][:, _CURVED_TERMS] * 8,
         (1 - margin[:, _SIDE_WINDOWS] / np.maximum(usual_margin, 0.3)) * 10,
         (states["recent"][:, MARGIN, -_LAST_READINGS:] - level[:, 1:2]) * 2,
         (states["clock_s"][:, None] - states["above_at"]) / period_s / 15,

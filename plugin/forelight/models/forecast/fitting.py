@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -21,7 +22,25 @@ BATCH = 512
 _RATES = (1.0, 1.0, 1.0, 0.6, 0.6, 0.3, 0.3, 0.12, 0.05, 0.02)
 _BACKGROUND_ROWS = 4
 _SOFTNESS = 0.02
+_DECAY = 0.02
+_ANCHOR_GAINS = np.array([0.3, 1, 0.1, 0.1], np.float32)
 _CALIBRATION_ROWS = 200
+_USUAL_STRETCH = 1.12
+_LIGHTPATHS_TO_TRUST = 25
+
+
+class Anchor(NamedTuple):
+    """Rows on which the model should stay as it was, so that it does not forget what the new data does not show."""
+
+    features: Features
+    outputs: Features
+    share: float
+    """Of each batch."""
+
+    def pull(self, model: ForecastModel, random: Generator) -> tuple[Features, Features]:
+        rows = random.integers(len(self.features), size=int(BATCH * self.share))
+        outputs = model.outputs(self.features[rows])
+        return self.features[rows], outputs - ((outputs - self.outputs[rows]) * _ANCHOR_GAINS).clip(-1, 1)
 
 
 def fit(
@@ -30,7 +49,7 @@ def fit(
     random: Generator,
     start: ForecastModel | None = None,
     rate: float = 2e-3,
-    decay: float = 0.02,
+    anchor: Anchor | None = None,
     on_step: Callable[[], object] = lambda: None,
 ) -> ForecastModel:
     """Train for `steps` batches, from `start` or from nothing."""
@@ -40,7 +59,7 @@ def fit(
     hidden = [len(biases) for biases in start.biases[:-1]] if start else HIDDEN
     network = MLPRegressor(
         hidden_layer_sizes=hidden,
-        alpha=decay,
+        alpha=_DECAY,
         batch_size=BATCH,
         shuffle=False,
         max_iter=1,
@@ -59,12 +78,17 @@ def fit(
         for share in _RATES:
             network.set_params(learning_rate_init=rate * share)
             for step in range(-(-steps // len(_RATES))):
-                batch = data.take(random.integers(len(data.periods), size=BATCH))
+                batch = data.take(
+                    random.integers(len(data.periods), size=BATCH - int(BATCH * anchor.share) if anchor else BATCH)
+                )
                 outputs = model.outputs(batch.features)
                 # The regressor knows only squared error, whose gradient is output less target. This target makes that
                 # our gradient. `fit` starts a new optimiser, which is how the rate is changed.
-                learn = network.partial_fit if step else network.fit
-                learn(batch.features, outputs - _gradient(outputs, batch))
+                parts = [
+                    (batch.features, outputs - _gradient(outputs, batch)),
+                    *([anchor.pull(model, random)] if anchor else []),
+                ]
+                (network.partial_fit if step else network.fit)(*map(np.concatenate, zip(*parts, strict=True)))
                 on_step()
     return model
 
@@ -99,13 +123,17 @@ def loss(model: ForecastModel, data: Examples) -> Floats:
     return np.where(data.knowledge == AT_LEAST, belief.chance * short_by.clip(0), known)
 
 
-def calibrated(model: ForecastModel, held_out: Examples) -> ForecastModel:
-    """Stretch each side of the range until it misses one held-out failure in twenty."""
+def calibrated(model: ForecastModel, held_out: Examples, lightpaths: float = np.inf) -> ForecastModel:
+    """Stretch each side of the range until it misses one held-out failure in twenty.
+
+    Rows of one lightpath err together, so with few `lightpaths` the stretch leans on what is usually needed.
+    """
     data = held_out.take((held_out.knowledge == EXACT) & np.isfinite(held_out.periods) & (held_out.periods > 0))
-    if len(data.periods) < _CALIBRATION_ROWS:
-        return model
-    belief = model.believe(data.features)
-    late_by = np.log1p(data.periods) - belief.middle
-    stretches = np.quantile([-late_by / belief.early_width, late_by / belief.late_width], 1 - TAIL, axis=1)
-    shift = np.append([0, 0], np.log(np.clip(stretches, 0.7, 3))).astype(np.float32)
+    stretches = np.full(2, np.log(_USUAL_STRETCH))
+    if len(data.periods) >= _CALIBRATION_ROWS:
+        belief = model.believe(data.features)
+        late_by = np.log1p(data.periods) - belief.middle
+        measured = np.quantile([-late_by / belief.early_width, late_by / belief.late_width], 1 - TAIL, axis=1)
+        stretches += (np.log(measured.clip(0.5, 4)) - stretches) / (1 + _LIGHTPATHS_TO_TRUST / max(lightpaths, 1))
+    shift = np.append([0, 0], stretches).astype(np.float32)
     return replace(model, biases=(*model.biases[:-1], model.biases[-1] + shift))

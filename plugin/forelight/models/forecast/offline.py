@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from forelight.models.forecast.features import features
 from forelight.models.forecast.levels import LASER, MARGIN, is_dark, levels_db
@@ -51,3 +53,13 @@ def forecast(recording: Recording, model: ForecastModel | Path | None = None) ->
         result[rows] = model.forecast_s(features(states), states["period_s"])
     result[dark] = 0
     return result[np.maximum.accumulate(np.where(np.isnan(result[:, 0]), 0, np.arange(len(result))))]
+
+
+def forecast_table(recording: Recording, model: ForecastModel | Path | None = None) -> dict[str, NDArray[Any]]:
+    """The forecasts as named columns, in the order of the file."""
+    times_s = forecast(recording, model)
+    times_s = np.where(times_s < 100, times_s.round(2), times_s.round(1))
+    columns = {"lightpath": np.array(recording.names, object)[recording.path], "time": recording.time_s}
+    columns |= dict(zip(("ttf_s", "ttf_low_s", "ttf_high_s"), times_s.T, strict=True))
+    rows = slice(None) if recording.file_row is None else np.argsort(recording.file_row)
+    return {name: column[rows] for name, column in columns.items()}

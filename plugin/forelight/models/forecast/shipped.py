@@ -6,32 +6,50 @@ from dataclasses import replace
 import numpy as np
 
 from forelight.models.forecast.examples import Examples, Labelled
-from forelight.models.forecast.faults import GRADUAL
+from forelight.models.forecast.faults import GRADUAL, SYNTHETIC
 from forelight.models.forecast.fitting import calibrated, fit
 from forelight.models.forecast.model import SHIPPED, ForecastModel
 from forelight.models.forecast.simulation import Population, simulate
 from forelight.network.modes import BUILT_IN_MODES, plain_limit
 
 SEED = 0
-ROUNDS = 110
-STEPS = 40_000
+ROUNDS = 130
+STEPS = 50_000
 _ROWS_A_LIGHTPATH = 90
 
+_PLAIN = dict.fromkeys(SYNTHETIC, 1.0) | {"oscillating": 1.5, "plateau": 1.2, "healthy": 2.0}
 _ANY = Population(
-    faults=dict.fromkeys(GRADUAL, 1.0) | {"drift": 2.0, "amplifier": 1.5, "step": 0.4, "plateau": 3.5, "healthy": 4.5},
+    faults=dict.fromkeys(GRADUAL, 1.0) | {"drift": 2.0, "amplifier": 1.5, "step": 0.4, "plateau": 3.5, "healthy": 5.5},
     receivers=("osnr", "osnr", "counters", "both", "both"),
     healthy_readings=(12, 4000),
     fault_s=(80, 2500),
     margin_db=(2.5, 18),
     noise_db=(0.005, 0.5),
     wander_db=(0.005, 0.35),
-    spikes_an_hour=(0.5, 60),
+    spikes_an_hour=(0.3, 200),
     shifts_an_hour=(0.1, 4),
     uneven_share=0.3,
 )
 _MIX = (
-    (_ANY, 45),
-    (replace(_ANY, margin_db=(5, 14), fault_s=(120, 1500), noise_db=(0.02, 0.3), healthy_readings=(25, 1000)), 40),
+    (_ANY, 35),
+    # Clean signals teach the shapes themselves, which rough ones hide.
+    (
+        replace(
+            _ANY,
+            faults=_PLAIN,
+            receivers=("osnr",),
+            margin_db=(4, 14),
+            fault_s=(150, 2000),
+            noise_db=(0.04, 0.5),
+            healthy_readings=(40, 1000),
+            wander_db=(0.001, 0.05),
+            spikes_an_hour=(0.01, 2),
+            shifts_an_hour=(0.01, 0.2),
+            uneven_share=0.1,
+        ),
+        35,
+    ),
+    (replace(_ANY, margin_db=(5, 14), fault_s=(120, 1500), noise_db=(0.02, 0.3), healthy_readings=(25, 1000)), 25),
     (replace(_ANY, period_s=(0.1, 1), fault_s=(50, 1200), healthy_readings=(50, 5000)), 14),
     (replace(_ANY, period_s=(1, 15), fault_s=(150, 6000), healthy_readings=(12, 2000)), 30),
     (replace(_ANY, period_s=(15, 240), fault_s=(1200, 60_000), healthy_readings=(12, 2000)), 14),
@@ -55,7 +73,7 @@ _MIX = (
 
 
 def simulated_examples(rounds: int, seed: int, on_round: Callable[[], object] = lambda: None) -> Examples:
-    """Lightpaths of every kind, period and quality, 173 a round."""
+    """Lightpaths of every kind, period and quality, 183 a round."""
     parts = []
     for number in range(rounds):
         for place, (population, lightpaths) in enumerate(_MIX):

@@ -1,20 +1,23 @@
 """Seeded lightpaths: healthy ones that wander, spike and shift, and faults after a random healthy stretch."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
+from forelight.errors import InputError
 from forelight.models.forecast.faults import FAULTS, GRADUAL, HARMLESS, Effect, log_uniform, wander
-from forelight.network.modes import BUILT_IN_MODES, Mode
+from forelight.network.modes import DEFAULT_LIMIT_DB, Mode
 from forelight.telemetry.recording import MEASURES, Floats, Recording
 
 Receiver = Literal["osnr", "counters", "both"]
 Span = tuple[float, float]
 
+SIMULATED_MODE = Mode(name="simulated", osnr_limit_db=DEFAULT_LIMIT_DB)
 _DAY_S = 86_400
+_SPIKE_SPACING_S = 10  # closer spikes would merge into a real outage
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class Population:
     receivers: tuple[Receiver, ...] = ("osnr", "counters", "both")
     period_s: Span = (1, 1)
     healthy_readings: Span = (60, 1500)
-    fault_s: Span = (200, 1200)
+    fault_s: Span = (600, 2400)
     """From onset to the limit."""
     margin_db: Span = (4, 13)
     noise_db: Span = (0.03, 0.3)
@@ -37,7 +40,20 @@ class Population:
     shifts_an_hour: Span = (0.05, 1)
     uneven_share: float = 0.0
     """Of lightpaths whose stamps jitter and have gaps."""
-    mode: Mode = BUILT_IN_MODES["100G-oFEC"]
+    mode: Mode = SIMULATED_MODE
+
+
+def population_of(faults: Sequence[str] = (), period_s: float = 1.0) -> Population:
+    """The default population, with its faults stretched to the period, and only `faults` if any are named."""
+    for unknown in set(faults) - set(FAULTS):
+        raise InputError(f"unknown fault {unknown!r}; known faults: {', '.join(FAULTS)}")
+    usual = Population()
+    return replace(
+        usual,
+        faults=dict.fromkeys(faults, 1.0) or usual.faults,
+        period_s=(period_s, period_s),
+        fault_s=(usual.fault_s[0] * period_s, usual.fault_s[1] * period_s),
+    )
 
 
 class _Lightpath(NamedTuple):
@@ -112,7 +128,8 @@ def _unrest(random: Generator, population: Population, time_s: Floats, period_s:
 def _spikes(random: Generator, population: Population, count: int, period_s: float) -> Floats:
     spikes_db = np.zeros(count)
     expected = log_uniform(random, *population.spikes_an_hour) * count * min(period_s, 2) / 3600
-    for start in random.integers(count, size=random.poisson(expected)):
+    starts = np.sort(random.integers(count, size=random.poisson(expected)))
+    for start in starts[np.diff(starts, prepend=-count) * period_s > _SPIKE_SPACING_S]:
         spike = spikes_db[start : start + int(np.ceil(random.uniform(0.2, 5) / period_s))]
         shape = np.hanning(len(spike) + 2)[1:-1] if random.random() < 0.3 else 1
         spike -= log_uniform(random, 0.7, 14) * shape * (1 if random.random() < 0.9 else -0.3)
@@ -135,6 +152,7 @@ def _measure(
         values["pre_fec_ber"] = random.poisson(mode.ber_from_osnr_db(effective_db) * bits) / bits
     if random.random() < 0.6:
         drift_db = log_uniform(random, 0.01, 0.6) * wander(random, count, log_uniform(random, 30, 3000))
+        drift_db += (np.arange(count) > random.uniform(0, 5 * count)) * random.normal(0, 3)
         power_dbm = random.uniform(-20, 2) + effect.power_db + drift_db
         values["rx_power_dbm"] = np.maximum(power_dbm + random.normal(0, log_uniform(random, 0.01, 0.2), count), -38)
     unsteady = log_uniform(random, 2e-4, 8e-3) * (random.normal(size=count) + wander(random, count, 500))

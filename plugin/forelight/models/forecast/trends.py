@@ -5,7 +5,8 @@ blocks, so the two cannot disagree.
 
 Spikes are taken out against a running median. The rest goes through three exponential averages in series, at eight
 window lengths. Time goes through the same averages, so a slope is a difference of levels over a difference of times,
-and is exact for a straight line however uneven the stamps are.
+and is exact for a straight line however uneven the stamps are. Averages blur a swing, so the margin's shape is also
+kept, as polynomial coefficients.
 """
 
 from collections.abc import Iterator
@@ -15,11 +16,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from forelight.models.forecast.filters import averages_in_series, legendre_memory
 from forelight.models.forecast.levels import MARGIN, PENALTY
 from forelight.telemetry.recording import Floats, Indices, run_starts
 
 WINDOWS = np.array([2.5, 6, 14, 32, 72, 170, 400, 1000])
 """In readings."""
+SHAPES = ((48, 8), (180, 16), (700, 8))
+"""Windows over which the margin's shape is kept, and in how many terms."""
 DEPTHS_DB = np.array([0.08, 0.2, 0.5, 1.2, 3.0])
 RECENT = 15
 CHANNELS = 4
@@ -29,6 +33,7 @@ WEIGHT, CLOCK, SQUARE, JITTER = range(CHANNELS, CHANNELS + 4)
 STATE = np.dtype(
     [
         ("sums", float, (CHANNELS + 4, 3 * len(WINDOWS))),
+        ("shapes", float, sum(terms for _, terms in SHAPES)),
         ("recent", float, (CHANNELS + 1, RECENT)),  # each level less its first value, then the time
         ("first", float, CHANNELS),
         ("held", float, CHANNELS + 1),
@@ -43,7 +48,8 @@ States = NDArray[Any]
 
 _OPAQUE = np.dtype((np.void, STATE.itemsize))  # numpy copies these whole, and structures field by field
 _ROWS_AT_ONCE = 1024
-_STRIDE = 16
+_AVERAGES = averages_in_series(WINDOWS, 3)
+_SHAPES = legendre_memory(SHAPES)
 _LONGEST_PAUSE = 64
 READINGS_BEFORE_USUAL = 12
 _USUAL_SINKS_DB = np.array([2e-5, 1e-7, 2e-5, 2e-5])  # each reading: a lasting change becomes usual, but not a laser's
@@ -130,7 +136,7 @@ def _advance(before: States, time_s: Floats, levels: Floats) -> States:
     inputs[:, WEIGHT], inputs[:, CLOCK] = 1, clock_s
     inputs[:, SQUARE] = inputs[:, MARGIN] ** 2
     inputs[:, JITTER] = np.minimum(np.abs(last_steps[:, MARGIN]), band[:, MARGIN])
-    sums = _average(before["sums"], inputs)
+    sums = _AVERAGES.run(before["sums"], inputs)
 
     longest = len(WINDOWS) - 1
     usual = _usual(before["usual"], sums[:, :CHANNELS, :, longest] / sums[:, WEIGHT, None, :, longest], count)
@@ -140,6 +146,7 @@ def _advance(before: States, time_s: Floats, levels: Floats) -> States:
     after = np.empty((paths, width), STATE)
     after["sums"], after["recent"] = sums.swapaxes(1, 2), recent.swapaxes(1, 2)
     after["first"], after["held"], after["usual"] = first.swapaxes(1, 2), held.swapaxes(1, 2), usual.swapaxes(1, 2)
+    after["shapes"] = _SHAPES.run(before["shapes"], inputs[:, MARGIN])
     after["above_at"] = _running_max(above_at, axis=1)
     after["count"], after["clock_s"], after["period_s"] = count, clock_s, period_s
     return after
@@ -183,30 +190,3 @@ def _usual(before: Floats, long_mean: Floats, count: Floats) -> Floats:
     best = _running_max(np.where(young, -np.inf, long_mean + sunk), axis=2)
     earlier = np.where(count[:, :1] > READINGS_BEFORE_USUAL + 1, before + sunk[..., 0] - _USUAL_SINKS_DB, -np.inf)
     return np.where(young, long_mean, np.maximum(best, earlier[..., None]) - sunk)
-
-
-def _average(before: Floats, inputs: Floats) -> Floats:
-    """All the averages after each input. They are linear, so a stride of readings is one product of matrices."""
-    paths, channels, width = inputs.shape
-    stride, size = min(width, _STRIDE), before.shape[-1]
-    response = _response(stride)
-    known = np.empty((paths * channels, width // stride, size + stride))
-    known[:, :, size:] = inputs.reshape(paths * channels, -1, stride)
-    known[:, 0, :size] = before.reshape(-1, size)
-    for step in range(1, width // stride):
-        known[:, step, :size] = known[:, step - 1] @ response[:, -size:]
-    return (known.reshape(-1, size + stride) @ response).reshape(paths, channels, width, size)
-
-
-@cache
-def _response(stride: int) -> Floats:
-    """Maps the sums before a stride, and its inputs, to the sums after each of its readings."""
-    size, share = 3 * len(WINDOWS), 1 / (1 + WINDOWS)
-    units = np.eye(size + stride)
-    sums, after_each = units[:, :size].reshape(-1, 3, len(WINDOWS)).copy(), []
-    for step in range(stride):
-        feed = units[:, size + step, None]
-        for stage in range(3):
-            feed = sums[:, stage] = sums[:, stage] + share * (feed - sums[:, stage])
-        after_each.append(sums.reshape(-1, size).copy())
-    return np.hstack(after_each)

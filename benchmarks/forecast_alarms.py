@@ -1,0 +1,62 @@
+"""The shipped model's alarms on simulated lightpaths: lead times, false alarms, and how often its range holds."""
+
+import argparse
+import sys
+
+import numpy as np
+
+from forelight.alarms.settings import AlarmSettings
+from forelight.cli.output import print_rows
+from forelight.models.forecast.faults import GRADUAL
+from forelight.models.forecast.model import open_model
+from forelight.models.forecast.offline import forecast
+from forelight.models.forecast.scoring import LEAD_S, Truth, alarm_record, count_bound, share_bound
+from forelight.models.forecast.simulation import Population, simulate
+
+BATCH = 200
+
+
+def leads(receiver, lightpaths, seed):
+    population = Population(dict.fromkeys(GRADUAL, 1.0), (receiver,), healthy_readings=(40, 600), fault_s=(150, 2400))
+    recording = simulate(population, lightpaths, (seed, len(receiver)))
+    known = Truth.of(recording)
+    leads_s = np.array(list(alarm_record(known, open_model(None), AlarmSettings()).leads_s.values()))
+    ahead = int((leads_s >= LEAD_S).sum())
+    return {
+        "receiver": receiver,
+        "failures": len(leads_s),
+        "confirmed_ahead": ahead / len(leads_s),
+        "at_least": share_bound(ahead, len(leads_s)),
+        "median_lead_s": float(np.median(leads_s)),
+        "range_holds": known.coverage(forecast(recording)),
+    }
+
+
+def false_alarms(fault, hours, seed):
+    population = Population({fault: 1.0}, healthy_readings=(7200, 14_400) if fault == "healthy" else (60, 600))
+    totals, lightpaths = np.zeros(4), 0
+    while totals[0] < hours:
+        known = Truth.of(simulate(population, BATCH, (seed, lightpaths)))
+        totals += alarm_record(known, open_model(None), AlarmSettings())[1:]
+        lightpaths += BATCH
+    row = {"lightpaths": f"{lightpaths} {fault}", "hours": totals[0]}
+    for name, count in zip(("warnings", "confirmed", "unfiltered"), totals[1:].astype(int).tolist(), strict=True):
+        row |= {name: count, f"{name}_at_most": count_bound(count)}
+    return row
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--hours", type=float, default=10_000, help="of healthy lightpaths, polled each second")
+    parser.add_argument("--failures", type=int, default=700, help="for each kind of receiver")
+    parser.add_argument("--seed", type=int, default=2001)
+    parser.add_argument("--json", action="store_true")
+    options = parser.parse_args()
+    print_rows([leads(each, options.failures, options.seed) for each in ("osnr", "counters")], options.json)
+    sys.stdout.flush()
+    hours = {"healthy": options.hours, "plateau": options.hours / 40}
+    print_rows([false_alarms(fault, hours[fault], options.seed) for fault in hours], options.json)
+
+
+if __name__ == "__main__":
+    main()

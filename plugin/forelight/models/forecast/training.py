@@ -1,0 +1,130 @@
+"""Trains a forecast on a user's recordings and verdicts."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from forelight.errors import InputError
+from forelight.models.forecast.examples import AT_LEAST, Examples, Labelled
+from forelight.models.forecast.fitting import Anchor, calibrated, fit
+from forelight.models.forecast.model import ForecastModel
+from forelight.models.forecast.shipped import simulated_examples
+from forelight.models.forecast.verdicts import Verdict, is_held_out, verdict_examples
+from forelight.telemetry.recording import Bools, Recording
+
+HELD_OUT_ONE_IN = 7
+_ROWS_TO_VISIT = 3_000_000
+_MAX_COPIES = 16
+_MAX_EXAMPLES = 500_000
+_STEPS_A_FAILURE = 30
+_STEPS = (300, 16_000)
+_ROWS_A_VERDICT = 100
+_VERDICT_JITTER = 0.04
+_SHARE_PREPARING = 0.3
+
+Progress = Callable[[float], object]
+
+
+class Trained(NamedTuple):
+    model: ForecastModel
+    held_out: Examples
+    summary: dict[str, Any]
+
+
+def train(
+    recording: Recording | None,
+    verdicts: Sequence[Verdict] = (),
+    start: ForecastModel | None = None,
+    seed: int = 0,
+    progress: Progress = lambda done: None,
+) -> Trained:
+    """Refines `start`, or begins from nothing. One lightpath in seven is held out, to set the range and to judge."""
+    random = np.random.default_rng(seed)
+    judged = [verdict_examples(each for each in verdicts if _is_held(each) == held) for held in (False, True)]
+    parts, held_out, summary = (
+        [_jittered(judged[0], random)],
+        [judged[1]],
+        {"verdicts": sum(len(part.periods) for part in judged)},
+    )
+    failures = held_failures = 0
+    if recording is not None:
+        rows = Labelled.of(recording)
+        fails = np.zeros(len(recording.names), bool)
+        fails[rows.path[(rows.knowledge != AT_LEAST) & np.isfinite(rows.ttf_s) & (rows.ttf_s > 0)]] = True
+        held = _held_out(recording.names, fails)
+        failures, held_failures = int((fails & ~held).sum()), int((fails & held).sum())
+        share = min(1, _MAX_EXAMPLES / max(len(rows.path), 1))
+        held_out.append(rows.take(held[rows.path]).examples(random, share))
+        parts += _copies(rows.take(~held[rows.path]), random, progress)
+        summary = {"lightpaths": len(held), "failures": int(fails.sum()), "held_out": int(held.sum()), **summary}
+    if not failures and not len(judged[0].periods):
+        raise InputError(_nothing_to_learn(recording, summary["verdicts"]))
+    steps, done = int(np.clip(_STEPS_A_FAILURE * failures, *_STEPS)), count(1)
+
+    def on_step() -> None:
+        progress(min(1, _SHARE_PREPARING + (1 - _SHARE_PREPARING) * next(done) / steps))
+
+    anchor = _anchor(start, seed, 0.1 if failures else 0.8) if start else None
+    rate = 2e-3 if not start else 1e-3 if failures else 2e-4
+    model, judges = fit(Examples.join(parts), steps, random, start, rate, anchor, on_step), Examples.join(held_out)
+    if failures:
+        model = calibrated(model, judges, held_failures)
+    elif start:
+        model = replace(model, background=start.background)
+    about = {"trained_on": recording.mode.name if recording else "verdicts", "seed": seed, "steps": steps, **summary}
+    return Trained(replace(model, about=about), judges, summary)
+
+
+def _is_held(verdict: Verdict) -> bool:
+    return is_held_out(verdict.evidence.subject, HELD_OUT_ONE_IN)
+
+
+def _held_out(names: Sequence[str], fails: Bools) -> Bools:
+    held = np.array([is_held_out(name, HELD_OUT_ONE_IN) for name in names])
+    if fails.sum() < 4 or not (fails & ~held).any():
+        held &= ~fails
+    elif not (fails & held).any():
+        held[np.flatnonzero(fails)[-1]] = True
+    return held
+
+
+def _copies(rows: Labelled, random: Generator, progress: Progress) -> list[Examples]:
+    """The rows as they are and, where they are few, variations of them."""
+    if not len(rows.path):
+        return []
+    copies = int(np.clip(_ROWS_TO_VISIT // len(rows.path), 1, _MAX_COPIES))
+    share, parts = min(1, _MAX_EXAMPLES / copies / len(rows.path)), []
+    for copy in range(copies):
+        parts.append((rows.varied(random) if copy else rows).examples(random, share))
+        progress(_SHARE_PREPARING * (copy + 1) / copies)
+    return parts
+
+
+def _jittered(verdicts: Examples, random: Generator) -> Examples:
+    """A verdict is one row, and stands for the many like it around its alarm."""
+    repeats = int(np.clip(_MAX_EXAMPLES // 4 // max(len(verdicts.periods), 1), 1, _ROWS_A_VERDICT))
+    rows = verdicts.take(np.arange(len(verdicts.periods)).repeat(repeats))
+    jitter = random.normal(0, _VERDICT_JITTER, rows.features.shape) * (rows.features != 0)
+    return rows._replace(features=(rows.features + jitter).astype(np.float32))
+
+
+def _anchor(start: ForecastModel, seed: int, share: float) -> Anchor:
+    features = simulated_examples(2, seed).features
+    return Anchor(features, start.outputs(features), share)
+
+
+def _nothing_to_learn(recording: Recording | None, verdicts: int) -> str:
+    if recording is None and verdicts:
+        return "all verdicts are on lightpaths that are held out to judge the model: collect some on others"
+    if recording is None:
+        return "there is nothing to learn from: give a FILE, or --verdicts with a right or false verdict on a forecast"
+    if recording.ttf_s is not None:
+        return "there is no failure to learn from: no row has a finite ttf_s above 0"
+    return (
+        f"there is no failure to learn from: no lightpath falls below {recording.mode.osnr_limit_db:g} dB OSNR and "
+        "stays there. Set the limit with --mode or --limit-db, or add a ttf_s column"
+    )

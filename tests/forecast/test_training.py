@@ -1,0 +1,144 @@
+import io
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from forelight.alarms.signal import SignalMonitor
+from forelight.errors import InputError
+from forelight.models.files import load_model, save_model
+from forelight.models.forecast import baselines, comparison, releases, training
+from forelight.models.forecast.evaluation import evaluate
+from forelight.models.forecast.faults import FAULTS, GRADUAL, HARMLESS
+from forelight.models.forecast.model import SHIPPED, ForecastModel, open_model
+from forelight.models.forecast.simulation import Population, simulate
+from forelight.models.forecast.verdicts import Verdict, read_verdicts
+from forelight.models.request import EvaluationRequest
+from forelight.network.modes import plain_limit
+from forelight.telemetry.files import write_recording
+from forelight.telemetry.reading import Reading
+
+SHORT = Population(healthy_readings=(30, 90), fault_s=(100, 200))
+
+
+def foreign(count, seed):
+    """Polled every 5 s, and failing at 19 dB: only the truth column can teach that."""
+    random, tables = np.random.default_rng(seed), []
+    for number in range(count):
+        onset, length = random.integers(30, 90), random.integers(80, 200)
+        step = np.arange(onset + length + 1)
+        osnr_db = 19 + random.uniform(6, 9) * (1 - (np.maximum(step - onset, 0) / length) ** 2)
+        noisy_db = osnr_db + random.laplace(0, 0.15, len(step))
+        tables.append(
+            pd.DataFrame(
+                {"ID": f"{seed}/{number}", "Timestamp": 5 * step, "OSNR (dB)": noisy_db, "ttf_s": 5 * step[::-1]}
+            )
+        )
+    return pd.concat(tables, ignore_index=True)
+
+
+def test_train_then_forecast_on_another_generator(forelight, tmp_path):
+    unseen = foreign(30, 2)
+    foreign(30, 1).to_csv(tmp_path / "train.csv.gz", index=False)
+    unseen.drop(columns="ttf_s").to_csv(tmp_path / "test.csv", index=False)
+    trained = forelight("train", "forecast", tmp_path / "train.csv.gz", "--out", tmp_path / "m", "--json")
+    assert json.loads(trained.stdout)["outcome"] == "written"
+    assert "100%" in trained.stderr
+    result = pd.read_csv(io.StringIO(forelight("forecast", tmp_path / "test.csv", "--model", tmp_path / "m").stdout))
+    assert list(result) == ["lightpath", "time", "ttf_s", "ttf_low_s", "ttf_high_s"]
+    assert (result.ttf_s - unseen.ttf_s)[unseen.ttf_s <= 120].abs().mean() < 12
+    assert 0.8 < unseen.ttf_s.between(result.ttf_low_s, result.ttf_high_s).mean() < 0.98
+
+
+def test_generators_are_seeded_and_only_faults_fail():
+    recording = simulate(replace(SHORT, faults=dict.fromkeys(FAULTS, 1.0)), 80, seed=1)
+    np.testing.assert_array_equal(
+        recording.values, simulate(replace(SHORT, faults=dict.fromkeys(FAULTS, 1.0)), 80, 1).values
+    )
+    fails = np.isfinite(recording.ttf_s[recording.bounds[:-1]])
+    assert set(np.array(recording.faults)[fails]) == {*GRADUAL, "step"}
+    assert set(np.array(recording.faults)[~fails]) == set(HARMLESS)
+
+
+def test_data_without_a_failure_is_refused():
+    healthy = replace(simulate(replace(SHORT, faults={"healthy": 1}), 5), ttf_s=None)
+    with pytest.raises(InputError, match="no lightpath falls below 15 dB"):
+        training.train(healthy)
+
+
+def verdicts(verdict, **more):
+    monitor, random, found = SignalMonitor(), np.random.default_rng(0), []
+    for name in map(str, range(30)):
+        monitor.watch(name, plain_limit())
+        osnr_db = np.interp(np.arange(160), [40, 160], [23, 18]) + random.normal(0, 0.1, 160)
+        monitor.observe([Reading(subject=name, time_s=at_s, osnr_db=value) for at_s, value in enumerate(osnr_db)])
+        found.append(Verdict(evidence=monitor.evidence(name), verdict=verdict, **more))
+    return found
+
+
+def test_false_verdicts_teach_and_only_a_better_model_replaces_the_old(tmp_path):
+    (tmp_path / "v.jsonl").write_text("".join(each.model_dump_json() + "\n" for each in verdicts("false")))
+    shipped, path = open_model(None), tmp_path / "m"
+    trained = training.train(None, read_verdicts(tmp_path / "v.jsonl"), shipped)
+    assert shipped.believe(trained.held_out.features).chance.min() > 0.8
+    assert trained.model.believe(trained.held_out.features).chance.max() < 0.5
+    shipped.save(path)
+    assert releases.release(trained, path, releases.incumbent(path))["outcome"] == "replaced"
+    better = path.read_bytes()
+    worse = trained._replace(model=shipped)
+    assert releases.release(worse, path, releases.incumbent(path))["outcome"].startswith("kept")
+    assert path.read_bytes() == better
+    releases.roll_back(path)
+    assert path.read_bytes() == SHIPPED.read_bytes()
+
+
+def test_a_lightpath_that_was_moved_teaches_that_it_would_have_lasted_longer():
+    trained = training.train(None, verdicts("right", moved=True, moved_after_s=150), open_model(None))
+    assert open_model(None).believe(trained.held_out.features).periods()[:, 0].max() < 110
+    assert 140 < np.median(trained.model.believe(trained.held_out.features).periods()[:, 0]) < np.inf
+
+
+def test_a_bad_verdict_names_its_line_and_other_files_are_never_overwritten(tmp_path):
+    (tmp_path / "v").write_text('\n{"verdict": "maybe"}\n')
+    with pytest.raises(InputError, match="line 2"):
+        read_verdicts(tmp_path / "v")
+    with pytest.raises(InputError, match="choose another --out"):
+        releases.incumbent(tmp_path / "v")
+
+
+@pytest.mark.parametrize("name", ["weights.1", "biases.0", "bounds", "background"])
+@pytest.mark.parametrize("damage", [lambda array: array[..., :-1], lambda array: array * np.nan])
+def test_a_model_whose_parts_do_not_fit_is_refused(tmp_path, name, damage):
+    file = load_model(SHIPPED)
+    save_model(tmp_path / "m", "forecast", file.manifest, file.arrays | {name: damage(file.arrays[name])})
+    with pytest.raises(InputError, match="damaged"):
+        ForecastModel.load(tmp_path / "m")
+
+
+def test_evaluation_compares_and_reports(tmp_path, monkeypatch):
+    forest = {comparison.FOREST: baselines.learners()[comparison.FOREST]}
+    monkeypatch.setattr(baselines, "learners", lambda: forest)
+    monkeypatch.setattr(training, "_STEPS", (100, 100))
+    monkeypatch.setattr(training, "_MAX_COPIES", 1)
+    recording = simulate(replace(SHORT, faults={"drift": 4, "step": 1, "healthy": 1}), 16, seed=2)
+    with (tmp_path / "data.csv").open("w") as file:
+        write_recording(file, recording)
+    rows = evaluate(EvaluationRequest(SHIPPED, (tmp_path / "data.csv",), tmp_path / "r.html", baselines=True, seeds=2))
+    near_s = {row["method"]: row["mae_near_s"] for row in rows}
+    assert near_s["Forelight"] < near_s[comparison.FOREST] < near_s["threshold rule"]
+    assert (rows[-1]["n"], rows[-1]["mae_s"] > 0) == (len(recording), True)
+    page = (tmp_path / "r.html").read_text()
+    assert all(
+        text in page for text in ("step (unpredictable)", "tested on another", "without the persistence", "SHAP")
+    )
+
+
+@pytest.mark.parametrize(("method", "library"), [("XGBoost", "xgboost"), ("LSTM", "torch"), ("1D CNN", "torch")])
+def test_optional_baselines_learn(method, library):
+    if method not in baselines.learners():
+        pytest.skip(f"{library} is not installed")
+    recording = simulate(replace(SHORT, faults={"drift": 1}), 8)
+    lags, ttf_s = baselines.lagged_margins(recording), recording.ttf_s
+    assert np.abs(baselines.learners()[method](lags, ttf_s, 0)(lags) - ttf_s).mean() < 0.8 * ttf_s.std()
