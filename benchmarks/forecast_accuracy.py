@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from forelight.cli.output import print_rows
-from forelight.models.forecast import comparison
+from forelight.models.forecast import baselines, comparison
 from forelight.models.forecast.faults import SYNTHETIC
 from forelight.models.forecast.model import open_model
 from forelight.models.forecast.simulation import Population, simulate
@@ -63,13 +63,15 @@ def main():
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--baseline-rows", type=int, default=comparison.BASELINE_ROWS)
     parser.add_argument("--from-nothing", action="store_true", help="do not start from the shipped model")
+    parser.add_argument("--forest-only", action="store_true", help="leave out XGBoost, the LSTM and the CNN")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     start = None if options.from_nothing else open_model(None)
+    learners = {comparison.FOREST: baselines.learners()[comparison.FOREST]} if options.forest_only else None
     for name in options.sets:
         training, test = (SETS[name](options.lightpaths, seed) for seed in (1001, 1002))
         print(f"{name}: {len(training):,} training rows", file=sys.stderr)
-        rows = comparison.compare(test, training, range(options.seeds), start, options.baseline_rows)
+        rows = comparison.compare(test, training, range(options.seeds), start, options.baseline_rows, learners=learners)
         rows = [{"set": name} | row for row in rows if row.pop("class") == "all"]
         forest = next(row for row in rows if row["method"] == comparison.FOREST)
         for row in rows:

@@ -21,8 +21,9 @@ FIGURES = ("margin_db", "usual_margin_db", "ttf_s", "ttf_low_s", "ttf_high_s")
 
 _CLEAR_MARGIN_DB = 0.3
 _CLEAR_HORIZONS = 1.5
-_EARLY_END_SHARE = 0.8
+_EARLY_END_SHARE = 0.85
 _DOUBTFUL_CHANCE = 0.3
+_CERTAIN_CHANCE = 0.985
 _SIGNS = [Signs(*bits) for bits in product((False, True), repeat=len(Signs._fields))]
 _BITS = 1 << np.arange(len(Signs._fields))[::-1]
 _DARK, _LEAST_RAISING = _BITS[0], _BITS[RAISING_SIGNS - 1]
@@ -117,8 +118,9 @@ class Detector:
         wait_s = np.maximum(settings.persistence.hold_s, settings.persistence.k * states["period_s"])
         horizon_s = np.maximum(self.warning_horizon_s[slots], settings.confirm_horizon_s) + wait_s
         distant = (chance < _DOUBTFUL_CHANCE) | (times_s[:, 1] > _CLEAR_HORIZONS * horizon_s)
-        # A wide range confirms early: the move must not wait for a failure that may be a minute away already.
-        nearest_s = np.minimum(times_s[:, 0], times_s[:, 1] / _EARLY_END_SHARE) - wait_s
+        # Once a failure is all but certain, a wide range confirms early: it may be only a minute away already.
+        early_s = np.where(chance >= _CERTAIN_CHANCE, times_s[:, 1] / _EARLY_END_SHARE, np.inf)
+        nearest_s = np.minimum(times_s[:, 0], early_s) - wait_s
         real, level = marked(states), levelled_off(states)
         return {
             "failure_near": real & (chance >= settings.warning_chance) & (times_s[:, 1] <= horizon_s),

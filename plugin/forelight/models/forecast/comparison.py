@@ -41,6 +41,7 @@ def compare(
     start: ForecastModel | None,
     baseline_rows: int = BASELINE_ROWS,
     say: Callable[[str], object] = lambda text: None,
+    learners: dict[str, baselines.Learner] | None = None,
 ) -> list[Row]:
     """Means over seeds, with half their 95% interval. Without `training`, each seed splits `test` by lightpath."""
     results: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
@@ -49,7 +50,7 @@ def compare(
         learned, scored = map(Truth.of, (training, test) if training else _split(test, random))
         say(f"seed {seed}: {OURS}")
         ours = forecast(scored.recording, train(learned.recording, start=start, seed=seed).model)
-        others = _baseline_forecasts(learned, scored, baselines.learners(), baseline_rows, seed, say)
+        others = _baseline_forecasts(learned, scored, learners or baselines.learners(), baseline_rows, seed, say)
         lags = baselines.lagged_margins(scored.recording)
         rules = baselines.rules(lags, scored.period_s, scored.cap_s)
         for method, forecast_s in {OURS: ours[:, 0], **dict(others), **rules}.items():

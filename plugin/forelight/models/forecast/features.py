@@ -31,7 +31,8 @@ Group = Literal[
 
 STIR_DB = 0.5
 _MARKED_SHARE = 0.25
-_MARKED_DB = np.array([2.5, 5.0, 3.0])  # laser current (15% more), power, margin by BER
+_MARKED_LASER_DB = 2.5  # 15% more current
+_MARKED_BER_DB = 3.0
 _SIDE_WINDOWS = slice(1, None, 2)
 _SLOW_WINDOWS = slice(3, None, 2)
 _NOISE_WINDOW = 4
@@ -87,7 +88,7 @@ def marked(states: States) -> Bools:
     usual_db = states["first"][:, MARGIN] + states["usual"][:, MARGIN]
     fall = fall_db(states)
     by_margin = fall[:, MARGIN] > np.maximum(usual_db * _MARKED_SHARE, np.clip(usual_db / 2, 0.1, 1))
-    return np.asarray(by_margin | (fall[:, LASER:] > _MARKED_DB).any(axis=1))
+    return np.asarray(by_margin | (fall[:, LASER] > _MARKED_LASER_DB) | (fall[:, BER_MARGIN] > _MARKED_BER_DB))
 
 
 def levelled_off(states: States) -> Bools:

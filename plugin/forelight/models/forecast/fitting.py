@@ -25,7 +25,7 @@ _SOFTNESS = 0.02
 _DECAY = 0.02
 _ANCHOR_GAINS = np.array([0.3, 1, 0.1, 0.1], np.float32)
 _CALIBRATION_ROWS = 200
-_USUAL_STRETCH = 1.12
+_OVERCONFIDENCE = 2.3
 _LIGHTPATHS_TO_TRUST = 25
 
 
@@ -123,17 +123,20 @@ def loss(model: ForecastModel, data: Examples) -> Floats:
     return np.where(data.knowledge == AT_LEAST, belief.chance * short_by.clip(0), known)
 
 
-def calibrated(model: ForecastModel, held_out: Examples, lightpaths: float = np.inf) -> ForecastModel:
+def calibrated(
+    model: ForecastModel, held_out: Examples, held: float = np.inf, learned: float = np.inf
+) -> ForecastModel:
     """Stretch each side of the range until it misses one held-out failure in twenty.
 
-    Rows of one lightpath err together, so with few `lightpaths` the stretch leans on what is usually needed.
+    Rows of one lightpath err together, so with few failures `held` out, the stretch leans on what a model usually
+    needs after it has `learned` from so many.
     """
     data = held_out.take((held_out.knowledge == EXACT) & np.isfinite(held_out.periods) & (held_out.periods > 0))
-    stretches = np.full(2, np.log(_USUAL_STRETCH))
+    stretches = np.full(2, np.log1p(_OVERCONFIDENCE / np.sqrt(learned)))
     if len(data.periods) >= _CALIBRATION_ROWS:
         belief = model.believe(data.features)
         late_by = np.log1p(data.periods) - belief.middle
         measured = np.quantile([-late_by / belief.early_width, late_by / belief.late_width], 1 - TAIL, axis=1)
-        stretches += (np.log(measured.clip(0.5, 4)) - stretches) / (1 + _LIGHTPATHS_TO_TRUST / max(lightpaths, 1))
+        stretches += (np.log(measured.clip(0.5, 4)) - stretches) / (1 + _LIGHTPATHS_TO_TRUST / max(held, 1))
     shift = np.append([0, 0], stretches).astype(np.float32)
     return replace(model, biases=(*model.biases[:-1], model.biases[-1] + shift))

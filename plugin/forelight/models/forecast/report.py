@@ -42,8 +42,8 @@ def write_report(
     report.headline({heading.capitalize(): rows[-1][name] for name, heading in _HEADINGS.items()})
     report.section(
         "This model",
-        f"Mean absolute errors. Truth and forecasts are capped at {known.cap_s:,.0f} s, and near failure means the last "
-        f"{known.near_s:,.0f} s. A step gives no sign beforehand, so steps count only in the error over all rows.",
+        f"Mean absolute errors. Truth and forecasts are capped at {known.cap_s:,.0f} s, and near failure means "
+        f"the last {known.near_s:,.0f} s. A step gives no sign beforehand, so steps count only in the error over all rows.",
     )
     report.table(
         [_shown({key: row[key] for key in ("class", "n", *_HEADINGS)}) for row in rows], highlight=len(rows) - 1
@@ -73,7 +73,8 @@ def _shown(row: Row) -> Row:
 def _add_comparison(report: Report, compared: list[Row], crossed: list[Row]) -> None:
     report.section(
         "Beside the published methods",
-        "Means and 95% intervals over seeds. All learn from the same lightpaths, are scored on others, and share one cap. "
+        "Means and 95% intervals over seeds. All learn from the same lightpaths, are scored on others, and "
+        "share one cap. "
         f"Forelight refines its shipped model. The baselines learn from up to {BASELINE_ROWS:,} sampled rows. "
         "XGBoost, the LSTM and the CNN appear where xgboost and torch are installed.",
     )

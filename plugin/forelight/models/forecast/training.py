@@ -72,7 +72,7 @@ def train(
     rate = 2e-3 if not start else 1e-3 if failures else 2e-4
     model, judges = fit(Examples.join(parts), steps, random, start, rate, anchor, on_step), Examples.join(held_out)
     if failures:
-        model = calibrated(model, judges, held_failures)
+        model = calibrated(model, judges, held_failures, failures)
     elif start:
         model = replace(model, background=start.background)
     about = {"trained_on": recording.mode.name if recording else "verdicts", "seed": seed, "steps": steps, **summary}
