@@ -6,15 +6,17 @@ from functools import partial
 from itertools import chain
 
 from forelight.drivers.context import Context
+from forelight.drivers.openconfig_transponder import OpenConfigTransponder
 from forelight.drivers.openroadm_device import MADE_BY_US
 from forelight.drivers.roadm import Roadm, Setting
 from forelight.drivers.selector import NetconfSelector
 from forelight.drivers.transponder import Transponder
 from forelight.errors import DeviceError, RefusedError
 from forelight.netconf import openroadm_edits as xml
+from forelight.netconf.dialects import is_openconfig
 from forelight.netconf.openroadm_config import parse_configured
 from forelight.netconf.ports import port_map
-from forelight.network.lightpath import DeviceObject, Lightpath
+from forelight.network.lightpath import DeviceObject, Lightpath, LinePort
 from forelight.network.modes import Mode
 from forelight.network.plant import Fibre
 from forelight.restoration.roles import Drivers, Progress, Work
@@ -42,20 +44,16 @@ class NetconfPaths:
         mode = self._mode(lightpath)
         objects = self._map(partial(Roadm.configure, mode=mode), self._roadms(lightpath))
         if work.shares_ports:
-            self._map(Transponder.retune, self._transponders(lightpath))
+            self._map(lambda port: self._transponder(port, lightpath).retune(), lightpath.ports)
         else:
-            objects += self._map(partial(Transponder.configure, mode=mode), self._transponders(lightpath))
+            objects += self._map(lambda port: self._transponder(port, lightpath).configure(mode), lightpath.ports)
         return Progress(built=_with_objects(lightpath, objects))
 
     def settle(self, work: Work) -> Progress:
         """The lasers, then one ROADM after the other from each sender to its receiver."""
         roadms = self._roadms(work.lightpath)
         if work.stage == 0:
-            add_ports = ((roadms[0], roadms[0].ports[0]), (roadms[-1], roadms[-1].ports[1]))
-            self._map(
-                lambda end: end[0].set_power(end[1][0].max_power_dbm(end[1][1], "roadm-port", "rx")),
-                zip(self._transponders(work.lightpath), add_ports, strict=True),
-            )
+            self._map(partial(self._set_power, work.lightpath, roadms), (0, -1))
             return Progress(self._waits.transmitter_s)
         settings: defaultdict[Roadm, list[Setting]] = defaultdict(list)
         for exits in _directions(roadms):
@@ -79,15 +77,20 @@ class NetconfPaths:
             return Progress(self._waits.hop_s if True in outcomes else 0)
         outcomes = self._map(lambda roadm: _outcome(roadm.remove), roadms)
         if not work.shares_ports:
-            outcomes += self._map(lambda end: _outcome(end.remove), self._transponders(work.lightpath))
+            outcomes += self._map(
+                lambda port: _outcome(lambda: self._transponder(port, work.lightpath).remove()), work.lightpath.ports
+            )
         for outcome in outcomes:
             if isinstance(outcome, DeviceError):
                 raise outcome
         return Progress()
 
     def find(self, lightpath: Lightpath) -> tuple[DeviceObject, ...]:
-        parts: list[Roadm | Transponder] = [*self._roadms(lightpath), *self._transponders(lightpath)]
-        return tuple(chain.from_iterable(self._map(lambda part: part.find(), parts)))
+        parts: list[Roadm | LinePort] = [*self._roadms(lightpath), *lightpath.ports]
+        found = self._map(
+            lambda part: (part if isinstance(part, Roadm) else self._transponder(part, lightpath)).find(), parts
+        )
+        return tuple(chain.from_iterable(found))
 
     def foreign_spectrum(self, device: str) -> Mapping[Fibre, int]:
         session = self._fleet[device]
@@ -102,8 +105,14 @@ class NetconfPaths:
     def _roadms(self, lightpath: Lightpath) -> list[Roadm]:
         return [Roadm(self._fleet[hop.device], hop, lightpath) for hop in self._plant.crossings(lightpath)]
 
-    def _transponders(self, lightpath: Lightpath) -> list[Transponder]:
-        return [Transponder(self._fleet[port.device], port, lightpath) for port in lightpath.ports]
+    def _transponder(self, port: LinePort, lightpath: Lightpath) -> Transponder | OpenConfigTransponder:
+        """It connects, since the hello decides."""
+        session = self._fleet[port.device]
+        return (OpenConfigTransponder if is_openconfig(session) else Transponder)(session, port, lightpath)
+
+    def _set_power(self, lightpath: Lightpath, roadms: list[Roadm], end: int) -> None:
+        add_port_max_dbm = roadms[end].max_power_dbm(roadms[end].ports[end], "roadm-port", "rx")
+        self._transponder(lightpath.ports[end], lightpath).set_power(add_port_max_dbm)
 
     def _mode(self, lightpath: Lightpath) -> Mode:
         mode = self._plant.mode_of(lightpath) or self._plant.mode_of(self._plant.services[lightpath.service])

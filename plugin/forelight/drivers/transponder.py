@@ -8,7 +8,9 @@ from forelight.netconf.session import Session
 from forelight.network.lightpath import DeviceObject, Lightpath, LinePort
 from forelight.network.modes import Mode
 
-_LINE_KINDS = ("och", "otsi", "otsi-group", "otu", "odu")
+LASER_KINDS = ("och", "otsi")
+LINE_KINDS = (*LASER_KINDS, "otsi-group", "otu", "odu")
+_FASTEST_OCH_GBPS = 200
 
 
 class Transponder(OpenRoadmDevice):
@@ -17,11 +19,13 @@ class Transponder(OpenRoadmDevice):
         self.port = port.name
 
     def configure(self, mode: Mode) -> list[DeviceObject]:
+        if self.is_2_2_1 and mode.rate_gbps > _FASTEST_OCH_GBPS:
+            raise RefusedError(f"{self.name}: OpenROADM 2.2.1 has no OTSi, which mode {mode.name} needs")
         wanted = self.new_interfaces(self.port, mode).on_transponder()
         with self.session.transaction() as write:
             same_names = (xml.change_interface(new.name) for new in wanted)
             there = self.read(write, [self.port], *same_names)
-            self.refuse_strangers(found for found in there.interfaces.values() if found.kind in _LINE_KINDS)
+            self.refuse_strangers(found for found in there.interfaces.values() if found.kind in LINE_KINDS)
             if missing := [new.xml for new in wanted if new.name not in there.interfaces]:
                 write.edit(xml.device(*missing, xml.equipment_state(self.place(self.port)[0], "not-reserved-inuse")))
         return [self.as_object(new) for new in wanted]
@@ -53,11 +57,11 @@ class Transponder(OpenRoadmDevice):
             raise RefusedError(f"{self.name}: other configuration still refers to {', '.join(kept)}")
 
     def _line(self, there: Configured) -> list[Interface]:
-        return there.on(self.place(self.port), *_LINE_KINDS)
+        return there.on(self.place(self.port), *LINE_KINDS)
 
     def _set_on_laser(self, setting: str) -> None:
         with self.session.transaction() as write:
-            lasers = self.read(write, [self.port]).on(self.place(self.port), "och")
+            lasers = self.read(write, [self.port]).on(self.place(self.port), *LASER_KINDS)
             if not lasers:
                 raise RefusedError(f"{self.name}: {self.port} has no optical channel")
-            write.edit(xml.device(xml.change_och(lasers[0].name, setting)))
+            write.edit(xml.device(xml.change_interface(lasers[0].name, xml.laser(lasers[0].kind, setting))))

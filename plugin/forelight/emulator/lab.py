@@ -8,9 +8,8 @@ from forelight.clock import Clock
 from forelight.config import Config
 from forelight.emulator.device import EmulatedDevice, MemoryWire
 from forelight.emulator.faults import BaseFault
+from forelight.emulator.fitting import DEFAULT_RELEASE, Fitting
 from forelight.emulator.injector import Injector
-from forelight.emulator.openroadm.fitting import Fitting
-from forelight.emulator.openroadm.releases import Release, find_release
 from forelight.emulator.optics import Optics
 from forelight.emulator.plans import Planner, ServicePlan, default_services, generate_services
 from forelight.emulator.scenario import Scenario, load_scenario
@@ -29,12 +28,11 @@ from forelight.schema import read_document
 
 __all__ = ["Lab", "Scenario", "ServicePlan", "generate_services", "load_scenario"]
 
-DEFAULT_RELEASE = "18.0"
-
 
 class Lab:
     """Safe to use from any thread.
 
+    `release` is an OpenROADM release, `openconfig` or `mixed`: one for all devices, or one for each that it names.
     `services` may be a number, to generate that many. `running_only` and `base_1_0_only` are True for all devices,
     or the names of some. `network` is the GNPy file behind `topology`, which serving over SSH hands on to the loop.
     """
@@ -66,13 +64,10 @@ class Lab:
         self._timeline = timeline = Timeline(clock)
         self.witness = Witness(timeline)
 
-        def release_of(device: str) -> Release:
-            return find_release(release if isinstance(release, str) else release.get(device, DEFAULT_RELEASE))
-
         known_modes = BUILT_IN_MODES | {mode.name: mode for mode in modes}
         channels = Planner(topology).place(self.plans, known_modes)
         optics = Optics(timeline, PROFILES[profile] if isinstance(profile, str) else profile)
-        fitting = Fitting(topology, self.plans, known_modes, optics, release_of, seed)
+        fitting = Fitting(topology, self.plans, known_modes, optics, release, seed)
         for chosen in (release, running_only, base_1_0_only):
             if not isinstance(chosen, str | bool) and (unknown := set(chosen) - fitting.models.keys()):
                 raise InputError(f"the emulator has no device {min(unknown)!r}")
@@ -100,7 +95,7 @@ class Lab:
             self.witness.watch(
                 plan.name,
                 [
-                    fitting.models[end.device].selectors[end.selector]
+                    fitting.models[end.selector_device or end.device].selectors[end.selector]
                     if end.selector
                     else fitting.line_ports[f"{end.device}/{end.ports[0]}"]
                     for end in (a, z)
@@ -111,6 +106,7 @@ class Lab:
         for device in self.devices.values():
             device.save_startup()
             device.transcript = [] if transcript else None
+        self.fibres = fitting.fibres
         self._injector = Injector(topology, fitting.fibres, fitting.line_ports, listed, timeline)
         self._settings = {
             "autonomy": "act",

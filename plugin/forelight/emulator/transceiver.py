@@ -17,6 +17,8 @@ BIN_S = 900
 _RX_POWER_DBM = -8.0
 _LASER_CURRENT_MA = 80.0
 _BLOCKS_PER_S = 856_000  # OTU4 frames.
+_ERROR_FLOOR = 1e-10
+"""A real receiver always has a few errors to correct, so its counter never stands still."""
 _chance = random.Random(0)
 _NORMAL = [_chance.gauss(0, 1) for _ in range(4096)]
 
@@ -187,7 +189,9 @@ class LinePort:
             self.reset_counters()
             self._counted_s = bin_start_s
         elapsed_s, self._counted_s = now_s - self._counted_s, now_s
-        self.corrected_errors += self._ber * self.mode.line_rate_gbps * 1e9 * elapsed_s
+        self.corrected_errors += (
+            (self._ber and max(self._ber, _ERROR_FLOOR)) * self.mode.line_rate_gbps * 1e9 * elapsed_s
+        )
         if self.condition is Condition.FAILED:
             self.uncorrectable_blocks += _BLOCKS_PER_S * elapsed_s
 

@@ -49,7 +49,7 @@ class _Watch:
     def look(self) -> None:
         timeline, now_s = self._timeline, self._timeline.now_s
         at_a, at_z = ports = [end.passing if isinstance(end, Selector) else end for end in self._ends]
-        self.route = Route(self._links_into(at_z, self._ends[0]), self._links_into(at_a, self._ends[1]))
+        self.route = Route(self._links_into(at_z), self._links_into(at_a))
         was_down = bool(self.outages) and self.outages[-1].end_s is None
         if not self.is_up:
             if not was_down:
@@ -67,13 +67,8 @@ class _Watch:
             timeline.announce("traffic.moved", self._name, **self.route._asdict())
         self._carried_by = self.route, ports
 
-    def _links_into(self, port: LinePort | None, far_end: Selector | LinePort) -> tuple[str, ...]:
-        if (
-            port
-            and port.arrival
-            and port.received_client == self._name
-            and port.arrival.sender.device == far_end.device
-        ):
+    def _links_into(self, port: LinePort | None) -> tuple[str, ...]:
+        if port and port.arrival and port.received_client == self._name and port.arrival.sender.device != port.device:
             return tuple(fibre.link for fibre in port.arrival.fibres)
         return ()
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from forelight.clock import Clock
 from forelight.errors import ForelightError, RefusedError
+from forelight.netconf.dialects import is_openconfig
 from forelight.netconf.ports import Port, Resource, last_port_map, port_map
 from forelight.netconf.session import BackOff, Session
 from forelight.netconf.xml import NOTIFICATION, STREAMS, BadXmlError, leaves, parse, text_at
@@ -63,8 +64,7 @@ class AlarmWatch:
 
     def _subscribe(self) -> None:
         session = self._session
-        is_openconfig_only = _lists(session, "openconfig.net/") and not _lists(session, "org/openroadm/")
-        if is_openconfig_only or not session.offers("notification"):
+        if is_openconfig(session) or not session.offers("notification"):
             self._hello_without_alarms = session.capabilities
             return
         port_map(session)
@@ -87,7 +87,3 @@ class AlarmWatch:
     def _lost(self) -> None:
         self._back_off.fail()
         self._subscribed = False
-
-
-def _lists(session: Session, text: str) -> bool:
-    return any(text in capability for capability in session.capabilities)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from forelight.netconf.xml import Element, local_name, text_at
+from forelight.netconf.xml import Element, local_name, number, text_at
 from forelight.network.spectrum import Slots
 
 KINDS = {
@@ -29,6 +29,10 @@ class Interface(NamedTuple):
     parents: tuple[str, ...]
     slots: Slots | None
     span_loss_db: float | None
+    centre_thz: float | None = None
+    rate: str = ""
+    """Of a laser or an OTU, such as R400G-otsi."""
+    fec: str = ""
 
 
 class Connection(NamedTuple):
@@ -81,13 +85,6 @@ def parse_configured(data: Element) -> Configured:
     )
 
 
-def _number(text: str | None) -> float | None:
-    try:
-        return float(text or "")
-    except ValueError:
-        return None
-
-
 def _interface(element: Element) -> Interface:
     leaves: dict[str, str] = {}
     parents = []
@@ -95,9 +92,9 @@ def _interface(element: Element) -> Interface:
         name, text = local_name(leaf), (leaf.text or "").strip()
         if name in ("supporting-interface", "supporting-interface-list"):
             parents.append(text)
-        elif name in _OPTICAL_LEAVES or leaf.getparent() is element:
+        elif name in _OPTICAL_LEAVES or name in ("rate", "otsi-rate", "fec") or leaf.getparent() is element:
             leaves[name] = text
-    min_thz, max_thz, centre_thz, width_ghz, span_loss_db = (_number(leaves.get(name)) for name in _OPTICAL_LEAVES)
+    min_thz, max_thz, centre_thz, width_ghz, span_loss_db = (number(leaves.get(name)) for name in _OPTICAL_LEAVES)
     if centre_thz and width_ghz:
         min_thz, max_thz = centre_thz - width_ghz / 2000, centre_thz + width_ghz / 2000
     return Interface(
@@ -108,4 +105,7 @@ def _interface(element: Element) -> Interface:
         parents=tuple(parents),
         slots=Slots.covering(min_thz, max_thz) if min_thz and max_thz else None,
         span_loss_db=span_loss_db,
+        centre_thz=centre_thz,
+        rate=(leaves.get("rate") or leaves.get("otsi-rate", "")).rpartition(":")[2],
+        fec=leaves.get("fec", "").rpartition(":")[2],
     )

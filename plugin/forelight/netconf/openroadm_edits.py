@@ -11,6 +11,13 @@ OPENROADM = "http://org/openroadm"
 FADED_DBM = -60.0
 FIRST_TRANSMIT_DBM = -5.0
 STAIRCASE_FEC_MAX_BER = 1e-2
+_CHANNEL_TYPES = "common-optical-channel-types"
+_FLEXO_INTERFACES = {
+    (200, "dp-qpsk"): "foic2.4",
+    (200, "dp-qam16"): "foic2.8",
+    (300, "dp-qam8"): "foic3.6",
+    (400, "dp-qam16"): "foic4.8",
+}
 _TYPES = {kind: identity for identity, kind in KINDS.items()}
 
 
@@ -52,8 +59,10 @@ def change_interface(name: str, *children: str) -> str:
     return node("interface", leaf("name", name), *children)
 
 
-def change_och(name: str, setting: str) -> str:
-    return change_interface(name, node("och", setting, module="optical-channel-interfaces"))
+def laser(kind: str, *settings: str) -> str:
+    """`kind` is `och` or `otsi`."""
+    module = "optical-channel-interfaces" if kind == "och" else "optical-channel-tributary-signal-interfaces"
+    return node(kind, *settings, module=module)
 
 
 def equipment_state(pack: str, state: str) -> str:
@@ -68,6 +77,11 @@ def connection(name: str, source: str, destination: str) -> str:
 def control(name: str, mode: str, target_dbm: float | None = None) -> str:
     target = "" if target_dbm is None else leaf("target-output-power", f"{target_dbm:.2f}")
     return node("roadm-connections", leaf("connection-name", name), leaf("opticalControlMode", mode), target)
+
+
+def _odu(rate: str, *more: str) -> str:
+    settings = identity("rate", "otn-common-types", rate), *more, leaf("monitoring-mode", "terminated")
+    return node("odu", *settings, module="otn-odu-interfaces")
 
 
 class NewObject(NamedTuple):
@@ -101,26 +115,48 @@ class NewInterfaces(NamedTuple):
         return [mc, nmc] if oms else [nmc]
 
     def on_transponder(self) -> list[NewObject]:
-        och_name, odu_name = f"{self.port}-{self.slots}", f"{self.port}-ODU4"
-        otu_name = f"{self.port}-OTU" if self.is_2_2_1 else f"{self.port}-OTU4"
-        types = "common-types" if self.is_2_2_1 else "common-optical-channel-types"
-        och = node(
-            "och",
-            identity("rate", types, f"R{self.mode.rate_gbps}G") if self.mode.rate_gbps in (100, 200) else "",
-            leaf("frequency", self.slots.centre_thz),
-            leaf("modulation-format", self.mode.modulation),
-            leaf("transmit-power", f"{FIRST_TRANSMIT_DBM:.2f}"),
-            module="optical-channel-interfaces",
-        )
-        fec_name = "ofec" if self.mode.fec_limit_ber > STAIRCASE_FEC_MAX_BER else "scfec"
-        fec = leaf("fec", "scfec") if self.is_2_2_1 else identity("fec", "common-types", fec_name)
-        otu = node("otu", identity("rate", "otn-common-types", "OTU4"), fec, module="otn-otu-interfaces")
-        odu_settings = identity("rate", "otn-common-types", "ODU4"), leaf("monitoring-mode", "terminated")
+        layers = self._och_layers() if self.is_2_2_1 or self.mode.rate_gbps <= 100 else self._otsi_layers()
+        made: list[NewObject] = []
+        for kind, suffix, settings in layers:
+            made.append(self._interface(kind, f"{self.port}-{suffix}", made[-1].name if made else None, settings))
+        return made
+
+    def _och_layers(self) -> list[tuple[str, object, str]]:
+        rate = identity("rate", "common-types" if self.is_2_2_1 else _CHANNEL_TYPES, f"R{self.mode.rate_gbps}G")
+        otu = node("otu", identity("rate", "otn-common-types", "OTU4"), self._fec(), module="otn-otu-interfaces")
         return [
-            self._interface("och", och_name, None, och),
-            self._interface("otu", otu_name, och_name, otu),
-            self._interface("odu", odu_name, otu_name, node("odu", *odu_settings, module="otn-odu-interfaces")),
+            ("och", self.slots, laser("och", rate if self.mode.rate_gbps in (100, 200) else "", self._tuning())),
+            ("otu", "OTU" if self.is_2_2_1 else "OTU4", otu),
+            ("odu", "ODU4", _odu("ODU4")),
         ]
+
+    def _otsi_layers(self) -> list[tuple[str, object, str]]:
+        """One carrier, which holds a FlexO instance for each 100G."""
+        count, rate = self.mode.rate_gbps // 100, f"R{self.mode.rate_gbps}G-otsi"
+        settings = [leaf("provision-mode", "explicit"), identity("otsi-rate", _CHANNEL_TYPES, rate)]
+        if flexo := _FLEXO_INTERFACES.get((self.mode.rate_gbps, self.mode.modulation)):
+            instances = (leaf("iid", number) for number in range(1, count + 1))
+            settings.append(node("flexo", identity("foic-type", _CHANNEL_TYPES, flexo), *instances))
+        group = identity("group-rate", _CHANNEL_TYPES, rate), leaf("group-id", 1)
+        otu = identity("rate", "otn-common-types", "OTUCn"), leaf("otucn-n-rate", count)
+        return [
+            ("otsi", self.slots, laser("otsi", *settings, self._tuning(), self._fec())),
+            (
+                "otsi-group",
+                f"OTSIGROUP-{self.mode.rate_gbps}G",
+                node("otsi-group", *group, module="otsi-group-interfaces"),
+            ),
+            ("otu", f"OTUC{count}", node("otu", *otu, module="otn-otu-interfaces")),
+            ("odu", f"ODUC{count}", _odu("ODUCn", leaf("oducn-n-rate", count))),
+        ]
+
+    def _tuning(self) -> str:
+        power = leaf("transmit-power", f"{FIRST_TRANSMIT_DBM:.2f}")
+        return leaf("frequency", self.slots.centre_thz) + leaf("modulation-format", self.mode.modulation) + power
+
+    def _fec(self) -> str:
+        name = "ofec" if self.mode.fec_limit_ber > STAIRCASE_FEC_MAX_BER else "scfec"
+        return leaf("fec", "scfec") if self.is_2_2_1 else identity("fec", "common-types", name)
 
     def _interface(self, kind: str, name: str, parent: str | None, settings: str) -> NewObject:
         parent_leaf = "supporting-interface" if self.is_2_2_1 else "supporting-interface-list"

@@ -1,12 +1,13 @@
 """Where an OpenROADM device's logical connection points and interfaces are."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from forelight.errors import RefusedError
 from forelight.netconf.session import Session
-from forelight.netconf.xml import DEVICE, Element, leaves, text_at
+from forelight.netconf.xml import DEVICE, Element, leaves, number, text_at
 
 _LAST_REVISION_WITH_ONE_PARENT = "2018-10-19"
 # Which interface speaks for its port: the lowest. On a degree that is the whole fibre, not a channel in it.
@@ -60,6 +61,10 @@ class PortMap:
             for element in pack.iterfind("{*}ports"):
                 port = Port(pack_name, text_at(element, "port-name"))
                 self._elements[port], points[port] = element, text_at(element, "logical-connection-point")
+        taken = set(points.values())
+        for port, point in _line_port_names(data, self._elements):
+            if not points[port] and point not in taken:
+                points[port] = point
         uses = Counter(map(_plain, points.values()))
         # A degree's internal ports all share one point, which therefore names none of them.
         self._points = {port: point for port, point in points.items() if point and uses[_plain(point)] == 1}
@@ -77,16 +82,17 @@ class PortMap:
             raise RefusedError(f"{self._device} has no port whose logical-connection-point is {point}")
         return self._ports[_plain(point)]
 
+    @property
+    def line_ports(self) -> list[str]:
+        return [point for port, point in self._points.items() if _is_line_port(self._elements[port])]
+
     def port_at(self, place: tuple[str, str]) -> str | None:
         """The logical connection point at a circuit pack and port, as the device spells it."""
         return self._points.get(Port(*place))
 
     def max_power_dbm(self, point: str, kind: str, direction: str) -> float | None:
         """`kind` is `roadm-port` or `transponder-port`, and `direction` is `rx` or `tx`."""
-        try:
-            return float(text_at(self._elements[self.place(point)], f"{kind}/port-power-capability-max-{direction}"))
-        except ValueError:
-            return None
+        return number(text_at(self._elements[self.place(point)], f"{kind}/port-power-capability-max-{direction}"))
 
     def home_of(self, resource: Resource) -> Home | None:
         """None for one channel of a ROADM: it can be dark while its degree is well."""
@@ -119,11 +125,32 @@ def _filter(session: Session) -> str:
     return (
         f'<org-openroadm-device xmlns="{DEVICE}">'
         "<circuit-packs><circuit-pack-name/>"
-        "<ports><port-name/><logical-connection-point/><roadm-port/><transponder-port/></ports></circuit-packs>"
+        "<ports><port-name/><port-qual/><port-direction/><logical-connection-point/><roadm-port/><transponder-port/>"
+        "</ports></circuit-packs><xponder/>"
         "<interface><name/><type/><supporting-circuit-pack-name/><supporting-port/>"
         f"{'<supporting-interface/>' if old else '<supporting-interface-list/>'}</interface>"
         "</org-openroadm-device>"
     )
+
+
+def _is_line_port(port: Element) -> bool:
+    """A line port that is made of two one-way ports is not supported."""
+    is_two_way = text_at(port, "port-direction") not in ("tx", "rx")
+    return is_two_way and text_at(port, "port-qual") in ("xpdr-network", "switch-network")
+
+
+def _line_port_names(data: Element, ports: dict[Port, Element]) -> Iterator[tuple[Port, str]]:
+    """As TransportPCE counts them: within each xponder by index or, with none listed, by circuit pack and port."""
+    groups = {
+        text_at(xponder, "xpdr-number"): [
+            Port(text_at(member, "circuit-pack-name"), text_at(member, "port-name"))
+            for member in sorted(xponder.iterfind("{*}xpdr-port"), key=lambda one: number(text_at(one, "index")) or 0)
+        ]
+        for xponder in data.iterfind("{*}org-openroadm-device/{*}xponder")
+    }
+    for group, members in (groups or {"1": sorted(ports)}).items():
+        for count, port in enumerate((port for port in members if port in ports and _is_line_port(ports[port])), 1):
+            yield port, f"XPDR{group}-NETWORK{count}"
 
 
 def _plain(point: str) -> str:

@@ -95,7 +95,7 @@ class PmReader:
 def best_gauges(gauges: Iterable[Gauge], home_of: Callable[[Resource], Home | None]) -> dict[str, list[Gauge]]:
     """Group by home, and keep one gauge for each field: that of the lowest rank.
 
-    If that one is suspect, none takes its place: a bin or another interface would show a step that is not there.
+    Even if that one is suspect, none takes its place: a bin or another interface would show a step that is not there.
     """
     best: dict[str, dict[str, tuple[tuple[int, ...], Gauge]]] = {}
     for gauge in gauges:
@@ -104,7 +104,7 @@ def best_gauges(gauges: Iterable[Gauge], home_of: Callable[[Resource], Home | No
             rank = (gauge.is_binned, home.rank, *gauge.rank)
             if gauge.field not in fields or rank < fields[gauge.field][0]:
                 fields[gauge.field] = rank, gauge
-    return {name: [gauge for _, gauge in fields.values() if not gauge.suspect] for name, fields in best.items()}
+    return {name: [gauge for _, gauge in fields.values()] for name, fields in best.items()}
 
 
 def _requests_for(capabilities: tuple[str, ...]) -> list[tuple[Dialect, str]]:

@@ -1,5 +1,6 @@
 """Reading what devices send: no DTDs, no entities, and bounded size."""
 
+import math
 from typing import TypeAlias
 
 from lxml import etree
@@ -14,6 +15,8 @@ PM = "http://org/openroadm/pm"
 ALARM = "http://org/openroadm/alarm"
 PLATFORM = "http://openconfig.net/yang/platform"
 TERMINAL_DEVICE = "http://openconfig.net/yang/terminal-device"
+LINE_COMMON = "http://openconfig.net/yang/transport-line-common"
+APS = "http://openconfig.net/yang/optical-transport-line-protection"
 AMPLIFIER = "http://openconfig.net/yang/optical-amplfier"  # Misspelt in the standard.
 
 Element: TypeAlias = etree._Element
@@ -44,6 +47,14 @@ def local_name(element: Element) -> str:
 def leaves(element: Element) -> dict[str, str]:
     """The text of each child, by its name without the namespace."""
     return {local_name(child): (child.text or "").strip() for child in element}
+
+
+def number(text: str | None) -> float | None:
+    try:
+        value = float(text or "")
+    except ValueError:
+        return None
+    return value if math.isfinite(value) else None
 
 
 def text_at(element: Element, path: str) -> str:

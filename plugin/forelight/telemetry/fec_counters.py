@@ -1,28 +1,36 @@
 """From a receiver's two FEC counters to a BER, and to the blocks that it has lately lost."""
 
 from collections import deque
+from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
 
 SHORTEST_INTERVAL_S = 0.8
-SLOWEST_REFRESH_S = 11.0
-"""A counter that stands still for this long is taken to have nothing to count."""
 
 _BIN_S = 900
-_SURELY_SOME_ERRORS = 20
+_CLOCK_STEP_S = 11.0
 _FOUND_STEPPING_AFTER_S = 0.1
 
 
-class BerMeter:
-    """BER = the rise of the corrected errors / the bits sent meanwhile.
+@dataclass
+class CounterRefresh:
+    """What the counters of one device have shown of how often it refreshes them."""
 
-    A counter that stands still has either no errors to count or not been refreshed. To mistake the second for the
-    first would pass a bad signal as perfect, so stillness counts only if the last BER makes it likely, or if it lasts.
+    at_most_s: float = _BIN_S
+
+
+class BerMeter:
+    """BER = the rise of the corrected errors / the bits sent meanwhile, from one refresh of the counter to a later one.
+
+    Only a rise proves a refresh: gauges and stamps may move on while a counter is stale. To mistake a stale counter
+    for one with nothing to count would pass a bad signal as perfect. So stillness counts only once it has outlasted
+    two of the refreshes that the device has been seen to make.
     """
 
-    def __init__(self, line_rate_gbps: float, is_binned: bool) -> None:
+    def __init__(self, line_rate_gbps: float, is_binned: bool, refresh: CounterRefresh) -> None:
         self._bits_per_s = line_rate_gbps * 1e9
         self._is_binned = is_binned
+        self._refresh = refresh
         self._steps = False
         self.reset()
 
@@ -32,56 +40,55 @@ class BerMeter:
 
     def reset(self) -> None:
         self.ber: float | None = None
-        self._count: float | None = None
-        self._time_s = 0.0
-        self._retrieved = self._started = b""
-        self._has_moved_on = self._began_between_refreshes = False
+        self._last: tuple[float, float, bytes, bytes] | None = None
+        self._start: tuple[float, float, bytes] | None = None
+        """The count, time and stamp with which the present interval began."""
+        self._before_rise_s: float | None = None
+        self._still_since_s = 0.0
 
     def update(self, count: float, time_s: float, retrieved: bytes, started: bytes) -> bool:
         """Whether `ber` is a new measurement. `retrieved` and `started` are the device's stamps, if it has them."""
-        if self._count is None or count < self._count or started != self._started or self._is_new_bin(retrieved):
+        last = self._last
+        if last is None or count < last[0] or started != last[3] or self._is_new_bin(retrieved, last[2]):
             self.reset()
-            self._begin(count, time_s, retrieved, started)
+            self._last, self._still_since_s = (count, time_s, retrieved, started), time_s
             return False
-        errors, interval_s = count - self._count, time_s - self._time_s
-        if errors == 0 and not self._stillness_counts(interval_s, retrieved):
+        self._last = count, time_s, retrieved, started
+        if count > last[0]:
+            if self._before_rise_s is not None:
+                self._refresh.at_most_s = min(self._refresh.at_most_s, time_s - self._before_rise_s)
+            self._before_rise_s, self._still_since_s = last[1], time_s
+        elif retrieved and retrieved == last[2]:
+            self._steps |= not self.sees_no_errors and time_s - last[1] >= _FOUND_STEPPING_AFTER_S
             return False
-        if interval_s < SHORTEST_INTERVAL_S:
+        elif time_s - self._still_since_s < 2 * self._refresh.at_most_s:
             return False
-        # A first rise after standing still holds errors from before the first look, too.
-        is_whole = errors < _SURELY_SOME_ERRORS or not self._began_between_refreshes
-        if is_whole:
+        return self._measure(count, time_s, retrieved)
+
+    def _measure(self, count: float, time_s: float, retrieved: bytes) -> bool:
+        start = self._start
+        if start and time_s - start[1] < SHORTEST_INTERVAL_S:
+            return False
+        self._start = count, time_s, retrieved
+        if start:
+            errors_per_s = (count - start[0]) / self._true_interval_s(time_s - start[1], retrieved, start[2])
             # Under one error a second cannot be told from none, and a steady floor draws no false trend.
-            self.ber = min(max(errors / self._true_interval_s(interval_s, retrieved), 1) / self._bits_per_s, 0.5)
-        self._begin(count, time_s, retrieved, started)
-        self._has_moved_on, self._began_between_refreshes = True, False
-        return is_whole
+            self.ber = min(max(errors_per_s, 1) / self._bits_per_s, 0.5)
+        return start is not None
 
-    def _begin(self, count: float, time_s: float, retrieved: bytes, started: bytes) -> None:
-        self._count, self._time_s, self._retrieved, self._started = count, time_s, retrieved, started
-
-    def _stillness_counts(self, interval_s: float, retrieved: bytes) -> bool:
-        if not self._has_moved_on:
-            self._began_between_refreshes |= interval_s >= SHORTEST_INTERVAL_S
-        is_likely = self.ber is not None and self.ber * self._bits_per_s * max(interval_s, 1) < _SURELY_SOME_ERRORS
-        is_repeat = bool(retrieved) and retrieved == self._retrieved
-        if is_repeat and self.ber is not None and not is_likely and interval_s >= _FOUND_STEPPING_AFTER_S:
-            self._steps = True
-        return not is_repeat and (is_likely or interval_s >= SLOWEST_REFRESH_S)
-
-    def _true_interval_s(self, ours_s: float, retrieved: bytes) -> float:
+    def _true_interval_s(self, ours_s: float, retrieved: bytes, before: bytes) -> float:
         """Whole-second stamps are too coarse for a counter that runs on, but exact for one that steps with them."""
-        now_s, before_s = _seconds(retrieved), _seconds(self._retrieved)
+        now_s, before_s = _seconds(retrieved), _seconds(before)
         if now_s is None or before_s is None:
             return ours_s
         theirs_s = now_s - before_s
-        clock_stepped = theirs_s <= 0 or abs(theirs_s - ours_s) > SLOWEST_REFRESH_S
+        clock_stepped = theirs_s <= 0 or abs(theirs_s - ours_s) > _CLOCK_STEP_S
         is_exact = self._steps or b"." in retrieved or abs(theirs_s - ours_s) > 1
         return theirs_s if is_exact and not clock_stepped else ours_s
 
-    def _is_new_bin(self, retrieved: bytes) -> bool:
+    def _is_new_bin(self, retrieved: bytes, before: bytes) -> bool:
         """Between slow polls, a new bin's counter can overtake the old one's."""
-        return self._is_binned and (_seconds(retrieved) or 0) // _BIN_S != (_seconds(self._retrieved) or 0) // _BIN_S
+        return self._is_binned and (_seconds(retrieved) or 0) // _BIN_S != (_seconds(before) or 0) // _BIN_S
 
 
 class RecentBlocks:

@@ -13,6 +13,7 @@ from forelight.netconf.readings import Layout, PmReader, Poll, best_gauges
 from forelight.netconf.session import Session
 from forelight.network.inventory import receiver
 from forelight.network.modes import Mode
+from forelight.telemetry.fec_counters import CounterRefresh
 from forelight.telemetry.reading import Reading
 from forelight.telemetry.receiver import Receiver, Values, read_values
 
@@ -38,7 +39,8 @@ class NetconfSource:
         `uncorrectable_blocks` is the rise since anyone's previous read, plus every rise seen in the `hold_s` before
         `time_s`. A first reading's rise is the whole count. So 0 means that the counter has not risen since a read
         at least `hold_s` earlier, or that it has never left 0, whoever else reads meanwhile. One block can show in
-        several readings, so do not add them up. None means that the device has no such counter, or doubts it.
+        several readings, so do not add them up. None means that the device has no such counter or, with
+        `blocks_in_doubt`, that it doubts it.
         """
         return self._devices[device].read()
 
@@ -77,7 +79,7 @@ def poll_once(session: Session) -> dict[str, Values]:
     poll = PmReader(session).poll()
     resources = {}
     for name, gauges in best_gauges(poll.layout.gauges, _own_home).items():
-        values = read_values([(gauge.field, gauge.value_at) for gauge in gauges], poll.texts)
+        values = read_values([(gauge.field, gauge.value_at) for gauge in gauges if not gauge.suspect], poll.texts)
         resources[name] = {
             field: int(value) if field in (CORRECTED, UNCORRECTABLE) else value for field, value in values.items()
         }
@@ -101,6 +103,7 @@ class _Device:
         self._layout: Layout | None = None
         self._resources: set[Resource] = set()
         self._receivers: dict[str, Receiver] = {}
+        self._counter_refresh = CounterRefresh()
         self._last_request = 0
 
     def read(self) -> list[Reading]:
@@ -127,9 +130,10 @@ class _Device:
         self._resources = resources
         receivers = {}
         for name, gauges in best_gauges(layout.gauges, home_of).items():
-            if gauges:
+            if not all(gauge.suspect for gauge in gauges):
                 subject = receiver(self._session.device.name, name)
-                port = self._receivers.get(name) or Receiver(subject, self._modes.get(subject), self._hold_s)
+                mode = self._modes.get(subject)
+                port = self._receivers.get(name) or Receiver(subject, mode, self._hold_s, self._counter_refresh)
                 port.attach(gauges)
                 receivers[name] = port
         self._receivers, self._layout = receivers, layout

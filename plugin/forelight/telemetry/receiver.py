@@ -7,7 +7,7 @@ from typing import Any
 
 from forelight.netconf.gauges import CORRECTED, UNCORRECTABLE, Gauge
 from forelight.network.modes import Mode, ber_from_q_db, q_db_from_ber
-from forelight.telemetry.fec_counters import BerMeter, RecentBlocks
+from forelight.telemetry.fec_counters import BerMeter, CounterRefresh, RecentBlocks
 from forelight.telemetry.reading import NO_LIGHT_DBM, Reading
 
 Values = dict[str, Any]
@@ -32,11 +32,12 @@ def read_values(positions: Iterable[tuple[str, int]], texts: list[bytes]) -> Val
 
 
 class Receiver:
-    def __init__(self, subject: str, mode: Mode | None, hold_s: float) -> None:
+    def __init__(self, subject: str, mode: Mode | None, hold_s: float, refresh: CounterRefresh) -> None:
         self.subject = subject
         self.mode = mode
         self.reading: Reading | None = None
         self._hold_s = hold_s
+        self._refresh = refresh
         self._seen: object = None
         self._sources: dict[str, object] = {}
         self._meter: BerMeter | None = None
@@ -44,13 +45,15 @@ class Receiver:
 
     def attach(self, gauges: list[Gauge]) -> None:
         """Say where the values are from now on. A counter starts afresh if it is another one."""
+        self._counts_blocks = any(gauge.field == UNCORRECTABLE for gauge in gauges)
+        gauges = [gauge for gauge in gauges if not gauge.suspect]
         by_field = {gauge.field: gauge for gauge in gauges}
         sources: dict[str, object] = {field: (gauge.resource, gauge.rank) for field, gauge in by_field.items()}
         self._counter = None if "pre_fec_ber" in by_field else by_field.get(CORRECTED)
         if self._counter is None or self.mode is None:
             self._meter = None
         elif self._meter is None or sources[CORRECTED] != self._sources.get(CORRECTED):
-            self._meter = BerMeter(self.mode.line_rate_gbps, self._counter.is_binned)
+            self._meter = BerMeter(self.mode.line_rate_gbps, self._counter.is_binned, self._refresh)
         if sources.get(UNCORRECTABLE) != self._sources.get(UNCORRECTABLE):
             self._blocks = RecentBlocks(self._hold_s)
         if sources != self._sources:
@@ -68,6 +71,8 @@ class Receiver:
         corrected = values.pop(CORRECTED, None)
         if UNCORRECTABLE in values:
             values[UNCORRECTABLE] = self._blocks.update(max(int(values[UNCORRECTABLE]), 0), time_s)
+        elif self._counts_blocks:
+            values["blocks_in_doubt"] = True
         if self._meter is not None:
             is_old |= self._awaits_ber(self._meter, corrected, values, texts, time_s)
         if is_old and self.reading is not None:

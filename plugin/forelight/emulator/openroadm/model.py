@@ -7,11 +7,12 @@ from xml.sax.saxutils import escape
 from forelight.emulator.datastore import Changes, Datastore, Key
 from forelight.emulator.device import Habits
 from forelight.emulator.openroadm import objects, rules
-from forelight.emulator.openroadm.monitoring import Alarm, AlarmList, PmWriter, SpanEnd
+from forelight.emulator.openroadm.monitoring import Alarm, AlarmList, PmWriter
 from forelight.emulator.openroadm.releases import ALARM, DEVICE, PM, PROTECTION, Release
 from forelight.emulator.openroadm.rules import CONNECTION, GROUP, INTERFACE, OCH, ODU, OTU, PACK
 from forelight.emulator.optics import Control, CrossConnect, Entry, Optics
 from forelight.emulator.selector import Command, Selector
+from forelight.emulator.span_end import SpanEnd
 from forelight.emulator.timeline import Stage
 from forelight.emulator.transceiver import Condition, LinePort
 from forelight.emulator.xmltree import Node, RpcError, filtered, names, parse
@@ -62,7 +63,7 @@ class OpenRoadmModel:
         self._last_pm = (float("nan"), "")
         for port in line_ports.values():
             port.watchers[partial(self._report_port, port)] = Stage.SELECTORS
-        fitted = objects.equipment(release, device.name, device.role, self._points.values(), self.span_loss_db)
+        fitted = objects.equipment(release, device, self._points.values(), self.span_loss_db)
         self.provision(objects.as_changes(fitted))
 
     def provision(self, changes: Changes) -> None:
@@ -109,6 +110,8 @@ class OpenRoadmModel:
             port = self._line_ports.get(self._points[rules.port_of(entry)])
             is_up = self._in_service(entry.get("name")) and (port is None or port.condition is Condition.GOOD)
             return entry.with_leaves({"operational-state": "inService" if is_up else "outOfService"})
+        if entry.name == "shared-risk-group":
+            return entry.with_leaves({"wavelength-duplication": "one-per-degree"})
         if entry.name == PACK:
             ports = (self._port_with_state(entry, part) if part.name == "ports" else part for part in entry.children)
             return entry._replace(children=tuple(ports))
@@ -188,15 +191,17 @@ class OpenRoadmModel:
 
     def _update_line_port(self, point: str) -> None:
         if port := self._line_ports.get(point):
-            layers = {kind: name for name, kind in self._interfaces[point].items()}
+            layers = {rules.layer_of(kind): name for name, kind in self._interfaces[point].items()}
             if layers.get(OTU) != self._layers[point].get(OTU):
                 port.reset_counters()
             self._layers[point] = layers
             och = self._interface(layers.get(OCH))
-            port.transmit_dbm = float(och.get("och", "transmit-power") or 0)
-            port.is_framed = self._in_service(layers.get(ODU))
+            port.transmit_dbm = float(rules.laser_setting(och, "transmit-power") or 0)
+            # An `och` with OTU4 has no room for more than 100G. Release 2.2.1 has nothing else.
+            has_room = (rules.kind_of(och) == rules.OTSI) == objects.needs_otsi(self.release, port.mode)
+            port.is_framed = has_room and self._in_service(layers.get(ODU))
             is_on = self._in_service(layers.get(OCH)) and port.transmit_dbm > _FADED_DBM
-            self._optics.tune(port, rules.megahertz(och.get("och", "frequency")) if is_on else None)
+            self._optics.tune(port, rules.megahertz(rules.laser_setting(och, "frequency")) if is_on else None)
 
     def _update_connection(self, name: str, entry: Node | None) -> None:
         route: tuple[Entry, str] | None = None

@@ -6,24 +6,10 @@ from itertools import count
 from typing import NamedTuple
 from xml.sax.saxutils import escape
 
-from forelight.emulator.fibre import NO_LIGHT_DBM, Fibre
 from forelight.emulator.openroadm.releases import ALARM, DEVICE, PM, Release
 from forelight.emulator.server import timestamp
-from forelight.emulator.transceiver import BIN_S, Jitter, LinePort
-
-
-class SpanEnd(NamedTuple):
-    """A degree's or an amplifier's port, with the two fibres of the span that it faces."""
-
-    sending: Fibre
-    span: int
-    """Counted along `sending`."""
-    receiving: Fibre
-    jitter: Jitter
-
-    @property
-    def loss_db(self) -> float:
-        return self.sending.spans[self.span].loss_db
+from forelight.emulator.span_end import SpanEnd
+from forelight.emulator.transceiver import BIN_S, LinePort
 
 
 class _Measure(NamedTuple):
@@ -65,10 +51,7 @@ class PmWriter:
             self._add(otu, self._counters % (port.corrected_errors, port.uncorrectable_blocks))
 
     def add_span_end(self, end: SpanEnd, ots: str) -> None:
-        sent_dbm, _ = end.sending.powers_dbm(end.span, self._now_s)
-        _, received_dbm = end.receiving.powers_dbm(len(end.sending.spans) - 1 - end.span, self._now_s)
-        powers = zip((received_dbm, sent_dbm), end.jitter.at(self._now_s), strict=False)
-        self._add(ots, self._powers % tuple(dbm + 0.03 * error * (dbm > NO_LIGHT_DBM) for dbm, error in powers))
+        self._add(ots, self._powers % end.powers_dbm(self._now_s))
 
     def xml(self) -> str:
         return "".join([*self._parts, "</current-pm-list>"])

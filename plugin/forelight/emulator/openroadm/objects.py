@@ -9,10 +9,12 @@ from forelight.emulator.datastore import Changes
 from forelight.emulator.openroadm.releases import CONTAINERS, DEVICE, PROTECTION, ROOT, Release
 from forelight.emulator.openroadm.rules import CONNECTION, GROUP, INTERFACE, KEYS, PACK
 from forelight.emulator.xmltree import Node
+from forelight.network.inventory import Device
 from forelight.network.modes import Mode
 from forelight.network.spectrum import Slots
 
 _NODE_TYPES = {"roadm": "rdm", "transponder": "xpdr", "amplifier": "ila"}
+_ADD_DROP_PACK = "0/1"
 
 
 class Naming(NamedTuple):
@@ -34,7 +36,7 @@ def hardware_of(point: str) -> tuple[str, str]:
     if unit.startswith("DEG"):
         return f"{unit.removeprefix('DEG')}/0", "L1"
     if unit.startswith("SRG"):
-        return "0/1", f"C{port.removeprefix('PP')}"
+        return _ADD_DROP_PACK, f"C{port.removeprefix('PP')}"
     return f"1/0/{port.removeprefix('NETWORK')}-PLUG-NET", "1"
 
 
@@ -43,9 +45,10 @@ def as_changes(entries: Iterable[Node]) -> Changes:
 
 
 def equipment(
-    release: Release, name: str, role: str, points: Iterable[str], span_loss_db: Mapping[str, float]
+    release: Release, device: Device, points: Iterable[str], span_loss_db: Mapping[str, float]
 ) -> Iterator[Node]:
-    yield _node("info", {"node-id": release.node_id(name), "node-type": _NODE_TYPES[role]})
+    role, site = device.role, {"clli": device.site} if device.site else {}
+    yield _node("info", {"node-id": release.node_id(device.name), "node-type": _NODE_TYPES[role]} | site)
     in_service = {"administrative-state": "inService"}
     yield _node("shelves", {"shelf-name": "1", "shelf-type": "emulated"} | in_service)
     packs: dict[str, list[Node]] = {}
@@ -58,6 +61,9 @@ def equipment(
         state = "not-reserved-available" if role == "transponder" else "not-reserved-inuse"
         leaves = {"circuit-pack-name": pack, "circuit-pack-type": role, "shelf": "1", "slot": str(slot)}
         yield _node(PACK, leaves | in_service | {"equipment-state": state}, *ports)
+    if role == "roadm" and _ADD_DROP_PACK in packs:
+        member = _node(PACK, {"index": "1", "circuit-pack-name": _ADD_DROP_PACK})
+        yield _node("shared-risk-group", {"srg-number": "1"}, member)
     for number, (point, loss_db) in enumerate(span_loss_db.items(), 1):
         loss = f"{loss_db:.2f}"
         ots = _container("ots", {"fiber-type": "smf", "span-loss-receive": loss, "span-loss-transmit": loss})
@@ -68,6 +74,14 @@ def equipment(
             member = {"index": "1", "circuit-pack-name": pack}
             ports = [_node(PACK, member), _node("connection-ports", member | {"port-name": port})]
             yield _node("degree", {"degree-number": str(number)}, *ports)
+
+
+def external_link(name: str, *ends: tuple[str, ...]) -> Node:
+    """Each end is a node-id, a circuit pack and a port."""
+    source, destination = (dict(zip(("node-id", "circuit-pack-name", "port-name"), end, strict=True)) for end in ends)
+    return _node(
+        "external-link", {"external-link-name": name}, _node("source", source), _node("destination", destination)
+    )
 
 
 def roadm_channel(
@@ -95,13 +109,34 @@ def roadm_channel(
         )
 
 
+def needs_otsi(release: Release, mode: Mode) -> bool:
+    return release.has_otsi and mode.rate_gbps > 100
+
+
+def odu_name(release: Release, point: str, mode: Mode) -> str:
+    return f"{point}-ODUC{mode.rate_gbps // 100}" if needs_otsi(release, mode) else f"{point}-ODU4"
+
+
 def transponder_channel(release: Release, named: Naming, point: str, slots: Slots, mode: Mode) -> Iterator[Node]:
-    och, otu, odu = (named(f"{point}-{suffix}") for suffix in (slots, release.otu_suffix, "ODU4"))
     tuning = {"frequency": str(slots.centre_thz), "modulation-format": mode.modulation, "transmit-power": "-5"}
-    rate = ("rate", release.rate_module, "R200G" if mode.rate_gbps == 200 else "R100G")
-    yield _interface(release, och, point, None, _container("och", tuning, rate))
-    yield _interface(release, otu, point, och, _container("otu", {}, ("rate", "otn-common-types", "OTU4")))
-    yield _interface(release, odu, point, otu, _container("odu", {}, ("rate", "otn-common-types", "ODU4")))
+    otn = "otn-common-types"
+    if needs_otsi(release, mode):
+        rate, count = (release.rate_module, f"R{mode.rate_gbps}G-otsi"), str(mode.rate_gbps // 100)
+        layers = {
+            f"{point}-{slots}": _container("otsi", tuning, ("otsi-rate", *rate)),
+            f"{point}-OTSIGROUP-{mode.rate_gbps}G": _container("otsi-group", {"group-id": "1"}, ("group-rate", *rate)),
+            f"{point}-OTUC{count}": _container("otu", {"otucn-n-rate": count}, ("rate", otn, "OTUCn")),
+            odu_name(release, point, mode): _container("odu", {"oducn-n-rate": count}, ("rate", otn, "ODUCn")),
+        }
+    else:
+        rate = release.rate_module, "R200G" if mode.rate_gbps == 200 else "R100G"
+        layers = {
+            f"{point}-{slots}": _container("och", tuning, ("rate", *rate)),
+            f"{point}-{release.otu_suffix}": _container("otu", {}, ("rate", otn, "OTU4")),
+            odu_name(release, point, mode): _container("odu", {}, ("rate", otn, "ODU4")),
+        }
+    for parent, (name, body) in zip((None, *layers), layers.items(), strict=False):
+        yield _interface(release, named(name), point, parent and named(parent), body)
 
 
 def in_use(pack: Node) -> Node:
@@ -109,8 +144,8 @@ def in_use(pack: Node) -> Node:
     return pack._replace(children=tuple(state if child.name == state.name else child for child in pack.children))
 
 
-def protection_group(name: str, named: Naming, lit_points: Iterable[str]) -> Node:
-    members = [Node(PROTECTION, "pg-interfaces", named(f"{point}-ODU4")) for point in lit_points]
+def protection_group(name: str, odus: Iterable[str]) -> Node:
+    members = [Node(PROTECTION, "pg-interfaces", odu) for odu in odus]
     leaves = {"name": name, "level": "path", "mode": "SNC/Ne", "revertive": "false", "working-if": members[0].text}
     return Node(PROTECTION, GROUP).with_leaves(leaves, *members)
 

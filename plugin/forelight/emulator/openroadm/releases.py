@@ -4,8 +4,6 @@ import re
 import zlib
 from typing import NamedTuple
 
-from forelight.errors import InputError
-
 ROOT = "http://org/openroadm/"
 DEVICE = ROOT + "device"
 PROTECTION = ROOT + "prot/otn-linear-aps"
@@ -17,6 +15,8 @@ CONTAINERS = {
     "mc-ttp": ("mediaChannelTrailTerminationPoint", "media-channel-interfaces"),
     "nmc-ctp": ("networkMediaChannelConnectionTerminationPoint", "network-media-channel-interfaces"),
     "och": ("opticalChannel", "optical-channel-interfaces"),
+    "otsi": ("otsi", "optical-channel-tributary-signal-interfaces"),
+    "otsi-group": ("otsi-group", "otsi-group-interfaces"),
     "otu": ("otnOtu", "otn-otu-interfaces"),
     "odu": ("otnOdu", "otn-odu-interfaces"),
 }
@@ -34,11 +34,17 @@ class Release(NamedTuple):
     longest_node_id: int = 63
 
     @property
+    def has_otsi(self) -> bool:
+        return self.name != "2.2.1"
+
+    @property
     def modules(self) -> tuple[str, ...]:
-        paths = ("device", "pm", "alarm", "prot/otn-linear-aps", *(module for _, module in CONTAINERS.values()))
-        revisions = dict.fromkeys(paths, self.revision) | {"interfaces": self.interfaces_revision}
+        augments = (path for name, (_, path) in CONTAINERS.items() if self.has_otsi or not name.startswith("otsi"))
+        revisions = dict.fromkeys(("device", "pm", "alarm", "prot/otn-linear-aps", *augments), self.revision)
+        revisions["interfaces"] = self.interfaces_revision
         return tuple(
-            f"{ROOT}{path}?module=org-openroadm-{path.replace('/', '-')}&revision={revision}"
+            f"{ROOT}{path}?module=org-openroadm-{path.replace('/', '-').replace('channel-tributary', 'tributary')}"
+            f"&revision={revision}"
             for path, revision in revisions.items()
         )
 
@@ -58,9 +64,3 @@ RELEASES = {
         Release("2.2.1", "2.2.1", "2018-10-19", "2017-06-26", "supporting-interface", "OTU", "common-types", 20),
     )
 }
-
-
-def find_release(name: str) -> Release:
-    if name not in RELEASES:
-        raise InputError(f"the emulator has no OpenROADM release {name!r}; it has {', '.join(RELEASES)}")
-    return RELEASES[name]

@@ -10,6 +10,8 @@ from forelight.network.spectrum import SLOT_COUNT, Slots
 
 INTERFACE, CONNECTION, GROUP, PACK = "interface", "roadm-connections", "odu-sncp-pg", "circuit-packs"
 OCH, OTU, ODU, MC, NMC = (CONTAINERS[name][0] for name in ("och", "otu", "odu", "mc-ttp", "nmc-ctp"))
+OTSI, OTSI_GROUP = "otsi", "otsi-group"
+_LINE_KINDS = (OCH, OTSI, OTSI_GROUP, OTU, ODU)
 
 KEYS = {
     "shelves": ("shelf-name",),
@@ -22,6 +24,8 @@ KEYS = {
     "degree": ("degree-number",),
     "shared-risk-group": ("srg-number",),
     "connection-ports": ("index",),
+    "external-link": ("external-link-name",),
+    "iid": (),
     "supporting-interface-list": (),
     "pg-interfaces": (),
     "activeAlarms": ("id",),
@@ -57,7 +61,7 @@ _REQUIRED = {
     CONNECTION: (("source", "src-if"), ("destination", "dst-if")),
     GROUP: (("level",), ("mode",), ("working-if",), ("pg-interfaces",)),
 }
-_PARENT_KIND = {MC: "openROADMOpticalMultiplex", OTU: OCH, ODU: OTU}
+_PARENT_KIND = {MC: "openROADMOpticalMultiplex", OTSI_GROUP: OTSI, OTU: OCH, ODU: OTU}
 
 
 def kind_of(interface: Node) -> str:
@@ -80,10 +84,19 @@ def megahertz(terahertz: str) -> int:
     return round(float(terahertz or 0) * 1e6)
 
 
+def laser_setting(interface: Node, leaf: str) -> str:
+    return interface.get("och", leaf) or interface.get("otsi", leaf)
+
+
+def layer_of(kind: str) -> str:
+    """A port has one laser, whichever kind of interface sets it."""
+    return OCH if kind == OTSI else kind
+
+
 def _band_mhz(interface: Node) -> tuple[float, float]:
     if kind_of(interface) == MC:
         return megahertz(interface.get("mc-ttp", "min-freq")), megahertz(interface.get("mc-ttp", "max-freq"))
-    centre = megahertz(interface.get("nmc-ctp", "frequency") or interface.get("och", "frequency"))
+    centre = megahertz(interface.get("nmc-ctp", "frequency") or laser_setting(interface, "frequency"))
     half_width = float(interface.get("nmc-ctp", "width") or 0.001) * 500
     return centre - half_width, centre + half_width
 
@@ -103,15 +116,15 @@ def _claims(entry: Node) -> Iterator[Claim]:
         kind, port = kind_of(entry), " ".join(port_of(entry))
         if kind in (MC, NMC):
             yield Claim(f"the {'media' if kind == MC else 'network media'} spectrum of port {port}", *_band_mhz(entry))
-        elif kind in (OCH, OTU, ODU):
-            yield Claim(f"the {kind} layer of port {port}")
+        elif kind in _LINE_KINDS:
+            yield Claim(f"the {layer_of(kind)} layer of port {port}")
     elif entry.name == CONNECTION:
         yield Claim(f"destination {ends_of(entry)[1]}")
     elif entry.name == GROUP:
         yield from (Claim(f"member {name}") for name in entry.texts("pg-interfaces"))
 
 
-_TABLES = ("info", "shelves", PACK, INTERFACE, "degree", "shared-risk-group", CONNECTION)
+_TABLES = ("info", "shelves", PACK, INTERFACE, "degree", "shared-risk-group", "external-link", CONNECTION)
 _GROUPS = Branch(DEVICE, "protection-grps", (Branch(PROTECTION, GROUP),))
 LAYOUT = Layout(
     (Branch(DEVICE, "org-openroadm-device", (*(Branch(DEVICE, table) for table in _TABLES), _GROUPS)),),
@@ -126,6 +139,8 @@ def check_values(entry: Node, release: Release) -> None:
     for child in entry.children:
         if entry.name in _LEAVES and child.name not in _LEAVES[entry.name] and child.name != release.parent_leaf:
             raise RpcError("unknown-element", f"{entry.name} has no {child.name} on this {release.name} device")
+        if child.name in (OTSI, OTSI_GROUP) and not release.has_otsi:
+            raise RpcError("unknown-element", f"this {release.name} device has no {child.name}")
         if child.name in CONTAINERS and child.namespace != ROOT + CONTAINERS[child.name][1]:
             raise RpcError("unknown-namespace", f"{child.name} belongs in {ROOT}{CONTAINERS[child.name][1]}")
         if child.name in _VALUES and not _VALUES[child.name].fullmatch(child.text):
@@ -175,13 +190,15 @@ def _check_interface(key: Key, entry: Node, parents: list[Node], ports: dict[tup
     kind, point = kind_of(entry), ports[port_of(entry)]
     for child in entry.children:
         _require(child.name not in CONTAINERS or CONTAINERS[child.name][0] == kind, key, f"cannot have {child.name}")
-    if kind in (OCH, OTU, ODU, MC, NMC):
-        _require(point.startswith("XPDR") == (kind in (OCH, OTU, ODU)), key, f"cannot be on {point}")
+    if kind in (*_LINE_KINDS, MC, NMC):
+        _require(point.startswith("XPDR") == (kind in _LINE_KINDS), key, f"cannot be on {point}")
     parent_kind = MC if kind == NMC and point.startswith("DEG") else _PARENT_KIND.get(kind)
+    if entry.get("otu", "rate").endswith("OTUCn"):
+        parent_kind = OTSI_GROUP
     if parent_kind:
         below = [(kind_of(parent), port_of(parent)) for parent in parents]
         _require(below == [(parent_kind, port_of(entry))], key, f"must rest on its port's {parent_kind} interface")
-    if kind in (OCH, MC, NMC):
+    if kind in (OCH, OTSI, MC, NMC):
         low, high = _band_mhz(entry)
         room = _band_mhz(parents[0]) if parent_kind == MC else (round(_BAND.min_thz * 1e6), round(_BAND.max_thz * 1e6))
         _require(room[0] <= low < high <= room[1], key, f"must lie within {room[0] / 1e6} to {room[1] / 1e6} THz")

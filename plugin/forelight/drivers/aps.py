@@ -1,0 +1,89 @@
+"""The OpenConfig protection switch as a selector. An end's first line port is PRIMARY.
+
+Its only command is `force-to-port`, which ignores faults and does not say who set it. So Forelight signs its own
+force, in the same edit, in the last two digits of `wait-to-restore-time`: a non-revertive switch never reads that.
+After a crash, the signature tells a force that must be lifted from an operator's, which must stay.
+"""
+
+from forelight.errors import BusyError, RefusedError
+from forelight.netconf.openconfig_config import PATHS, ApsModule, aps_module, read_aps_modules
+from forelight.netconf.openroadm_edits import leaf, node
+from forelight.netconf.session import Session, Transaction
+from forelight.network.inventory import End
+from forelight.network.lightpath import LinePort
+from forelight.restoration.roles import Position
+from forelight.telemetry.reading import NO_LIGHT_DBM
+
+_SIGNATURES_MS = dict(zip(PATHS, (71, 72), strict=True))
+
+
+class ApsSwitch:
+    """The selector at one end of one service."""
+
+    def __init__(self, session: Session, end: End) -> None:
+        self._session = session
+        self._name = str(end.selector)
+        self._label = f"{session.device.name}: selector {end.selector}"
+        self._ports = {
+            path: LinePort(device=end.device, name=port) for path, port in zip(PATHS, end.ports, strict=False)
+        }
+
+    def position(self) -> Position:
+        module = self._read(self._session)
+        return Position(self._ports[module.active_path], _operator_command(module), tuple(self._ports.values()))
+
+    def join(self, port: str) -> None:
+        """Both ports are cabled to the switch, so each can be selected whenever it has light."""
+
+    def leave(self, port: str) -> None:
+        """A port leaves by going dark."""
+
+    def switch(self, port: str) -> None:
+        path = next(path for path, member in self._ports.items() if member.name == port)
+        with self._session.transaction() as write:
+            module = self._read(write)
+            unsigned_ms = module.wait_to_restore_ms // 100 * 100 if _is_signed(module) else module.wait_to_restore_ms
+            if module.active_path != path:
+                if command := _operator_command(module):
+                    raise RefusedError(f"{self._label} is under an operator's {command}")
+                if (power_dbm := module.input_dbm[path]) is not None and power_dbm <= NO_LIGHT_DBM:
+                    self._lift(write, module, unsigned_ms)
+                    raise RefusedError(f"{self._label} has no light on {path}")
+                self._set(write, leaf("force-to-port", path), unsigned_ms // 100 * 100 + _SIGNATURES_MS[path])
+                module = self._read(write)._replace(wait_to_restore_ms=_SIGNATURES_MS[path])
+                if module.active_path != path:
+                    raise BusyError(f"{self._label} accepted the force, but has not switched")
+            self._lift(write, module, unsigned_ms)
+
+    def _lift(self, write: Transaction, module: ApsModule, wait_to_restore_ms: int) -> None:
+        if _is_signed(module):
+            self._set(write, leaf("force-to-port", "NONE") if _is_our_force(module) else "", wait_to_restore_ms)
+
+    def _set(self, write: Transaction, force: str, wait_to_restore_ms: int) -> None:
+        wait = leaf("wait-to-restore-time", wait_to_restore_ms)
+        write.edit(aps_module(leaf("name", self._name), node("config", force, wait)))
+
+    def _read(self, via: Session | Transaction) -> ApsModule:
+        module = read_aps_modules(via, self._name).get(self._name)
+        if module is None:
+            raise RefusedError(f"{self._label} does not exist")
+        if module.active_path not in self._ports:
+            raise RefusedError(
+                f"{self._label} is on {module.active_path or 'nothing'}, which is none of the service's ports"
+            )
+        return module
+
+
+def _is_signed(module: ApsModule) -> bool:
+    return module.wait_to_restore_ms % 100 in _SIGNATURES_MS.values()
+
+
+def _is_our_force(module: ApsModule) -> bool:
+    return module.wait_to_restore_ms % 100 == _SIGNATURES_MS.get(module.forced_path or "")
+
+
+def _operator_command(module: ApsModule) -> str | None:
+    if module.forced_path and not _is_our_force(module):
+        return "Force"
+    # It would go back to PRIMARY by itself, while that path is being taken down.
+    return "revertive setting" if module.is_revertive else None

@@ -1,0 +1,94 @@
+"""One end of a lightpath, on an OpenConfig terminal device.
+
+Nothing is created here: a line port is tuned and enabled. So Forelight shows that it has lit a port by adding the
+lightpath's name to the description of the port's logical channel, in the same edit.
+"""
+
+from forelight.drivers.openroadm_device import MADE_BY_US
+from forelight.errors import BusyError, RefusedError
+from forelight.netconf import openconfig_config as xml
+from forelight.netconf.openconfig_config import Line, read_lines
+from forelight.netconf.openroadm_edits import FIRST_TRANSMIT_DBM, leaf
+from forelight.netconf.session import Session, Transaction
+from forelight.network.lightpath import DeviceObject, Lightpath, LinePort
+from forelight.network.modes import Mode
+
+_USUAL_TRANSMIT_DBM = 0.0
+_SAME_FREQUENCY_MHZ = 1000
+
+
+def split_mark(description: str) -> tuple[str, str]:
+    """The operator's own text, and Forelight's mark after it."""
+    text, start, name = description.rpartition(MADE_BY_US)
+    return (text.rstrip(), start + name) if start else (description, "")
+
+
+def switch_off(write: Transaction, line: Line) -> None:
+    text, mark = split_mark(line.description)
+    unmark = xml.description(line.index, text) if mark and line.index else ""
+    write.edit(xml.components(xml.port_state(line.port, "DISABLED")) + unmark)
+
+
+class OpenConfigTransponder:
+    def __init__(self, session: Session, port: LinePort, lightpath: Lightpath) -> None:
+        self._session, self._port, self._lightpath = session, port, lightpath
+        self._mark = MADE_BY_US + lightpath.name
+        self._frequency_mhz = round(lightpath.slots.centre_thz * 1e6)
+
+    def configure(self, mode: Mode) -> list[DeviceObject]:
+        """The port keeps its `operational-mode`, whose numbers are each vendor's own."""
+        with self._session.transaction() as write:
+            line = self._read(write)
+            if line.index is None:
+                raise RefusedError(f"{self._port.subject} has no logical channel, so no traffic can use it")
+            text, mark = split_mark(line.description)
+            marked = f"{text} {self._mark}".lstrip()
+            if line.is_enabled and not self._owns(line):
+                # One of our own earlier paths is on its way out, so waiting may help.
+                raise (BusyError if mark else RefusedError)(f"{self._port.subject} is in use: {line.port} is enabled")
+            if not (line.is_enabled and self._is_tuned(line)):
+                tuning = leaf("frequency", self._frequency_mhz) + _power(FIRST_TRANSMIT_DBM)
+                parts = xml.optical_channel(line.name, tuning), xml.port_state(line.port, "ENABLED")
+                write.edit(xml.components(*parts) + xml.description(line.index, marked))
+        return [self._as_object(line._replace(description=marked))]
+
+    def retune(self) -> None:
+        self._set(leaf("frequency", self._frequency_mhz))
+
+    def set_power(self, add_port_max_dbm: float | None) -> None:
+        self._set(_power(min(_USUAL_TRANSMIT_DBM, add_port_max_dbm or _USUAL_TRANSMIT_DBM)))
+
+    def find(self) -> list[DeviceObject]:
+        line = self._read(self._session)
+        return [self._as_object(line)] if line.is_enabled else []
+
+    def remove(self) -> None:
+        with self._session.transaction() as write:
+            line = self._read(write)
+            if self._owns(line) and (line.is_enabled or split_mark(line.description)[1]):
+                switch_off(write, line)
+
+    def _owns(self, line: Line) -> bool:
+        is_adopted = self._lightpath.ownership == "adopted" and self._as_object(line) in self._lightpath.objects
+        return split_mark(line.description)[1] == self._mark or (is_adopted and self._is_tuned(line))
+
+    def _is_tuned(self, line: Line) -> bool:
+        return abs((line.frequency_mhz or 0) - self._frequency_mhz) < _SAME_FREQUENCY_MHZ
+
+    def _as_object(self, line: Line) -> DeviceObject:
+        return DeviceObject(
+            device=self._port.device, kind="optical-channel", name=line.name, description=line.description
+        )
+
+    def _set(self, setting: str) -> None:
+        with self._session.transaction() as write:
+            write.edit(xml.components(xml.optical_channel(self._read(write).name, setting)))
+
+    def _read(self, via: Session | Transaction) -> Line:
+        if line := read_lines(via).get(self._port.name):
+            return line
+        raise RefusedError(f"{self._port.device} has no optical channel {self._port.name} on a line port")
+
+
+def _power(power_dbm: float) -> str:
+    return leaf("target-output-power", f"{power_dbm:.2f}")

@@ -1,0 +1,202 @@
+"""Fits a topology out with devices, and provisions the services that it starts with."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+
+from forelight.emulator.fibre import Fibre
+from forelight.emulator.openconfig.amplifier import Amplifiers
+from forelight.emulator.openconfig.model import OpenConfigModel
+from forelight.emulator.openconfig.switch import Switch
+from forelight.emulator.openconfig.transponder import Transponder, optical_channel, port_of
+from forelight.emulator.openroadm import objects
+from forelight.emulator.openroadm.model import OpenRoadmModel
+from forelight.emulator.openroadm.releases import RELEASES
+from forelight.emulator.openroadm.rules import PACK
+from forelight.emulator.optics import Optics
+from forelight.emulator.plans import ServicePlan
+from forelight.emulator.span_end import SpanEnd
+from forelight.emulator.transceiver import Jitter, LinePort
+from forelight.errors import InputError
+from forelight.network.inventory import Channel, Device, End
+from forelight.network.modes import Mode
+from forelight.network.spectrum import Slots
+from forelight.network.topology import Link, Topology
+
+NO_HOST = "emulated.invalid"
+"""A name that never resolves: until they are served, devices are reached in memory only."""
+DEFAULT_RELEASE = "18.0"
+OPENCONFIG = "openconfig"
+
+# Devices of one role take these in turn.
+_RELEASES_BY_ROLE = {
+    "mixed": {"ROADM": ("2.2.1", "7.1", "18.0"), "XPDR": (OPENCONFIG, *RELEASES), "ILA": (OPENCONFIG, *RELEASES)},
+    OPENCONFIG: {"ROADM": (DEFAULT_RELEASE,), "XPDR": (OPENCONFIG,), "ILA": (OPENCONFIG,)},
+}
+
+
+class Fitting:
+    def __init__(
+        self,
+        topology: Topology,
+        plans: Sequence[ServicePlan],
+        modes: dict[str, Mode],
+        optics: Optics,
+        release: str | Mapping[str, str],
+        seed: int,
+    ) -> None:
+        self.inventory: dict[str, Device] = {}
+        self.models: dict[str, OpenRoadmModel | OpenConfigModel] = {}
+        self.ends: dict[str, list[End]] = defaultdict(list)
+        self.line_ports: dict[str, LinePort] = {}
+        self.fibres = {
+            (link.name, site): Fibre(link, site, optics.timeline, seed)
+            for link in topology.links.values()
+            for site in (link.a, link.z)
+        }
+        self._topology, self._optics, self._release, self._seed = topology, optics, release, seed
+        self._releases: dict[str, dict[str, str]] = defaultdict(dict)
+        self._openroadm: dict[str, OpenRoadmModel] = {}
+        self._degrees: dict[str, dict[str, int]] = {site: {} for site in topology.sites}
+        for link_name, site in self.fibres:
+            self._degrees[site][link_name] = len(self._degrees[site]) + 1
+        ports: dict[str, dict[str, LinePort]] = defaultdict(dict)
+        for plan in plans:
+            for site in (plan.a, plan.z):
+                self._add_end(plan, site, modes[plan.mode], ports[site])
+        for site in topology.sites:
+            self._add_site(site, ports[site])
+        for link in topology.links.values():
+            self._add_line(link)
+
+    def provision(self, plan: ServicePlan, channels: Sequence[Channel], mode: Mode) -> None:
+        named, ends = objects.Naming(plan.foreign_names), self.ends[plan.name]
+        for index, channel in enumerate(channels):
+            sites = self._topology.sites_along(plan.a, channel.route)
+            first, last = (self.inventory[end.device].line_ports[end.ports[index]] for end in ends)
+            points = [first]
+            for link, link_sites in zip(channel.route, pairwise(sites), strict=True):
+                points += (objects.degree_point(self._degrees[site][link]) for site in link_sites)
+            for site, pair in zip(sites, zip(points[::2], [*points[1::2], last], strict=True), strict=True):
+                model = self._openroadm[f"ROADM-{site}"]
+                entries = objects.roadm_channel(model.release, named, pair, channel.slots, mode, model.span_loss_db)
+                model.provision(objects.as_changes(entries))
+            for end in ends:
+                self._light(end.device, end.ports[index], named, channel.slots, mode)
+        for end in ends:
+            if end.selector and not end.selector_device:
+                model = self._openroadm[end.device]
+                odus = [named(objects.odu_name(model.release, point, mode)) for point in end.ports[: len(channels)]]
+                model.provision(objects.as_changes([objects.protection_group(end.selector, odus)]))
+
+    def _light(self, device: str, point: str, named: objects.Naming, slots: Slots, mode: Mode) -> None:
+        model = self.models[device]
+        if isinstance(model, Transponder):
+            model.light(point, slots)
+        elif isinstance(model, OpenRoadmModel):
+            pack = model.store.get((PACK, objects.hardware_of(point)[0]))
+            entries = objects.transponder_channel(model.release, named, point, slots, mode)
+            model.provision(objects.as_changes([*entries, *map(objects.in_use, filter(None, [pack]))]))
+
+    def _release_of(self, device: str) -> str:
+        role = device.split("-")[0]
+        given = self._releases[role]
+        if device not in given:
+            name = self._release if isinstance(self._release, str) else self._release.get(device, DEFAULT_RELEASE)
+            if name not in (known := [*RELEASES, *_RELEASES_BY_ROLE]):
+                raise InputError(f"the emulator has no release {name!r}; it has {', '.join(known)}")
+            in_turn = _RELEASES_BY_ROLE[name][role] if name in _RELEASES_BY_ROLE else (name,)
+            given[device] = in_turn[len(given) % len(in_turn)]
+        return given[device]
+
+    def _add_end(self, plan: ServicePlan, site: str, mode: Mode, ports: dict[str, LinePort]) -> None:
+        device = f"XPDR-{site}"
+        is_openconfig = self._release_of(device) == OPENCONFIG
+        numbers = range(len(ports) + 1, len(ports) + 1 + plan.ports)
+        points = tuple(optical_channel(number) if is_openconfig else f"XPDR1-NETWORK{number}" for number in numbers)
+        for point in points:
+            port = LinePort(device, point, mode, self._topology.terminal_noise, self._optics.timeline, self._seed)
+            port.client = plan.name if plan.ports == 1 else None
+            ports[point] = self.line_ports[f"{device}/{point}"] = port
+        selector = plan.name if plan.ports == 2 else None
+        switch = f"OPS-{site}" if selector and is_openconfig else None
+        self.ends[plan.name].append(End(device=device, ports=points, selector=selector, selector_device=switch))
+
+    def _add_site(self, site: str, ports: dict[str, LinePort]) -> None:
+        patches = {point: f"SRG1-PP{number}-TXRX" for number, point in enumerate(ports, 1)}
+        for point, add_drop in patches.items():
+            self._optics.patch(ports[point], (site, add_drop))
+        ends = {}
+        for link, number in self._degrees[site].items():
+            fibre, point = self.fibres[link, site], objects.degree_point(number)
+            self._optics.leaving[site, point] = fibre, objects.degree_point(self._degrees[fibre.end][link])
+            ends[point] = self._span_end(link, site, 0)
+        name, degrees = f"ROADM-{site}", self._degrees[site]
+        roadm = Device(name=name, role="roadm", contentionless=True, host=NO_HOST, site=site, degrees=degrees)
+        self._add_openroadm(roadm, ends, {}, list(patches.values()))
+        if ports:
+            transponder = Device(name=f"XPDR-{site}", role="transponder", host=NO_HOST, site=site, line_ports=patches)
+            if self._release_of(transponder.name) == OPENCONFIG:
+                self._add_openconfig_terminal(transponder, ports)
+            else:
+                self._add_openroadm(transponder, {}, ports, ())
+            for point, add_drop in patches.items():
+                self._record_fibre((name, add_drop), (transponder.name, point))
+
+    def _add_openconfig_terminal(self, transponder: Device, ports: dict[str, LinePort]) -> None:
+        self._add(transponder, Transponder(self._optics, ports))
+        name = f"OPS-{transponder.site}"
+        here = (end for ends in self.ends.values() for end in ends if end.selector_device == name)
+        if members := {str(end.selector): [ports[point] for point in end.ports] for end in here}:
+            switch = Device(name=name, role="switch", host=NO_HOST, site=transponder.site)
+            self._add(switch, Switch(name, self._optics.timeline, members))
+
+    def _add_line(self, link: Link) -> None:
+        west, east = objects.degree_point(1), objects.degree_point(2)
+        first, last = ((f"ROADM-{at}", objects.degree_point(self._degrees[at][link.name])) for at in (link.a, link.z))
+        for number, (before, after) in enumerate(pairwise(link.spans), 1):
+            name = f"ILA-{link.name}-{number}"
+            is_openconfig = self._release_of(name) == OPENCONFIG
+            points = ("AMP-1", "AMP-2") if is_openconfig else (west, east)
+            facing = (
+                self._span_end(link.name, link.z, len(link.spans) - number),
+                self._span_end(link.name, link.a, number),
+            )
+            ends = dict(zip(points, facing, strict=True))
+            spans = dict(zip(points, (before.name, after.name), strict=True))
+            amplifier = Device(name=name, role="amplifier", host=NO_HOST, spans=spans)
+            if is_openconfig:
+                self._add(amplifier, Amplifiers(self._optics.timeline, ends))
+            else:
+                self._add_openroadm(amplifier, ends, {}, ())
+                self._record_fibre(first, (name, west))
+                first = name, east
+        self._record_fibre(first, last)
+
+    def _record_fibre(self, *ends: tuple[str, str]) -> None:
+        """Each OpenROADM device lists the fibre among its external links."""
+        one, other = (
+            (self._openroadm[name].release.node_id(name), *objects.hardware_of(point))
+            if name in self._openroadm
+            else (RELEASES[DEFAULT_RELEASE].node_id(name), point, port_of(point))
+            for name, point in ends
+        )
+        for (name, point), near, far in zip(ends, (one, other), (other, one), strict=True):
+            # Release 2.2.1 cannot spell the longer names of later ones.
+            if (model := self._openroadm.get(name)) and len(far[0]) <= model.release.longest_node_id:
+                model.provision(objects.as_changes([objects.external_link(point, near, far)]))
+
+    def _span_end(self, link: str, start: str, span: int) -> SpanEnd:
+        sending = self.fibres[link, start]
+        jitter = Jitter(self._seed, f"{link} {start} {span}", self._optics.timeline.now_s)
+        return SpanEnd(sending, span, self.fibres[link, sending.end], jitter)
+
+    def _add_openroadm(
+        self, device: Device, ends: dict[str, SpanEnd], ports: dict[str, LinePort], add_drop: Sequence[str]
+    ) -> None:
+        release = RELEASES[self._release_of(device.name)]
+        self._openroadm[device.name] = OpenRoadmModel(device, release, self._optics, ends, ports, add_drop)
+        self._add(device, self._openroadm[device.name])
+
+    def _add(self, device: Device, model: OpenRoadmModel | OpenConfigModel) -> None:
+        self.inventory[device.name], self.models[device.name] = device, model

@@ -1,0 +1,1 @@
+"""OpenConfig transponders, protection switches and amplifiers."""

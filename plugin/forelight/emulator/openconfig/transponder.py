@@ -1,0 +1,138 @@
+"""An OpenConfig terminal device. Each line port is an optical channel, a port and one logical channel."""
+
+from collections.abc import Iterator, Mapping
+from math import log10
+from statistics import NormalDist
+from typing import ClassVar
+
+from forelight.emulator.datastore import Branch, Changes
+from forelight.emulator.openconfig.model import (
+    COMPONENT,
+    COMPONENTS,
+    PLATFORM,
+    PLATFORM_MODULE,
+    ROOT,
+    TRANSPORT_TYPES,
+    Leaves,
+    OpenConfigModel,
+    configured,
+    gauges,
+    identity,
+    module,
+    stated,
+)
+from forelight.emulator.optics import Optics
+from forelight.emulator.transceiver import LinePort
+from forelight.emulator.xmltree import Node
+from forelight.network.spectrum import Slots
+
+TERMINAL = ROOT + "terminal-device"
+LINE_COMMON = ROOT + "transport-line-common"
+_CHANNELS = Branch(TERMINAL, "logical-channels", (Branch(TERMINAL, "channel"),))
+
+Measured = dict[str, list[Node]]
+
+
+def optical_channel(number: int) -> str:
+    return f"OCH-1-{number}"
+
+
+def port_of(channel: str) -> str:
+    return channel.replace("OCH", "LINE")
+
+
+class Transponder(OpenConfigModel):
+    modules = (
+        PLATFORM_MODULE,
+        module("terminal-device", "terminal-device", "2026-01-14"),
+        module("transport-line-common", "transport-line-common", "2019-06-03"),
+    )
+    settable: ClassVar[Leaves] = {
+        "frequency": r"19[1-6]\d{6}",
+        "target-output-power": r"[-+]?\d{1,2}(\.\d{1,2})?",
+        "admin-state": "ENABLED|DISABLED|MAINT",
+        "description": ".*",
+    }
+
+    def __init__(self, optics: Optics, line_ports: Mapping[str, LinePort]) -> None:
+        self._optics, self._line_ports = optics, line_ports
+        self._by_index = {str(index): name for index, name in enumerate(line_ports, 1)}
+        self._measured: dict[str, tuple[float, Measured]] = {}
+        entries = (entry for index, name in self._by_index.items() for entry in _equipment(index, name))
+        super().__init__(optics.timeline, (COMPONENTS, Branch(TERMINAL, "terminal-device", (_CHANNELS,))), entries)
+
+    def light(self, name: str, slots: Slots) -> None:
+        self.set(_channel(name, {"frequency": str(round(slots.centre_thz * 1e6))}))
+        self.set(_port(name, "ENABLED"))
+
+    def changed(self, before: Changes) -> None:
+        for index, name in self._by_index.items():
+            if before.keys() & {(COMPONENT, name), (COMPONENT, port_of(name)), ("channel", index)}:
+                port, channel = self._line_ports[name], self._entry(COMPONENT, name)
+                admin_state = self._entry(COMPONENT, port_of(name)).get("port", "optical-port", "config", "admin-state")
+                frequency_mhz = int(channel.get("optical-channel", "config", "frequency") or 0)
+                port.transmit_dbm = float(channel.get("optical-channel", "config", "target-output-power") or 0)
+                port.is_framed = self._entry("channel", index).get("config", "admin-state") == "ENABLED"
+                self._optics.tune(port, frequency_mhz if frequency_mhz and admin_state == "ENABLED" else None)
+
+    def restart(self) -> None:
+        for port in self._line_ports.values():
+            port.reset_counters()
+
+    def with_state(self, entry: Node) -> Node:
+        name = self._by_index[entry.get("index")] if entry.name == "channel" else entry.get("name")
+        if name not in self._line_ports:
+            return stated(entry, {"optical-port": [_kind(LINE_COMMON, "optical-port-type", "TERMINAL_LINE")]})
+        now_s, refresh_s = self._timeline.now_s, self.habits.refresh_s
+        moment = now_s // refresh_s if refresh_s else now_s
+        if not refresh_s or self._measured.get(name, (None,))[0] != moment:
+            self._measured[name] = moment, _measure(self._line_ports[name])
+        return stated(entry, self._measured[name][1])
+
+
+def _measure(port: LinePort) -> Measured:
+    """What goes into the state of each container."""
+    seen = port.measure()
+    optical = {
+        "input-power": f"{seen.rx_power_dbm:.2f}",
+        "output-power": f"{seen.tx_power_dbm:.2f}",
+        "laser-bias-current": f"{seen.laser_current_ma:.2f}",
+        "osnr": f"{seen.osnr_db or 0:.2f}",
+    }
+    quality = {}
+    if seen.pre_fec_ber:
+        q_db = 20 * log10(-NormalDist().inv_cdf(min(seen.pre_fec_ber, 0.49)))
+        quality = {"pre-fec-ber": f"{seen.pre_fec_ber:.18f}", "q-value": f"{q_db:.2f}"}
+    blocks = Node(TERMINAL, "fec-uncorrectable-blocks", str(int(port.uncorrectable_blocks)))
+    return {
+        COMPONENT: [_kind(PLATFORM, "type", "OPTICAL_CHANNEL")],
+        "optical-channel": gauges(TERMINAL, optical),
+        "otn": [*gauges(TERMINAL, quality), blocks],
+    }
+
+
+def _kind(namespace: str, leaf: str, value: str) -> Node:
+    return identity(namespace, leaf, TRANSPORT_TYPES, value)
+
+
+def _channel(name: str, settings: Leaves) -> Node:
+    return configured(PLATFORM, COMPONENT, {"name": name}, configured(TERMINAL, "optical-channel", settings))
+
+
+def _port(channel: str, admin_state: str) -> Node:
+    optical = configured(LINE_COMMON, "optical-port", {"admin-state": admin_state})
+    return configured(PLATFORM, COMPONENT, {"name": port_of(channel)}, Node(PLATFORM, "port", "", (optical,)))
+
+
+def _equipment(index: str, name: str) -> Iterator[Node]:
+    yield _channel(name, {"frequency": "193100000", "target-output-power": "0.00", "line-port": port_of(name)})
+    yield _port(name, "DISABLED")
+    onto = {"index": "1", "assignment-type": "OPTICAL_CHANNEL", "optical-channel": name}
+    assignments = Node(TERMINAL, "logical-channel-assignments", "", (configured(TERMINAL, "assignment", onto),))
+    settings = {"index": index, "description": f"line {index}", "admin-state": "ENABLED"}
+    channel = configured(
+        TERMINAL, "channel", settings, configured(TERMINAL, "otn", {"tti-msg-auto": "true"}), assignments
+    )
+    key, config, *rest = channel.children
+    config = config.with_leaves({}, _kind(TERMINAL, "logical-channel-type", "PROT_OTN"))
+    yield channel._replace(children=(key, config, *rest))
