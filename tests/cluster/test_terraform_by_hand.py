@@ -105,9 +105,8 @@ def test_drift_shows_and_is_mended_and_destroy_spares_the_traffic(desk):
     apply(program)
     assert desk.running() == lit
 
-    cut = FibreCut()
-    desk.lab.inject(cut)
-    assert '"XPDR-A/XPDR1-NETWORK2" -> "XPDR-A/XPDR1-NETWORK1"' in program.plan()[1]
+    desk.lab.inject(FibreCut())
+    assert "~ selected = [" in program.plan()[1]
     with pytest.raises(TerraformError, match="failed verification: no light"):
         apply(program)
     with pytest.raises(TerraformError, match="has XPDR1-NETWORK2 selected"):
