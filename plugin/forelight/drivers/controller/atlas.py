@@ -43,6 +43,11 @@ class Atlas:
         neighbours = frozenset(end.roadm for line in exits for end in (line.a, line.z)) - roadms
         return handles.difference(*(line.handles for line in on_route)), neighbours
 
+    def can_fence_off(self, link: str, route: Collection[str]) -> bool:
+        handles, roadms = self.fences(route)
+        lines = (line for line in self._lines if self.link_of(line) == link)
+        return all(line.handles & handles or roadms & {line.a.roadm, line.z.roadm} for line in lines)
+
     def _match(self, line: Line, parallel_lines: int) -> str | None:
         """Degree numbers matter only between parallel links: a T-API controller has none of its own."""
         a, z = self._devices.get(line.a.roadm), self._devices.get(line.z.roadm)

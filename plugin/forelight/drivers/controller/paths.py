@@ -5,13 +5,13 @@ record, before the request goes out, and keeps that mark until its service has b
 watch over a marked lightpath whose service is not there, because it may yet appear.
 """
 
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from threading import Lock
 
 from forelight.drivers.context import Context
 from forelight.drivers.controller.atlas import Atlas
+from forelight.drivers.controller.listing import MADE_BY_US, Listing
 from forelight.drivers.controller.order import Controller, Order
 from forelight.drivers.controller.restconf import ControllerOptions, NotSentError
 from forelight.drivers.controller.turn import Turn
@@ -21,7 +21,6 @@ from forelight.network.lightpath import DeviceObject, Lightpath
 from forelight.network.plant import Fibre
 from forelight.restoration.roles import Progress, Work
 
-MADE_BY_US = "forelight-"
 ASKED_FOR = "asked for"
 POLL_S = 0.5
 RESEND_AFTER_S = 10.0
@@ -40,6 +39,7 @@ class _Attempt:
     is_sent: bool = False
     was_seen: bool = False
     deleted_s: float | None = None
+    deletion_timeout_s: float = 0.0
 
 
 class ControllerPaths:
@@ -53,8 +53,8 @@ class ControllerPaths:
         self._turn = Turn(context.scheduler.clock)
         self._attempts: dict[str, _Attempt] = {}
         self._atlas: Atlas | None = None
-        self._listing = Lock()
-        self._listed: tuple[float, list[Circuit]] | None = None
+        self._one_reader = Lock()
+        self._listing: Listing | None = None
 
     def stage(self, work: Work) -> Progress:
         """A controller builds a service whole, or not at all."""
@@ -68,7 +68,9 @@ class ControllerPaths:
             return Progress(_MOMENT_S, built=asked)
         circuit = self._look(key, attempt)
         if circuit and circuit.lines and circuit.slots:
-            return Progress(built=self._as_built(asked, circuit))
+            built = self._as_built(asked, circuit)
+            self._refuse_the_unavoidable(work, built)
+            return Progress(built=built)
         if circuit:
             if circuit.is_in_service and self._waited_s(attempt) > self._options.appear_timeout_s:
                 raise RefusedError(f"{self._label} does not tell the route and spectrum of {circuit.name}")
@@ -94,6 +96,7 @@ class ControllerPaths:
             return Progress(POLL_S)
         built = self._as_built(self._holding(work.lightpath, key, _description(circuit)), circuit)
         del self._attempts[key]
+        self._listing = None
         return Progress(built=built)
 
     def remove(self, work: Work) -> Progress:
@@ -106,19 +109,12 @@ class ControllerPaths:
         return Progress()
 
     def find(self, lightpath: Lightpath) -> tuple[DeviceObject, ...]:
-        circuits, ports = self._circuits(), set(map(self._map().theirs, lightpath.ports))
-        return tuple(_object(lightpath, one.key, _description(one)) for one in circuits if set(one.ports) == ports)
+        circuits = self._list().on_ports.get(frozenset(lightpath.ports), ())
+        return tuple(_object(lightpath, circuit.key, _description(circuit)) for circuit in circuits)
 
     def foreign_spectrum(self, device: str) -> Mapping[Fibre, int]:
-        circuits, atlas, roadm = self._circuits(), self._map(), self._plant.devices[device]
-        masks: defaultdict[Fibre, int] = defaultdict(int)
-        for circuit in circuits:
-            if circuit.slots and not circuit.name.startswith(MADE_BY_US):
-                links = [link for link in map(atlas.link_of, circuit.lines) if link and link in roadm.degrees]
-                ports = [p for p in map(atlas.ours, circuit.ports) if p and self._plant.site_of(p.device) == roadm.site]
-                for fibre in self._plant.fibres(links, ports):
-                    masks[fibre] |= circuit.slots.mask
-        return masks
+        links, masks = self._plant.devices[device].degrees, self._list().foreign_masks
+        return {at: mask for at, mask in masks.items() if (at in links if isinstance(at, str) else at[0] == device)}
 
     def _create(self, key: str, attempt: _Attempt, lightpath: Lightpath) -> None:
         if attempt.may_appear and self._waited_s(attempt) < RESEND_AFTER_S:
@@ -167,6 +163,14 @@ class ControllerPaths:
             raise RefusedError(f"{self._label} routed the new service over a link that the config does not have")
         return lightpath.model_copy(update={"route": route, "slots": circuit.slots or lightpath.slots})
 
+    def _refuse_the_unavoidable(self, work: Work, built: Lightpath) -> None:
+        """The reconciler would refuse this route too, but could not name the cure."""
+        for link in sorted(self._plant.links_of(work.avoid_spans).intersection(built.route)):
+            if not self._map().can_fence_off(link, work.lightpath.route):
+                raise RefusedError(
+                    f"{self._label} cannot be told to avoid {link}; give {link} a risk group of its own there"
+                )
+
     def _remove(self, key: str, lightpath: Lightpath, adopted: DeviceObject | None) -> Progress:
         attempt = self._attempt(key, lightpath)
         is_being_built = _is_asked_for(lightpath) and attempt.deleted_s is None
@@ -180,13 +184,13 @@ class ControllerPaths:
             self._turn.release(key)
             del self._attempts[key]
             return Progress()
-        timeout_s = self._options.work_timeout_s
         if attempt.deleted_s is not None:
-            if self._now_s() - attempt.deleted_s > timeout_s:
+            if self._now_s() - attempt.deleted_s > (timeout_s := attempt.deletion_timeout_s):
                 attempt.deleted_s = None
+                self._turn.release(key)
                 raise RefusedError(f"{self._label} still lists {circuit.name}, {timeout_s:g} s after its deletion")
         # TransportPCE would confuse a deletion with the creation that it is still working on.
-        elif circuit.is_in_service or not is_being_built or self._waited_s(attempt) > timeout_s:
+        elif circuit.is_in_service or not is_being_built or self._waited_s(attempt) > self._options.work_timeout_s:
             self._delete(key, attempt)
         return Progress(POLL_S)
 
@@ -195,14 +199,20 @@ class ControllerPaths:
             try:
                 self._gate()
                 self._controller.delete(key)
-                attempt.deleted_s = self._now_s()
+                attempt.deleted_s, attempt.deletion_timeout_s = self._now_s(), self._options.work_timeout_s
+            except NotSentError:
+                raise
+            except UnreachableError:
+                # It may never have arrived, so others do not wait long for it.
+                attempt.deleted_s, attempt.deletion_timeout_s = self._now_s(), self._options.appear_timeout_s
             finally:
                 if attempt.deleted_s is None:
                     self._turn.release(key)
 
     def _look(self, key: str, attempt: _Attempt, is_being_built: bool = True) -> Circuit | None:
         circuit = self._controller.circuit(key)
-        self._listed = None
+        if bool(circuit) != attempt.was_seen:
+            self._listing = None
         if circuit and not attempt.was_seen:
             attempt.since_s, attempt.was_seen, attempt.may_appear = self._now_s(), True, False
         if is_being_built and attempt.was_seen:
@@ -222,14 +232,12 @@ class ControllerPaths:
         if self._waited_s(attempt) > self._options.work_timeout_s:
             raise RefusedError(f"{self._label} has failed for {self._options.work_timeout_s:g} s {task}")
 
-    def _circuits(self) -> list[Circuit]:
-        """The loop asks for every ROADM and every service in turn, and one listing answers them all."""
-        with self._listing:
-            listed = self._listed
-            if listed is None or self._now_s() - listed[0] > LIST_LASTS_S:
-                circuits = self._controller.circuits()
-                listed = self._listed = self._now_s(), circuits
-            return listed[1]
+    def _list(self) -> Listing:
+        with self._one_reader:
+            listing = self._listing
+            if listing is None or self._now_s() - listing.time_s > LIST_LASTS_S:
+                listing = self._listing = Listing(self._controller.circuits(), self._map(), self._plant, self._now_s())
+            return listing
 
     def _map(self, afresh: bool = False) -> Atlas:
         if afresh or self._atlas is None:

@@ -64,7 +64,11 @@ class TapiTopology:
         points = dict.fromkeys(map(_point, references))
         if not points.keys() <= self._ports.keys():
             return circuit
-        ports = tuple(port for point in points if (port := self._ports[point]) in self.survey.patches)
+        # A client's service passes the line ports too, but does not end there.
+        ends = [end.get("service-interface-point", {}) for end in service.get("end-point", ())]
+        own = {end.get("service-interface-point-uuid", "") for end in ends}
+        passed = (self._ports[point] for point in points)
+        ports = tuple(port for port in passed if port in self.survey.patches and self.service_points.get(port) in own)
         bands = (band for reference in references for band in _bands(end_point(reference)))
         lines = {line for ends, line in self._lines.items() if ends <= points.keys()}
         start = self.survey.patches[ports[0]][0] if ports else None

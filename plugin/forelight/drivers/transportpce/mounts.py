@@ -31,6 +31,7 @@ class MountWire:
     """Answers a `<get>` with the whole of each tree that its filter names."""
 
     capabilities: tuple[str, ...] = ()
+    session_id = ""
 
     def __init__(self, restconf: Restconf, node: str) -> None:
         self._restconf = restconf

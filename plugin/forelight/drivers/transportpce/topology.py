@@ -38,7 +38,8 @@ class OpenRoadmTopology:
         for device in networks.get("openroadm-network", {}).get("node", ()):
             if "ip" in device:
                 survey.addresses[device["node-id"]] = device["ip"], 830
-        links, dangling = [], []
+        links: list[Json] = []
+        dangling: list[Json] = []
         for link in networks[TOPOLOGY].get("link", ()):
             is_whole = {link["source"]["source-node"], link["destination"]["dest-node"]} <= self.nodes.keys()
             (links if is_whole else dangling).append(link)

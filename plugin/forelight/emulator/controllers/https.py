@@ -12,7 +12,7 @@ from typing import Any
 
 from forelight.emulator.controllers.front import USER, Front, Json, Request, Response
 from forelight.web.settings import Tls
-from forelight.web.tls import _sign
+from forelight.web.tls import sign
 
 LOOPBACK = "127.0.0.1"
 MAX_REQUEST_BYTES = 1_000_000
@@ -25,7 +25,7 @@ def serve_front(front: Front) -> Iterator[Json]:
     with TemporaryDirectory(prefix="forelight-controller-") as name:
         folder = Path(name)
         files = Tls(certificate=folder / "certificate.pem", key=folder / "key.pem")
-        _sign(files, {LOOPBACK})
+        sign(files, {LOOPBACK})
         front.password = secrets.token_urlsafe(18)
         (folder / "password").write_text(front.password)
         with _Server(front, files) as server:

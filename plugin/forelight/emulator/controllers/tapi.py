@@ -1,5 +1,9 @@
-"""A front that answers as a T-API 2.1.3 controller of transponders and ROADMs does, in the data style."""
+"""A front that answers as a T-API 2.1.3 controller of transponders and ROADMs does, in the data style.
 
+It also takes exclusions as release 2.4 spells them.
+"""
+
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 from uuid import NAMESPACE_OID, uuid5
@@ -64,7 +68,7 @@ class TapiFront(Front):
                 return _REFUSED
             self.core.delete(found.key)
             return Response(204)
-        readers = {
+        readers: dict[str, Callable[[Connection], Json]] = {
             f"{_CONNECTIVITY}/connectivity-service": self._service,
             f"{_CONNECTIVITY}/connection": self._connection,
             _END_POINT: lambda connection: _end_point(connection, keys[-1]),
@@ -95,7 +99,9 @@ class TapiFront(Front):
         spec = ends[0].get("tapi-photonic-media:otsi-connectivity-service-end-point-spec", {})
         band = spec.get("otsi-config", {}).get("spectrum")
         slots = Slots.covering(int(band["lower-frequency"]) / 1e6, int(band["upper-frequency"]) / 1e6) if band else None
-        nodes, links = service.get("exclude-node", ()), service.get("exclude-link", ())
+        nodes, links = service.get("exclude-node", ()), list(service.get("exclude-link", ()))
+        for constraint in service.get("topology-constraint", ()):
+            links += (link["link-uuid"] for link in constraint.get("exclude-link", ()))
         avoided = [
             name
             for name, ports in self._links.items()

@@ -160,7 +160,7 @@ class TransportPceFront(Front):
                     add(self.core.roadm_at[str(device.site)].name, add_drop, "SRG"),
                 )
                 links += (_link(a, z, "XPONDER-OUTPUT"), _link(z, a, "XPONDER-INPUT"))
-        kind = {f"{_COMMON}openroadm-common-network": {"org-openroadm-network-topology:openroadm-topology": {}}}
+        kind: Json = {f"{_COMMON}openroadm-common-network": {"org-openroadm-network-topology:openroadm-topology": {}}}
         top: Json = {"network-id": "openroadm-topology", "network-types": kind}
         return top | {"node": list(nodes.values()), "ietf-network-topology:link": links}
 

@@ -1,0 +1,45 @@
+from contextlib import contextmanager
+
+import pytest
+
+from forelight.conformance import Attachment, DriverConformance, run_check
+from forelight.emulator.controllers import FRONTS
+
+
+@contextmanager
+def behind(driver, lab, **quirks):
+    front = FRONTS[driver](lab)
+    vars(front.quirks).update(quirks)
+    yield Attachment(front.overrides(), writes=lambda: front.writes, holdings=lambda: front.services)
+
+
+class TestNetconf(DriverConformance):
+    driver = "netconf"
+
+
+class TestTransportPce(DriverConformance):
+    def attach(self, lab):
+        return behind("transportpce", lab)
+
+
+class TestTapi(DriverConformance):
+    def attach(self, lab):
+        return behind("tapi", lab)
+
+
+@pytest.mark.cluster
+class TestTerraform(DriverConformance):
+    @contextmanager
+    def attach(self, lab):
+        yield Attachment({"driver": {"name": "terraform", "executable": self.executable}})
+
+    @pytest.fixture(autouse=True)
+    def _opentofu(self):
+        from forelight.studies.cluster_tools import tool_path
+
+        self.executable = str(tool_path("tofu"))
+
+
+@pytest.mark.parametrize("driver", FRONTS)
+def test_the_route_and_slots_that_a_controller_chose_are_read_back(driver):
+    run_check("moves_traffic", lambda lab: behind(driver, lab, ignores_exclusions=True, prefers_low_slots=True))

@@ -1,0 +1,110 @@
+"""What the drivers send and what the fronts answer, against the published YANG modules."""
+
+import json
+import re
+import shutil
+import subprocess
+from itertools import count
+
+import pytest
+
+from forelight.emulator.controllers.front import Request
+
+SERVICE = "org-openroadm-service"
+
+
+@pytest.fixture
+def yanglint(system_tool, tmp_path):
+    numbers = count()
+
+    def validate(folder, modules, kind, *documents):
+        files = [tmp_path / f"{next(numbers)}.json" for _ in documents]
+        for file, document in zip(files, documents, strict=True):
+            file.write_text(json.dumps(document))
+        schemas = [next(folder.glob(f"{module}@*")) for module in modules]
+        result = subprocess.run(
+            [system_tool("yanglint"), "-p", folder, "-t", kind, *schemas, *files], capture_output=True, text=True
+        )
+        return [line for line in result.stderr.splitlines() if "err" in line.lower()[:20]] if result.returncode else []
+
+    return validate
+
+
+def moved(ring):
+    ring.front.transcript = []
+    assert ring.reroute().status.phase == "completed"
+    return ring.front.transcript
+
+
+def fetch(ring, path):
+    return json.loads(ring.front.handle(Request("GET", f"{ring.front.root}/data/{path}")).body)
+
+
+def test_transportpce(controlled, reference, yanglint, tmp_path):
+    folder = shutil.copytree(
+        reference / "yang/transportpce-service-13.1.1", tmp_path / "yang", copy_function=shutil.copyfile
+    )
+    # yanglint refuses a default that this module gives to a leaf-list.
+    module = next(folder.glob(f"{SERVICE}@*"))
+    module.write_text(
+        re.sub(r'(refine "existing-service-attributes/reusable-existing-resources".*\n).*\n', r"\1", module.read_text())
+    )
+    ring = controlled("transportpce", size=4)
+    calls = [
+        (request.target.rpartition("/")[2], request, reply)
+        for request, reply in moved(ring)
+        if request.method == "POST"
+    ]
+    requests = [{name: json.loads(request.body)["input"]} for name, request, _ in calls]
+    replies = [{name: json.loads(reply.body)[f"{SERVICE}:output"]} for name, _, reply in calls]
+    modules = [SERVICE, "org-openroadm-common-service-types"]
+    assert [name for name, _, _ in calls] == [f"{SERVICE}:service-create", f"{SERVICE}:service-delete"]
+    assert requests[0][f"{SERVICE}:service-create"]["hard-constraints"] == {"exclude": {"srlg-id": [1]}}
+    assert not yanglint(folder, modules, "rpc", *requests)
+    assert not yanglint(folder, modules, "reply", *replies)
+    assert not yanglint(folder, modules, "get", fetch(ring, f"{SERVICE}:service-list"))
+    paths = fetch(ring, "transportpce-service-path:service-path-list")
+    assert not yanglint(folder, ["transportpce-service-path"], "get", paths)
+    networks = {"network": fetch(ring, "ietf-network:networks/network=openroadm-topology")["ietf-network:network"]}
+    modules = [
+        "ietf-network",
+        "ietf-network-topology",
+        "org-openroadm-common-network",
+        "org-openroadm-network-topology",
+    ]
+    assert not yanglint(folder, modules, "get", {"ietf-network:networks": networks})
+    requests[0][f"{SERVICE}:service-create"]["connection-type"] = "wrong"
+    assert yanglint(folder, [SERVICE], "rpc", requests[0])
+
+
+def test_the_front_takes_transportpces_own_deletion(controlled, reference):
+    ring = controlled("transportpce")
+    body = (reference / "samples/transportpce/requests/service-delete.json").read_bytes()
+    reply = ring.front.handle(Request("POST", f"/rests/operations/{SERVICE}:service-delete", body))
+    verdict = json.loads(reply.body)[f"{SERVICE}:output"]["configuration-response-common"]
+    assert (reply.status, verdict["response-code"]) == (200, "500")
+
+
+def created(ring):
+    [body] = [json.loads(request.body) for request, _ in ring.front.transcript if request.method == "POST"]
+    return {"tapi-common:context": {"tapi-connectivity:connectivity-context": body}}
+
+
+def test_tapi(controlled, reference, yanglint):
+    ring, folder = controlled("tapi"), reference / "yang/tapi-2.1.3"
+    moved(ring)
+    modules = ["tapi-common", "tapi-topology", "tapi-connectivity", "tapi-photonic-media"]
+    assert not yanglint(folder, modules, "edit", created(ring))
+    assert not yanglint(folder, modules, "get", fetch(ring, "tapi-common:context"))
+
+
+def test_tapi_2_4_requests(controlled, reference, yanglint, tmp_path):
+    folder = shutil.copytree(reference / "yang/tapi-2.4.0", tmp_path / "yang", copy_function=shutil.copyfile)
+    # yanglint refuses this release's references from configuration to state, unless they need no target.
+    for module in folder.glob("*.yang"):
+        text = module.read_text().replace("require-instance false;", "")
+        module.write_text(re.sub(r"type leafref\s*{", "type leafref { require-instance false;", text))
+    ring = controlled("tapi", options={"release": "2.4"})
+    moved(ring)
+    modules = ["tapi-common", "tapi-topology", "tapi-connectivity", "tapi-photonic-media"]
+    assert not yanglint(folder, modules, "edit", created(ring))
