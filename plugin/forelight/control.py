@@ -15,6 +15,7 @@ from typing_extensions import TypedDict
 from forelight.clock import Clock, SteadyClock
 from forelight.config import Config
 from forelight.errors import ForelightError, InputError
+from forelight.exports import MoveExport, export_move, export_verdicts
 from forelight.network.inventory import Autonomy, Service
 from forelight.network.lightpath import derived_name
 from forelight.restoration.latency import percentiles
@@ -23,9 +24,6 @@ from forelight.restoration.store import Store
 from forelight.schema import Name, describe
 from forelight.stores.database import Database
 from forelight.stores.journal import AlarmEntry, Journal, Judgement, Signal, Snapshot
-
-EXPORT_VERSION = 1
-ALARM_TO_RECORD_S = 60.0
 
 Count = Annotated[int, Field(ge=1, le=1000)]
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -72,15 +70,6 @@ class Latency(TypedDict):
     latest: str | None
     finished: int
     steps: list[dict[str, Any]]
-
-
-class Export(TypedDict):
-    version: int
-    approver: str | None
-    playbook: str | None
-    model: str | None
-    restoration: Restoration
-    alarms: list[AlarmEntry]
 
 
 class Control:
@@ -152,23 +141,9 @@ class Control:
         return {"latest": latest, "finished": len(finished), "steps": percentiles(finished)}
 
     @operation("GET")
-    def export(self, name: Name) -> Export:
+    def export(self, name: Name) -> MoveExport:
         """All about one move: its record and device edits, the readings behind its alarms, and who allowed it."""
-        record = self.restoration(name)
-        request, status, trigger = record.request, record.status, record.request.trigger
-        began_s = min(
-            math.inf if status.created_s is None else status.created_s, trigger.time_s if trigger else math.inf
-        )
-        entries = self.journal.alarms(since_s=began_s - ALARM_TO_RECORD_S, service=request.service)
-        asker = None if request.automatic else request.requested_by
-        return {
-            "version": EXPORT_VERSION,
-            "approver": request.approval.by if request.approval else asker,
-            "playbook": trigger.playbook if trigger else None,
-            "model": trigger.model if trigger else None,
-            "restoration": record,
-            "alarms": [entry for entry in reversed(entries) if entry.alarm.time_s <= (status.finished_s or math.inf)],
-        }
+        return export_move(self.restoration(name), self.journal)
 
     @operation("GET")
     def alarms(self, service: Name | None = None, count: Count = 20) -> list[AlarmEntry]:
@@ -185,9 +160,9 @@ class Control:
         raise InputError(f"{which or 'the network'} has had no alarm")
 
     @operation("GET")
-    def verdicts(self) -> list[AlarmEntry]:
-        """The alarms that an operator has judged, oldest first."""
-        return self.journal.judged()
+    def verdicts(self) -> list[dict[str, Any]]:
+        """The judged alarms, oldest first, as the lines of a file for `train forecast --verdicts`."""
+        return list(export_verdicts(self.store, self.journal))
 
     @operation("POST")
     def judge(self, which: Name, verdict: Judgement) -> AlarmEntry:

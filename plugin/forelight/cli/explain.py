@@ -77,3 +77,12 @@ def verdict(
     with control_of(config, url) as control:
         entry = control.judge(alarm, judgement.value)
     print(f"alarm {entry.id}: {judgement}")
+
+
+@app.command()
+def verdicts(config: ConfigOption = DEFAULT_CONFIG, url: UrlOption = None) -> None:
+    """Print the judged alarms as JSON lines, for `train forecast --verdicts`."""
+    from forelight.cli.output import print_rows
+
+    with control_of(config, url) as control:
+        print_rows(control.verdicts(), as_json=True)

@@ -20,11 +20,11 @@ def tls_files(config: Config) -> Tls | None:
         return config.web.tls
     files = Tls(certificate=beside_database(config, ".tls.crt"), key=beside_database(config, ".tls.key"))
     if not (files.certificate.exists() and files.key.exists()):
-        _sign(files, {"localhost", "127.0.0.1", "::1", socket.gethostname(), str(config.web.host), *config.web.names})
+        sign(files, {"localhost", "127.0.0.1", "::1", socket.gethostname(), str(config.web.host), *config.web.names})
     return files
 
 
-def _sign(files: Tls, hosts: set[str]) -> None:
+def sign(files: Tls, hosts: set[str]) -> None:
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "Forelight")])
     certificate = (

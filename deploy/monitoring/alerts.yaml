@@ -1,0 +1,81 @@
+# Prometheus alert rules. Each `runbook` is a section of docs/monitoring.md.
+groups:
+  - name: forelight
+    rules:
+      - alert: ForelightDown
+        expr: up{job="forelight"} == 0 or absent(up{job="forelight"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Forelight does not answer, so nothing may be watching the network.
+          runbook: docs/monitoring.md#forelightdown
+
+      - alert: ForelightNoLeader
+        expr: max by (job) (forelight_leader) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica leads, so no service can be moved.
+          runbook: docs/monitoring.md#forelightnoleader
+
+      - alert: ForelightStoreAway
+        expr: forelight_store_up == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach its store, and writes to no device."
+          runbook: docs/monitoring.md#forelightstoreaway
+
+      - alert: ForelightDeviceBlind
+        expr: max by (job, device) (forelight_device_blind) == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.device }} gives no readings."
+          runbook: docs/monitoring.md#forelightdeviceblind
+
+      - alert: ForelightNoSafeRoute
+        expr: forelight_restoration_held{by="no-safe-route"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.service }} should move, and has no safe route."
+          runbook: docs/monitoring.md#forelightnosaferoute
+
+      - alert: ForelightRollbackFailed
+        expr: forelight_rollback_stuck == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The rollback of {{ $labels.service }} cannot go on."
+          runbook: docs/monitoring.md#forelightrollbackfailed
+
+      - alert: ForelightPathLeftOver
+        expr: max by (job, service) (forelight_leftover_paths) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "An unused path of {{ $labels.service }} could not be removed."
+          runbook: docs/monitoring.md#forelightpathleftover
+
+      - alert: ForelightMoveHeld
+        expr: forelight_restoration_held{by=~"approval|circuit-breaker|damping|rate-limit|frozen|pause"} == 1
+        for: 30s
+        labels: {severity: warning}
+        annotations:
+          summary: "The move of {{ $labels.service }} is held by: {{ $labels.by }}."
+          runbook: docs/monitoring.md#forelightmoveheld
+
+      - alert: ForelightFallingBehind
+        expr: increase(forelight_readings_dropped_total[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} drops readings, as it cannot score them in time."
+          runbook: docs/monitoring.md#forelightfallingbehind
+
+      - alert: ForelightPlaybookRefused
+        expr: forelight_playbook_refused == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: The edited playbook was refused, and the old one is still in force.
+          runbook: docs/monitoring.md#forelightplaybookrefused

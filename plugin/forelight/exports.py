@@ -1,0 +1,74 @@
+"""What leaves Forelight for an audit or a training: records and alarms, joined."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from typing_extensions import TypedDict
+
+from forelight.restoration.record import Restoration
+from forelight.restoration.store import Store
+from forelight.stores.journal import AlarmEntry, Journal
+
+VERSION = 1
+ALARM_TO_RECORD_S = 60.0
+OUTCOME_WITHIN_S = 3600.0
+OUTCOME_WITHIN_FORECASTS = 4
+_FAILURES = ("below-limit", "loss-of-signal")
+
+
+class MoveExport(TypedDict):
+    version: int
+    approver: str | None
+    playbook: str | None
+    model: str | None
+    restoration: Restoration
+    alarms: list[AlarmEntry]
+
+
+def export_move(record: Restoration, journal: Journal) -> MoveExport:
+    """A person who asks for a move is its approver."""
+    request, status, trigger = record.request, record.status, record.request.trigger
+    began_s = min(math.inf if status.created_s is None else status.created_s, trigger.time_s if trigger else math.inf)
+    entries = journal.alarms(since_s=began_s - ALARM_TO_RECORD_S, service=request.service)
+    asker = None if request.automatic else request.requested_by
+    return {
+        "version": VERSION,
+        "approver": request.approval.by if request.approval else asker,
+        "playbook": trigger.playbook if trigger else None,
+        "model": trigger.model if trigger else None,
+        "restoration": record,
+        "alarms": [entry for entry in reversed(entries) if entry.alarm.time_s <= (status.finished_s or math.inf)],
+    }
+
+
+def export_verdicts(store: Store, journal: Journal) -> Iterator[dict[str, Any]]:
+    """The lines of a file for `train forecast --verdicts`: each judged alarm, and what then became of its path."""
+    judged = [entry for entry in journal.judged() if entry.evidence]
+    since_s = min((entry.alarm.time_s for entry in judged), default=math.inf)
+    left_s: defaultdict[str, list[float]] = defaultdict(list)
+    failed_s: defaultdict[str, list[float]] = defaultdict(list)
+    for status in (record.status for record in store.restorations(since_s)):
+        if status.old and status.switched_s is not None:
+            for port in status.old.ports:
+                left_s[port.subject].append(status.switched_s)
+    for service in {service for entry in judged for service in entry.services}:
+        for alarm in (entry.alarm for entry in journal.alarms(since_s=since_s, service=service)):
+            if alarm.stage == "confirmed" and alarm.kind in _FAILURES:
+                failed_s[alarm.subject].append(alarm.since_s)
+    for entry in judged:
+        moved_after_s, failed_after_s = _first_after(entry, left_s), _first_after(entry, failed_s)
+        line = {"version": VERSION, "evidence": entry.evidence, "verdict": entry.verdict, "kind": entry.alarm.kind}
+        if failed_after_s < moved_after_s:
+            line["failed_after_s"] = failed_after_s
+        elif moved_after_s < math.inf:
+            line |= {"moved": True, "moved_after_s": moved_after_s}
+        yield line
+
+
+def _first_after(entry: AlarmEntry, times_s: defaultdict[str, list[float]]) -> float:
+    """What came much later than the forecast said has another cause."""
+    within_s = max(OUTCOME_WITHIN_S, OUTCOME_WITHIN_FORECASTS * ((entry.evidence or {}).get("ttf_s") or 0))
+    delays_s = (time_s - entry.alarm.time_s for time_s in times_s[entry.alarm.subject])
+    return min((delay_s for delay_s in delays_s if 0 <= delay_s <= within_s), default=math.inf)

@@ -1,0 +1,76 @@
+import time
+from contextlib import ExitStack, contextmanager
+
+import httpx
+import pytest
+
+from forelight.clock import SteadyClock
+from forelight.emulator.lab import Lab
+from forelight.events import EventStream
+from forelight.loop.assembly import assemble
+from forelight.scheduling.live import LiveScheduler
+from forelight.web.server import Server
+from forelight.web.tokens import add_token, named_tokens_path
+
+
+class Site:
+    """The real loop on real threads and a quick clock, with its server on loopback. The devices are in memory."""
+
+    def __init__(self, resources, folder, services=None, speed=10, **settings):
+        clock = SteadyClock(speed)
+        self.lab = lab = Lab.ring(3, services, clock=clock, profile="instant")
+        self.config = lab.config(**{"database": folder / "test.db", "web": {"port": 0}, "stokes": None} | settings)
+        self.events, self.errors = [], []
+        stream = EventStream(self.events.append)
+        scheduler = LiveScheduler(clock, 32, lambda job, error: self.errors.append(error))
+        self.server = resources.enter_context(Server(self.config, stream))
+        parts = {"topology": lab.topology, "connect": lab.connect}
+        self.loop = resources.enter_context(assemble(self.config, scheduler, stream, **parts))
+        resources.callback(scheduler.stop, 5)
+        self.loop.start()
+        resources.enter_context(self.server.serving(self.loop, lab))
+        self.url, self.token, self.store = self.server.url, self.server.token, self.loop.records.store
+        self.http = resources.enter_context(httpx.Client(base_url=self.url or "", trust_env=False, timeout=30))
+        self.until(lambda: self.loop.records.leading and self.loop.health.latest)
+
+    def add_token(self, name, role):
+        return add_token(named_tokens_path(self.config), name, role)
+
+    def headers(self, token=None):
+        return {"Authorization": f"Bearer {token or self.token}"}
+
+    def get(self, route, token=None, **query):
+        return self.http.get(f"/api/v1/{route}", params=query, headers=self.headers(token))
+
+    def post(self, route, token=None, **body):
+        return self.http.post(f"/api/v1/{route}", json=body, headers=self.headers(token))
+
+    def seen(self, name):
+        return [event for event in self.events if event["event"] == name]
+
+    @staticmethod
+    def until(condition, within_s=60):
+        end_s = time.monotonic() + within_s
+        while not (result := condition()):
+            assert time.monotonic() < end_s, "it never happened"
+            time.sleep(0.02)
+        return result
+
+
+@contextmanager
+def _sites(folders):
+    with ExitStack() as resources:
+        yield lambda *services, **settings: Site(resources, folders.mktemp("site"), services or None, **settings)
+
+
+@pytest.fixture
+def start_site(tmp_path_factory):
+    with _sites(tmp_path_factory) as start:
+        yield start
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """For tests that leave the network as they found it."""
+    with _sites(tmp_path_factory) as start:
+        yield start(speed=2)

@@ -1,0 +1,132 @@
+"""The console, in Chromium."""
+# ruff: noqa: RUF001
+
+import json
+import re
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from forelight.emulator.faults import FibreCut
+from forelight.emulator.lab import ServicePlan
+
+pytestmark = pytest.mark.browser
+expect.set_options(timeout=60_000)
+
+MARKUP = "<img src=x onerror=\"document.title='run'\"><b>a/b</b> 100%"
+
+
+@pytest.fixture(scope="module")
+def browser(system_tool):
+    with sync_playwright() as playwright:
+        options = {"executable_path": system_tool("chromium"), "args": ["--disable-background-networking"]}
+        yield playwright.chromium.launch(**options)
+
+
+@pytest.fixture
+def page(browser):
+    """It fails the test on a script error, a breach of the content policy, or a request to anywhere else."""
+    problems = []
+    with browser.new_page(viewport={"width": 1600, "height": 900}) as page:
+        page.on("pageerror", problems.append)
+        page.on("console", lambda message: "Content Security Policy" in message.text and problems.append(message.text))
+        page.on("request", lambda request: "http://127.0.0.1:" in request.url or problems.append(request.url))
+        yield page
+    assert problems == []
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def drawn_route(page, kind="working"):
+    return page.locator(f".routes .{kind}").evaluate_all("lines => lines.map(line => line.dataset.link)")
+
+
+def test_an_operator_injects_a_fault_reads_why_approves_and_sees_the_route_change(start_site, page):
+    site = start_site(autonomy="approve")
+    page.goto(f"{site.url}/#token={site.add_token('night shift', 'operator')}")
+    expect(page.locator(".signal .route")).to_have_text("A › B")
+    assert "token" not in page.url
+    site.until(lambda: drawn_route(page) == ["A-B"] and site.loop.poller.polls > 30 * len(site.config.devices))
+
+    button(page, "Amplifier drift").click()
+    proposal = page.locator(".moves .card")
+    expect(proposal).to_contain_text("Needs approval")
+    expect(proposal).to_contain_text(re.compile("The margin .* failure is expected in"))
+    expect(page.locator(".log")).to_contain_text("Alarm warning svc-1")
+    expect(page.locator(".open .card")).to_contain_text("at A-B/1")
+    assert drawn_route(page, "next") == ["A-C", "B-C"]
+    assert site.lab.witness.route("svc-1").a_to_z == ("A-B",)
+
+    button(page, "Approve").click()
+    expect(page.locator(".signal .route")).to_have_text("A › C › B")
+    assert drawn_route(page) == ["A-C", "B-C"]
+    assert site.lab.witness.route("svc-1").a_to_z == ("A-C", "B-C")
+
+    page.keyboard.press("4")
+    expect(page.locator(".about")).to_contain_text("Approved bynight shift")
+    expect(page.locator(".timing")).to_contain_text("switch")
+    with page.expect_download() as download:
+        button(page, "Export").click()
+    assert json.loads(download.value.path().read_text())["approver"] == "night shift"
+
+    page.keyboard.press("3")
+    button(page, "Right").click()
+    expect(button(page, "Right")).to_have_attribute("aria-pressed", "true")
+    assert [entry.verdict for entry in site.loop.journal.judged()] == ["right"]
+
+
+def test_markup_shows_as_text_and_a_read_only_token_has_no_working_button(start_site, page):
+    site = start_site(ServicePlan(name=MARKUP, a="A", z="B"), autonomy="approve")
+    site.lab.inject(FibreCut())
+    site.until(lambda: site.seen("alarm.explained") and site.seen("restoration.held"))
+    site.post("pause", reason=MARKUP)
+    page.goto(f"{site.url}/#token={site.add_token('wall', 'read-only')}")
+    for view in ("Overview", "Incidents", "Restorations", "Services"):
+        page.locator("nav").get_by_role("link", name=view).click()
+        expect(page.locator(f"main.{view.lower()}")).to_contain_text(MARKUP)
+        assert page.locator("main img, main b, .banner img").count() == 0
+    page.locator(".choice a").click()
+    expect(page.locator(".about h2")).to_have_text(MARKUP)
+    expect(page.locator(".banners")).to_contain_text(MARKUP)
+    assert page.title() == "Forelight"
+    for name in ("Resume", "Reroute", "Reject"):
+        expect(button(page, name)).to_be_disabled()
+
+
+def test_the_keyboard_alone_signs_in_pauses_and_moves_a_service(start_site, page):
+    def press(name):
+        for _ in range(40):
+            if page.evaluate("document.activeElement.matches('button') && document.activeElement.textContent") == name:
+                return page.keyboard.press("Enter")
+            page.keyboard.press("Tab")
+        raise AssertionError(f"the keyboard does not reach {name}")
+
+    site = start_site()
+    page.goto(site.url)
+    expect(page.get_by_label("Token")).to_be_focused()
+    page.keyboard.type("wrong\n")
+    expect(page.get_by_role("alert")).to_have_text("That token is not valid.")
+    page.keyboard.press("ControlOrMeta+a")
+    page.keyboard.type(f"{site.token}\n")
+    expect(page.locator("main")).to_be_visible()
+    press("Pause")
+    expect(page.locator(".banners")).to_contain_text("Paused by operator")
+    site.post("resume")
+    page.keyboard.press("2")
+    expect(button(page, "Reroute")).to_be_visible()
+    press("Reroute")
+    expect(page.get_by_role("dialog")).to_contain_text("lit and verified")
+    assert site.store.restorations() == []
+    press("Reroute")
+    expect(page.locator(".about")).to_contain_text("A › C › B (away from home)")
+
+
+def test_a_console_that_has_lost_the_loop_says_so(site, page):
+    page.goto(f"{site.url}/#token={site.token}")
+    expect(page.locator("main")).to_be_visible()
+    page.context.set_offline(True)
+    expect(page.locator(".banners")).to_contain_text("The loop does not answer.")
+    page.context.set_offline(False)
+    expect(page.locator(".banners")).to_be_empty()
