@@ -115,3 +115,16 @@ def test_no_alibaba_receiver_is_forecast_to_fail(reference, read, statistic):
         receivers += len(recording.names)
         assert {alarm.kind for alarm in replay(recording) if alarm.stage == "confirmed"} <= {"degradation"}
     assert receivers == 50
+
+
+def test_a_stokes_file_replays_as_vibration(forelight, tmp_path):
+    time_s = np.arange(0, 14, 0.001)
+    angle = (time_s > 3) * 0.5 * np.sin(2 * np.pi * 12 * time_s)
+    pd.DataFrame({"time": time_s, "s1": np.cos(angle), "s2": np.sin(angle), "s3": 0}).to_csv(
+        tmp_path / "sop.csv", index=False
+    )
+    events = map(json.loads, forelight("replay", tmp_path / "sop.csv", "--json").stdout.splitlines())
+    assert [(each["event"], each["kind"]) for each in events] == [
+        ("alarm.warning", "vibration"),
+        ("alarm.confirmed", "vibration"),
+    ]

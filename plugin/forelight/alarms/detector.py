@@ -61,9 +61,9 @@ class Detector:
         self._busy = np.append(self._busy, np.zeros(more, bool))
         self.warning_horizon_s = np.append(self.warning_horizon_s, np.full(more, self._settings.warning_horizon_s))
 
-    def restart(self, slot: int) -> None:
-        """Forget the trend, and keep the alarms."""
-        self.trends.reset(slot)
+    def follow_clock(self, slot: int, time_s: float) -> None:
+        """The subject's clock was set back, and its next reading is at `time_s`."""
+        self.trends.restamp(slot, time_s)
         if slot in self._stages:
             self._stages[slot].forget_counts()
 

@@ -58,7 +58,7 @@ def save_figure(evidence: Evidence, explanation: Explanation, path: Path) -> Non
 
 def _series(evidence: Evidence) -> Floats:
     """Rows of time from the alarm, margin and laser current."""
-    return np.array(evidence.history, float).reshape(-1, 3).T - np.array([[evidence.time_s], [0], [0]])
+    return np.asarray((np.array(evidence.history, float).reshape(-1, 3) - [evidence.time_s, 0, 0]).T)
 
 
 def _draw_past(axes: "Axes", evidence: Evidence, colours: tuple[str, ...]) -> None:

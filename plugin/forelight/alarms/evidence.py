@@ -1,6 +1,5 @@
 """What was known when an alarm fired, and why the model thought what it did."""
 
-import math
 from pathlib import Path
 from typing import Literal
 
@@ -14,6 +13,7 @@ from forelight.models.forecast.model import ForecastModel, open_model
 from forelight.models.forecast.shapley import shapley
 
 _SMALL_FALL_DB = 0.3
+_LARGEST_FEATURE = 20
 _CAUSES = {
     "margin": "how little margin is left",
     "fall from usual": "how far the margin is under its usual level",
@@ -50,7 +50,7 @@ class Evidence(BaseModel):
     def feature_row(self) -> Features:
         if self.features.keys() != set(NAMES):
             raise InputError(f"the evidence on {self.subject} holds other features than this Forelight computes")
-        return np.array([self.features[name] for name in NAMES], np.float32)
+        return np.clip([self.features[name] for name in NAMES], -_LARGEST_FEATURE, _LARGEST_FEATURE).astype(np.float32)
 
 
 class Explanation(BaseModel):
@@ -72,10 +72,6 @@ def explain(evidence: Evidence, model: ForecastModel | Path | None = None) -> Ex
     contributions = dict(sorted(values.items(), key=lambda item: -abs(item[1])))
     sentence = _sentence(evidence, min(values, key=values.__getitem__))
     return Explanation(sentence=sentence, base=base, value=base + sum(values.values()), contributions=contributions)
-
-
-def finite(value: float) -> float | None:
-    return value if math.isfinite(value) else None
 
 
 def duration_text(seconds: float) -> str:

@@ -1,5 +1,6 @@
 """Recent readings of each subject, in a fixed amount of memory."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -54,7 +55,9 @@ class Histories:
         points = np.concatenate([rings[1, older % KEPT], rings[0, np.arange(first_recent, count) % KEPT]])[::-every][
             ::-1
         ]
-        columns = [points[name].astype(float).round(3) for name in Point._fields]
-        return list(
-            map(Point._make, zip(*(np.where(np.isfinite(each), each, None).tolist() for each in columns), strict=True))
-        )  # type: ignore[call-overload]
+        columns = [points[name].astype(float).round(3).tolist() for name in Point._fields]
+        return [Point(at_s, finite(margin), finite(current)) for at_s, margin, current in zip(*columns, strict=True)]
+
+
+def finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None

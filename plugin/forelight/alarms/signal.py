@@ -12,8 +12,8 @@ import numpy as np
 from forelight.alarms.alarm import Alarm
 from forelight.alarms.detector import Detector
 from forelight.alarms.drawing import draw_figure, draw_text, save_figure
-from forelight.alarms.evidence import Evidence, Explanation, explain, finite
-from forelight.alarms.history import Histories, Point
+from forelight.alarms.evidence import Evidence, Explanation, explain
+from forelight.alarms.history import Histories, Point, finite
 from forelight.alarms.settings import AlarmSettings
 from forelight.models.forecast.features import NAMES, features
 from forelight.models.forecast.levels import MARGIN, is_dark, levels_db, margin_db, values_of
@@ -40,6 +40,7 @@ __all__ = [
 ]
 
 _READINGS_THAT_PROVE_A_CLOCK_STEP = 3
+_LATEST_DELIVERY_S = 10
 _DEFAULT_SETTINGS = AlarmSettings()
 
 
@@ -170,13 +171,13 @@ class SignalMonitor:
         if not math.isfinite(time_s):
             return False
         if time_s <= subject.time_s and not (dark and time_s == subject.time_s):
-            if not subject.behind_s < time_s < subject.time_s:
+            if not subject.behind_s < time_s < subject.time_s - _LATEST_DELIVERY_S:
                 subject.behind_s = min(subject.behind_s, time_s)
                 return False
             subject.behind_s, subject.behind_count = time_s, subject.behind_count + 1
             if subject.behind_count < _READINGS_THAT_PROVE_A_CLOCK_STEP:
                 return False
-            self._detector.restart(subject.slot)
+            self._detector.follow_clock(subject.slot, time_s)
             self._histories.reset(subject.slot)
         subject.time_s, subject.dark, subject.behind_s, subject.behind_count = time_s, dark, -math.inf, 0
         return True

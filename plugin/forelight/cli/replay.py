@@ -44,22 +44,31 @@ def replay(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Run a recorded file through the models and alarms."""
+    """Run recorded telemetry or Stokes samples through the models and alarms."""
     from pydantic import ValidationError
 
     from forelight.alarms import replay as replaying
     from forelight.alarms.settings import AlarmSettings
     from forelight.events import EventStream
-    from forelight.models.forecast.model import open_model
     from forelight.schema import describe
+    from forelight.tables import parse_map
 
     horizons = {"warning_horizon_s": warning_horizon_s, "confirm_horizon_s": confirm_horizon_s}
     try:
         settings = AlarmSettings.model_validate({name: value for name, value in horizons.items() if value is not None})
     except ValidationError as error:
         raise InputError(describe(error)) from None
-    forecaster, events = open_model(model), EventStream(event_printer(as_json))
-    alarms = replaying.replay(open_recording(file, mode, limit_db, columns), forecaster, settings)
+    try:
+        recording = open_recording(file, mode, limit_db, columns)
+    except InputError:
+        from forelight.alarms.vibration_replay import holds_stokes, replay_stokes
+
+        if not holds_stokes(file, parse_map(columns)):
+            raise
+        alarms = replay_stokes(file, model, parse_map(columns))
+    else:
+        alarms = replaying.replay(recording, model, settings)
+    events = EventStream(event_printer(as_json))
     for alarm in alarms:
         if not as_json:
             alarm.details.pop("contributions", None)

@@ -106,7 +106,7 @@ class TreeEnsemble:
         for start in range(0, len(table), step):
             values = self.nodes.value.take(self._leaves(table[start : start + step]), axis=0)
             sums[start : start + step] = values.reshape(len(values), -1, len(self.base)).sum(axis=1)
-        return sums + self.base
+        return np.asarray(sums + self.base)
 
     def _leaves(self, rows: NDArray[Any]) -> NDArray[np.intp]:
         """Walks all trees for all rows a level at a time."""

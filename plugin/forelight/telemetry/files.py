@@ -110,7 +110,7 @@ def _lightpaths(frame: pd.DataFrame, time_s: Floats, path: Path) -> tuple[Indice
         codes, found = pd.factorize(frame["lightpath"])
         names = tuple(map(str, found))
         if "" in names and len(names) > 1:
-            raise InputError(f"{path}: line {frame.index[np.argmax(codes == names.index(''))]} names no lightpath")
+            raise InputError(f"{path}: line {frame['lightpath'].eq('').idxmax()} names no lightpath")
     else:
         goes_back = np.diff(time_s, prepend=time_s[0]) < 0
         restarts = goes_back if (time_s[goes_back] == time_s[0]).all() else np.zeros(len(time_s), bool)

@@ -68,7 +68,7 @@ def _oscillating(random: Generator, progress: Floats, margin_db: float) -> Effec
 
 
 def _step(random: Generator, progress: Floats, margin_db: float) -> Effect:
-    return Effect((margin_db + random.uniform(0.5, 6)) * (progress > 0))
+    return Effect(np.where(progress > 0, margin_db + random.uniform(0.5, 6), 0))
 
 
 def _plateau(random: Generator, progress: Floats, margin_db: float) -> Effect:

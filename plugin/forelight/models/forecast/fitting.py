@@ -120,7 +120,7 @@ def loss(model: ForecastModel, data: Examples) -> Floats:
     known = (belief.chance - finite) ** 2 + finite * np.where(
         data.knowledge == EXACT, np.abs(short_by), short_by.clip(0)
     )
-    return np.where(data.knowledge == AT_LEAST, belief.chance * short_by.clip(0), known)
+    return np.asarray(np.where(data.knowledge == AT_LEAST, belief.chance * short_by.clip(0), known))
 
 
 def calibrated(

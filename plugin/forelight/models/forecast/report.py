@@ -43,7 +43,8 @@ def write_report(
     report.section(
         "This model",
         f"Mean absolute errors. Truth and forecasts are capped at {known.cap_s:,.0f} s, and near failure means "
-        f"the last {known.near_s:,.0f} s. A step gives no sign beforehand, so steps count only in the error over all rows.",
+        f"the last {known.near_s:,.0f} s. A step gives no sign beforehand, "
+        "so steps count only in the error over all rows.",
     )
     report.table(
         [_shown({key: row[key] for key in ("class", "n", *_HEADINGS)}) for row in rows], highlight=len(rows) - 1
@@ -136,7 +137,7 @@ def _importance_figure(model: ForecastModel, known: Truth) -> "Figure":
         np.random.default_rng(0), 10 * _EXPLAINED_ROWS / len(known.recording)
     )
     rows = np.random.default_rng(0).permutation(np.flatnonzero(sample.stirring))[:_EXPLAINED_ROWS]
-    values = [list(shapley(model, sample.features[row], sample.period_s[row])[1].values()) for row in rows]
+    values = [list(shapley(model, sample.features[row], sample.period_s.item(row))[1].values()) for row in rows]
     importance = np.abs(values or [[0] * len(GROUPS)]).mean(axis=0)
     figure, axes = new_figure(height_in=2.8)
     axes.barh(np.array(GROUPS)[importance.argsort()], np.sort(importance))

@@ -88,7 +88,7 @@ def _lightpath(random: Generator, population: Population, fault: str) -> _Lightp
     time_s = _stamps(random, count, random.random() < population.uneven_share) * period_s
     effect = FAULTS[fault](random, np.maximum(time_s - onset_s, 0) / fault_s, margin_db)
     true_db = margin_db + _unrest(random, population, time_s, period_s, margin_db) - effect.loss_db
-    failed = np.flatnonzero(true_db < 0) if fault not in HARMLESS else ()
+    failed = np.flatnonzero((true_db < 0) & (fault not in HARMLESS))
     failure_s = time_s[failed[0]] if len(failed) else np.inf
     receiver = population.receivers[random.integers(len(population.receivers))]
     if fault in ("laser", "nonlinear") and receiver == "osnr":

@@ -72,6 +72,11 @@ class Trends:
         self.states[slots] = 0
         self.states["first"][slots] = self.states["held"][slots] = np.nan
 
+    def restamp(self, slot: int, next_time_s: float) -> None:
+        """Move a slot's past, so that a reading at `next_time_s` comes one period after it."""
+        times_s = self.states["recent"][slot, CHANNELS]
+        times_s += next_time_s - self.states["period_s"][slot] - times_s[-1]
+
     def advance(self, slots: Indices, time_s: Floats, levels: Floats) -> Iterator[tuple[Indices, States]]:
         """Yields rows, and the state after each. A slot's rows are adjacent and in time order, and have a margin."""
         starts = run_starts(slots)
