@@ -192,6 +192,7 @@ spec:
               created_s: {type: number}
               started_s: {type: number}
               set_up_s: {type: number, description: from the start until the new path was verified}
+              outage_s: {type: number, description: 'how long traffic was lost, if the old path failed or was swung'}
               switched_s: {type: number}
               finished_s: {type: number}
               accounted_s: {type: number, description: the Unix time up to which the ledger is written}

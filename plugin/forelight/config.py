@@ -8,12 +8,14 @@ from typing import Any, Literal, Self, TypeVar, cast
 from pydantic import BaseModel, Field, model_validator
 
 from forelight.alarms.settings import AlarmSettings
-from forelight.network.inventory import Autonomy, Device, Login, Service
+from forelight.alarms.vibration import VibrationSettings
+from forelight.network.inventory import Autonomy, Device, Login, Sensor, Service
 from forelight.network.modes import BUILT_IN_MODES, Mode
 from forelight.network.timing import PROFILES, Profile, Timing
 from forelight.plugins import Plugin
 from forelight.restoration.settings import RestorationSettings
 from forelight.schema import Name, Strict, dump_yaml, load_yaml
+from forelight.telemetry.stokes.listener import StreamSettings
 from forelight.web.settings import Webhook, WebSettings
 
 Part = TypeVar("Part")
@@ -34,8 +36,15 @@ class Config(Strict):
     store: Plugin = Plugin(name="sqlite")
     driver: Plugin = Plugin(name="netconf")
     source: Plugin = Plugin(name="netconf")
+    detectors: tuple[Plugin, ...] = (Plugin(name="signal"),)
     alarms: AlarmSettings = AlarmSettings()
     forecast_model: Path | None = None
+    diagnosis_model: Path | None = None
+    service_class_model: Path | None = None
+    vibration: VibrationSettings = VibrationSettings()
+    vibration_model: Path | None = None
+    stokes: StreamSettings | None = Field(StreamSettings(), description="where polarimeters send their samples")
+    sensors: tuple[Sensor, ...] = ()
     restoration: RestorationSettings = RestorationSettings()
     web: WebSettings = WebSettings()
     webhooks: tuple[Webhook, ...] = ()
@@ -68,6 +77,7 @@ class Config(Strict):
     @model_validator(mode="after")
     def _names_agree(self) -> Self:
         _refuse_repeats("device", [device.name for device in self.devices])
+        _refuse_repeats("sensor", [sensor.name for sensor in self.sensors])
         _refuse_repeats("service", [service.name for service in self.services])
         _refuse_repeats("webhook", [webhook.name for webhook in self.webhooks])
         _refuse_repeats("ROADM site", [str(device.site) for device in self.devices if device.role == "roadm"])

@@ -19,5 +19,10 @@ class Alarm(BaseModel, frozen=True):
     """The first reading that counted towards this stage: the difference is what persistence cost."""
     details: dict[str, Any] = {}
 
+    @property
+    def is_failure(self) -> bool:
+        """Whether traffic is being lost."""
+        return self.stage == "confirmed" and self.kind in ("loss-of-signal", "below-limit")
+
     def publish(self, events: EventStream, **context: Any) -> None:
         events.emit(f"alarm.{self.stage}", self.time_s, self.subject, kind=self.kind, **self.details, **context)

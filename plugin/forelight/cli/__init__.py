@@ -5,9 +5,11 @@ Every module here registers its commands on import, and imports the heavy librar
 """
 
 import importlib
+import io
 import os
 import pkgutil
 import sys
+from typing import cast
 
 from forelight.cli.app import app
 from forelight.errors import ForelightError
@@ -17,6 +19,7 @@ for _module in pkgutil.iter_modules(__path__):
 
 
 def main() -> None:
+    cast(io.TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")
     try:
         app(prog_name="forelight")
     except ForelightError as error:

@@ -5,7 +5,7 @@ import shlex
 import signal
 import sys
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -50,6 +50,7 @@ def emulate(
     from forelight.clock import SteadyClock
     from forelight.emulator.controllers import serve_controller
     from forelight.emulator.lab import Lab, load_scenario
+    from forelight.emulator.polarimeters import streaming
     from forelight.emulator.ssh import serve
     from forelight.events import Event
 
@@ -67,7 +68,8 @@ def emulate(
     show = event_printer(as_json)
     with (
         serve_controller(lab, controller) as through_controller,
-        serve(lab, folder, autonomy=autonomy.value, **through_controller) as config,
+        streaming(lab, seed) if story.needs_polarimeters else nullcontext({}) as listening,
+        serve(lab, folder, autonomy=autonomy.value, **through_controller | listening) as config,
     ):
         path = folder / DEFAULT_CONFIG
         counts = {"devices": len(config.devices), "services": len(config.services)}

@@ -83,7 +83,7 @@ class HiddenLoss(LineFault, _Ramp):
 
 
 class NonlinearInterference(LineFault, _Ramp):
-    """Nonlinear noise grows to `db` above that of a full band. BER rises, while OSNR and power stay."""
+    """Launch power creeps up by half of `db`, so that nonlinear noise grows by `db`. BER rises, while OSNR stays."""
 
     kind: Literal["nonlinear-interference"] = "nonlinear-interference"
     db: Decibels = 25
@@ -95,6 +95,31 @@ class FibreCut(LineFault):
 
     def depth_db(self, age_s: float) -> float:
         return 100.0
+
+
+class Shaking(LineFault):
+    """Only polarimeters notice it. Once begun, it runs its course."""
+
+    source: Literal["lorry", "train", "wind", "machine", "strike", "drilling", "hammering", "pulling"] = "lorry"
+    lasts_s: Period | None = Field(None, description="default: what is usual for its source")
+
+
+class Vibration(Shaking):
+    kind: Literal["vibration"] = "vibration"
+
+
+class Drilling(Shaking):
+    """It ends in a cut."""
+
+    kind: Literal["drilling"] = "drilling"
+    source: Literal["drilling", "hammering", "pulling"] = "drilling"
+    lasts_s: Period = 40
+
+    def depth_db(self, age_s: float) -> float:
+        return 100.0 if age_s >= self.lasts_s else 0.0
+
+    def edges_s(self, age_s: float) -> Iterable[float]:
+        return (self.lasts_s,)
 
 
 class Flapping(LineFault, _Pulses):
@@ -160,6 +185,8 @@ Fault = Annotated[
     | HiddenLoss
     | NonlinearInterference
     | FibreCut
+    | Vibration
+    | Drilling
     | Flapping
     | Spikes
     | FilterDrift

@@ -72,6 +72,10 @@ class Fibre:
                     lost_before_db += injected.depth_db(time_s)
                 else:
                     lost_within_db += injected.depth_db(time_s)
+            elif isinstance(injected.fault, faults.FilterDrift):
+                lost_before_db += injected.depth_db(time_s) / 2
+            elif isinstance(injected.fault, faults.NonlinearInterference) and injected.span <= span:
+                lost_before_db -= injected.depth_db(time_s) / 2
         sent_dbm = self.spans[span].launch_dbm + 10 * math.log10(len(self.channels) + _IDLE_CHANNELS) - lost_before_db
         return max(sent_dbm, NO_LIGHT_DBM), max(sent_dbm - self.spans[span].loss_db - lost_within_db, NO_LIGHT_DBM)
 
@@ -109,4 +113,4 @@ class Fibre:
         self._timeline.book(faults.next_look_s(self._is_dark_at, now_s, self.faults), Stage.EQUIPMENT, self._watch)
 
 
-_LOSSES = (faults.AmplifierDrift, faults.SpanLoss, faults.FibreCut, faults.Flapping)
+_LOSSES = (faults.AmplifierDrift, faults.SpanLoss, faults.FibreCut, faults.Drilling, faults.Flapping)

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from forelight.config import anchored
-from forelight.emulator.faults import Fault, Period
+from forelight.emulator.faults import Fault, Period, Shaking
 from forelight.errors import InputError
 from forelight.schema import Strict, load_yaml
 
@@ -18,6 +18,10 @@ class Scenario(Strict):
     description: str = ""
     duration_s: Period = Field(description="how long it takes to play out")
     faults: tuple[Fault, ...] = Field((), max_length=10_000)
+
+    @property
+    def needs_polarimeters(self) -> bool:
+        return any(isinstance(fault, Shaking) for fault in self.faults)
 
 
 def shipped_scenarios() -> list[str]:

@@ -8,6 +8,7 @@ from functools import partial
 
 from forelight.alarms.alarm import Alarm
 from forelight.alarms.signal import Evidence, SignalMonitor, explain
+from forelight.diagnosis.service_classes import ServiceClasses, differs
 from forelight.drivers.context import Context
 from forelight.errors import StoreError
 from forelight.network.lightpath import Lightpath
@@ -20,7 +21,7 @@ SERVICES_PER_SNAPSHOT_S = 200
 
 
 class Chronicle:
-    """`keep` and `snapshot` run on the monitor's thread."""
+    """`snapshot`, and `keep` for an alarm of the monitor's, must run on the monitor's thread."""
 
     def __init__(self, context: Context, health: Health, journal: Journal, monitor: SignalMonitor) -> None:
         self._scheduler = context.scheduler
@@ -30,6 +31,9 @@ class Chronicle:
         self._journal = journal
         self._monitor = monitor
         self._unwritten: deque[tuple[Alarm, list[str], Evidence | None]] = deque(maxlen=MAX_UNWRITTEN)
+        self._plant = context.plant
+        model = context.config.service_class_model
+        self._classes = ServiceClasses(model) if model else None
         busy_s = len(context.plant.services) / SERVICES_PER_SNAPSHOT_S
         self.snapshot_period_s = max(context.config.poll_period_s, max(busy_s, 1.0) * self._clock.speed)
 
@@ -40,12 +44,18 @@ class Chronicle:
 
     def snapshot(self, working: Mapping[str, Lightpath]) -> None:
         signals = {service: self._signal(path) for service, path in working.items()}
+        if self._classes:
+            healthy = {name: self._health.readings(working[name]) for name, one in signals.items() if not one.alarms}
+            for name, looks_like in self._classes.looks_like(healthy).items():
+                signals[name].looks_like = looks_like
+                signals[name].class_differs = differs(self._plant.services[name], looks_like)
         snapshot = Snapshot(time_s=self._clock.now_s(), signals=signals, blind=self._health.blind.copy())
         self._scheduler.run("journal snapshot", partial(self._write_snapshot, snapshot))
 
     def _signal(self, path: Lightpath) -> Signal:
         alarms, margin_db = self._health.alarms_on(path), self._health.margin_db(path)
         outlooks = [self._monitor.outlook(alarm.subject) for alarm in alarms]
+        alarms += [alarm for alarm, _ in self._health.shaking_over(path)]
         ttf_s = min((outlook.ttf_s for outlook in outlooks if outlook), default=math.inf)
         return Signal(
             margin_db=margin_db and round(margin_db, 2),
@@ -66,6 +76,8 @@ class Chronicle:
         if evidence:
             entry.evidence = evidence.model_dump(mode="json")
             entry.explanation = explain(evidence, self._monitor.model).model_dump(mode="json")
+        else:
+            entry.explanation = {"sentence": _shaking_sentence(alarm)}
         try:
             number = self._journal.add(entry)
         except StoreError:
@@ -74,3 +86,11 @@ class Chronicle:
         facts = {"alarm": number, "kind": alarm.kind, "stage": alarm.stage, **(entry.explanation or {})}
         self._events.emit("alarm.explained", self._clock.now_s(), alarm.subject, **facts)
         return 0 if self._unwritten else None
+
+
+def _shaking_sentence(alarm: Alarm) -> str:
+    details = alarm.details
+    how = "again and again" if details.get("reason") == "repeated" else f"for {details.get('lasted_s', 0):.0f} s"
+    size = f", by {details['swing_deg']:.0f} degrees" if "swing_deg" in details else ""
+    pitch = f" at {details['frequency_hz']:.0f} Hz" if "frequency_hz" in details else ""
+    return f"The polarisation has swung strongly {how}{size}{pitch}, as it does near digging."

@@ -6,10 +6,15 @@ lets them start. One reconciler job for each restoration then talks to the devic
 
 from collections.abc import Hashable
 from functools import partial
+from typing import Any
 
+from forelight.alarms.alarm import Alarm
 from forelight.drivers.context import Context
 from forelight.errors import StoreError, WritesStoppedError
 from forelight.loop.horizons import SET_UPS_CONSIDERED, warning_horizons_s
+from forelight.loop.incidents import Incident, Incidents
+from forelight.loop.listening import Listening
+from forelight.loop.model_versions import model_digests
 from forelight.loop.playbook_file import PlaybookFile
 from forelight.loop.polling import Poller
 from forelight.loop.responder import Responder
@@ -30,9 +35,12 @@ from forelight.restoration.swing import Swing
 from forelight.restoration.verification import Verifier
 from forelight.scheduling import Job
 from forelight.stores.journal import Journal
+from forelight.telemetry.reading import Reading
 
 REVIEW_S = 1.0
 HOUSEKEEPING_S = 300.0
+GATHER_AGAIN_S = 0.1
+SERVICES_REMEMBERED_PER_S = 500
 
 
 class Loop:
@@ -46,14 +54,19 @@ class Loop:
         self.health = health = Health(plant)
         self.playbook_file = PlaybookFile(config.playbook, plant, events, clock)
         self.router = Router(plant, settings.min_margin_db)
-        self.watch = Watch(context, health, journal, on_alarm=self._wake_decision)
+        self.watch = Watch(context, health, journal, self._wake_decision, self._on_readings)
         self.poller = Poller(source, plant.devices, config.poll_period_s, scheduler, health, events, self.watch.deliver)
+        self.listening = Listening(context, records, health, self._on_vibration) if config.sensors else None
         self.store_problem: str | None = None
 
         verifier = Verifier(source, scheduler, settings.max_reading_age_s * clock.speed)
         parts = (plant, records, *drivers, verifier, health, clock, settings, config.waits.soak_s, self.situation)
         self._reconciler = Reconciler(records, MakeBeforeBreak(*parts), Swing(*parts), clock, settings.patience_s)
-        self._responder = Responder(records, health, clock, settings.retry_after_s, self._wake)
+        self._incidents = Incidents(context, records, health, self.poller.poll_now)
+        digests = model_digests(config)
+        self._responder = Responder(
+            records, health, self._incidents, clock, settings.retry_after_s, digests, self._wake
+        )
         self._admission = Admission(records, Planner(plant, self.router, records, health), health, clock, self._wake)
         self._upkeep = Upkeep(plant, records, drivers, events, self.situation, self._schedule)
         self._store_changed = True
@@ -73,23 +86,37 @@ class Loop:
         )
         self.watch.start()
         self.poller.start()
+        if self.listening:
+            self.listening.start()
         self._wake_decision()
+        self._schedule("normal", self._remember_normal)
         self._schedule("round", self._round)
         self._schedule("housekeeping", self._housekeeping)
 
     def situation(self) -> Situation:
         guards, pause = self.playbook_file.playbook.guards, self.records.store.pause()
-        return Situation(self.plant, guards, self.config.autonomy, pause, self.clock.now_s(), self.records.recent())
+        now_s, recent = self.clock.now_s(), self.records.recent()
+        return Situation(self.plant, guards, self.config.autonomy, pause, now_s, recent, self.health.shaking_spans())
+
+    def incidents(self) -> list[Incident]:
+        return self._incidents.all()
+
+    def vibration_levels(self) -> list[dict[str, Any]]:
+        return self.listening.levels() if self.listening else []
 
     def _decide(self) -> float | None:
-        traces = self.watch.take_traces()
-        if not self._lead():
+        self.health.awaited = False
+        traces, leads = self.watch.take_traces(), self._lead()
+        alarmed = self.watch.alarmed_services().union(self._services_on(self.health.shaking_spans()))
+        self._incidents.review(alarmed)
+        if not leads:
             return REVIEW_S
-        alarmed = self.watch.alarmed_services()
         self._responder.review(alarmed, self.playbook_file.playbook, traces)
         if any(run.status.phase == Phase.PENDING for run in self.records.runs()):
             self._admission.admit(self.situation())
-        return REVIEW_S if alarmed or self.records.runs() else None
+        if self.health.awaited:
+            return GATHER_AGAIN_S
+        return REVIEW_S if alarmed or self.records.runs() else ROUND_S if self._incidents.any_open else None
 
     def _lead(self) -> bool:
         """Catch up with the store. Returns whether this process may decide."""
@@ -121,16 +148,34 @@ class Loop:
         run = self.records.run(name)
         if run is None or run.status.phase == Phase.PENDING:
             return None
-        wait_s = self._reconciler.reconcile(run, on_progress=self._offer_room)
+        wait_s = self._reconciler.reconcile(run, partial(self._on_progress, run))
         if run.record.finished:
             self._wake_decision()
             if run.status.failed:
                 self._upkeep.survey()
         return wait_s
 
-    def _offer_room(self) -> None:
-        if any(run.status.hold and run.status.hold.by in QUEUES for run in self.records.runs()):
+    def _on_progress(self, run: Run, phase_before: Phase) -> None:
+        self._incidents.note_load(run.status, phase_before)
+        if any(other.status.hold and other.status.hold.by in QUEUES for other in self.records.runs()):
             self._wake_decision()
+
+    def _on_readings(self, readings: list[Reading]) -> None:
+        if self.listening:
+            self.listening.take(readings)
+
+    def _on_vibration(self, alarm: Alarm) -> None:
+        shaking = self.health.shaking.get(alarm.subject)
+        self.watch.note_vibration(alarm, self._services_on(self.plant.sharing_risk(shaking[1])) if shaking else [])
+        self._wake_decision()
+
+    def _services_on(self, spans: frozenset[str]) -> list[str]:
+        names = self.records.reservations.services_on(self.plant.links_of(spans))
+        return [name for name in names if spans & self.plant.spans(self.records.services[name].working)]
+
+    def _remember_normal(self) -> float:
+        self._incidents.remember_normal()
+        return max(self.config.poll_period_s, 2.0, len(self.plant.services) / SERVICES_REMEMBERED_PER_S)
 
     def _round(self) -> float:
         self.playbook_file.reload()

@@ -18,6 +18,8 @@ class Delivery(NamedTuple):
     readings: list[Reading]
     asked_s: float
     answered_s: float
+    polled: tuple[str, float] | None = None
+    """The device, and the time on the readings' clock. None for what a device sent by itself."""
 
 
 class Poller:
@@ -68,12 +70,12 @@ class Poller:
         return self._next_beat_s - self._clock.now_s()
 
     def _poll(self, device: str) -> None:
-        asked_s = self._clock.monotonic_s()
+        asked_s, polled = self._clock.monotonic_s(), (device, self._clock.now_s())
         try:
             readings = self._source.read(device)
             self.polls += 1
             self._note(device, None)
-            self._deliver(Delivery(readings, asked_s, self._clock.monotonic_s()))
+            self._deliver(Delivery(readings, asked_s, self._clock.monotonic_s(), polled))
             self._source.subscribe(device, self._notified)
         except ForelightError as error:
             self._note(device, str(error))

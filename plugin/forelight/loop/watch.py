@@ -8,7 +8,7 @@ from threading import Lock
 from typing import TypeVar
 
 from forelight.alarms.alarm import Alarm
-from forelight.alarms.signal import SignalMonitor
+from forelight.alarms.signal import Observation, SignalMonitor
 from forelight.drivers.context import Context
 from forelight.loop.chronicle import Chronicle
 from forelight.loop.polling import Delivery
@@ -19,6 +19,7 @@ from forelight.restoration.ledger import AlarmTrace
 from forelight.restoration.record import ServiceState
 from forelight.stores.journal import Journal
 from forelight.telemetry.netconf_source import NewReadings
+from forelight.telemetry.reading import Reading
 
 BACKLOG_POLLS = 30
 """Of every device. Past that, the oldest readings are dropped, except those that show a loss of signal."""
@@ -27,7 +28,14 @@ Answer = TypeVar("Answer")
 
 
 class Watch:
-    def __init__(self, context: Context, health: Health, journal: Journal, on_alarm: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        context: Context,
+        health: Health,
+        journal: Journal,
+        on_alarm: Callable[[], None],
+        on_readings: Callable[[list[Reading]], None],
+    ) -> None:
         self.monitor = SignalMonitor(context.config.alarms, context.config.forecast_model)
         self.dropped_readings = 0
         self._plant = context.plant
@@ -36,6 +44,7 @@ class Watch:
         self._events = context.events
         self._health = health
         self._on_alarm = on_alarm
+        self._on_readings = on_readings
         self._new = NewReadings()
         self._backlog: deque[Delivery] = deque()
         self._max_backlog = BACKLOG_POLLS * max(len(context.plant.devices), 10)
@@ -79,6 +88,15 @@ class Watch:
         paths = (self._path_of.get(subject) for subject in list(self._health.alarms))
         return {path.service for path in paths if path}
 
+    def note_vibration(self, alarm: Alarm, services: list[str]) -> None:
+        alarm.publish(self._events, services=services)
+        if alarm.stage != "cleared":
+            now_s = self._clock.monotonic_s()
+            trace = AlarmTrace(now_s - (alarm.time_s - alarm.since_s) / self._clock.speed, now_s, now_s, now_s, now_s)
+            self._chronicle.keep(alarm, services)
+            with self._lock:
+                self._traces |= dict.fromkeys(services, trace)
+
     def take_traces(self) -> dict[str, AlarmTrace]:
         with self._lock:
             traces, self._traces = self._traces, {}
@@ -98,10 +116,9 @@ class Watch:
             self._changes.popleft()()
         deliveries = self._take_backlog()
         readings = self._new.filter(reading for delivery in deliveries for reading in delivery.readings)
-        if not readings:
-            return
         self._health.latest.update((reading.subject, reading) for reading in readings)
-        observation = self.monitor.observe(readings)
+        self._on_readings(readings)
+        observation = self.monitor.observe(readings) if readings else Observation([])
         scored_s = self._clock.monotonic_s()
         delivery_of = {r.subject: d for d in deliveries for r in d.readings} if observation.alarms else {}
         for alarm in observation.alarms:
@@ -109,6 +126,7 @@ class Watch:
             counted_s = delivery.asked_s - (alarm.time_s - alarm.since_s) / self._clock.speed
             features_done_s = scored_s - observation.inference_s
             self._raise(alarm, AlarmTrace(counted_s, delivery.asked_s, delivery.answered_s, features_done_s, scored_s))
+        self._health.polled_s.update(delivery.polled for delivery in deliveries if delivery.polled)
         if observation.alarms or self._health.awaited:
             self._on_alarm()
 

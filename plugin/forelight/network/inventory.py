@@ -92,6 +92,20 @@ class Service(Channel):
         return self
 
 
+class Sensor(Strict):
+    """A polarimeter that streams to Forelight, or an OpenConfig receiver's `sop-roc`."""
+
+    name: Name
+    spans: tuple[Name, ...] = Field((), description="the spans or links that its light passes")
+    port: Name | None = Field(None, description="device/port of a receiver; without `spans`, it hears its own path")
+
+    @model_validator(mode="after")
+    def _hears_something(self) -> Self:
+        if not (self.spans or self.port):
+            raise ValueError("a sensor needs spans, or a port")
+        return self
+
+
 def receiver(device: str, port: str) -> str:
     """The subject of a port's readings and alarms."""
     return f"{device}/{port}"

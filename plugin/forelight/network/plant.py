@@ -48,11 +48,13 @@ class Plant:
         self.services = {service.name: service for service in services}
         self.modes = modes
         self.roadm_at = {device.site: device for device in devices if device.role == "roadm" and device.site}
-        self.risk_groups = {name: self._spans(f"risk group {name}", places) for name, places in risk_groups.items()}
+        self.risk_groups = {
+            name: self.spans_named(f"risk group {name}", places) for name, places in risk_groups.items()
+        }
         for device in devices:
             if device.site and device.site not in topology.sites:
                 raise InputError(f"device {device.name}: the network has no site {device.site!r}")
-            self._spans(f"device {device.name}", [*device.degrees, *device.spans.values()])
+            self.spans_named(f"device {device.name}", [*device.degrees, *device.spans.values()])
         self._check_services()
 
     def mode_of(self, path: Lightpath | Service) -> Mode | None:
@@ -123,7 +125,7 @@ class Plant:
             ownership="foreign",
         )
 
-    def _spans(self, owner: str, places: Iterable[str]) -> frozenset[str]:
+    def spans_named(self, owner: str, places: Iterable[str]) -> frozenset[str]:
         try:
             return self.topology.spans_of(places)
         except InputError as error:
@@ -133,7 +135,7 @@ class Plant:
         taken: dict[str, int] = {}
         for service in self.services.values():
             for channel in filter(None, (service, service.standby)):
-                self._spans(f"service {service.name}", channel.route)
+                self.spans_named(f"service {service.name}", channel.route)
                 try:
                     last_site = self.topology.sites_along(self.site_of(service.a.device), channel.route)[-1]
                 except InputError as error:

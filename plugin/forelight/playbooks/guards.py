@@ -7,7 +7,7 @@ from typing import NamedTuple
 from forelight.network.inventory import Autonomy, Service
 from forelight.network.plant import Plant
 from forelight.playbooks.schema import Guards
-from forelight.restoration.record import Hold, Pause, Phase, Restoration
+from forelight.restoration.record import Hold, Pause, Phase, Request, Restoration
 
 _LIGHTING = (Phase.STAGE, Phase.MAKE, Phase.SETTLE)
 _MOVING = (*_LIGHTING, Phase.VERIFY, Phase.SWITCH)
@@ -24,6 +24,7 @@ class Situation(NamedTuple):
     now_s: float
     recent: Sequence[Restoration]
     """The unfinished restorations, and those that finished lately."""
+    shaking_spans: frozenset[str] = frozenset()
 
     def autonomy_of(self, service: Service) -> Autonomy:
         if self.plant.mode_of(service) is None:
@@ -31,10 +32,11 @@ class Situation(NamedTuple):
         settings = (self.autonomy, service.autonomy, self.guards.autonomy.get(service.name))
         return next(level for level in _STRICTEST_FIRST if level in settings)
 
-    def closed_spans(self) -> frozenset[str]:
-        """No new path may cross these."""
+    def closed_spans(self, request: Request) -> frozenset[str]:
+        """Its new path may not cross these. Only traffic that is lost already may go onto a fibre that shakes."""
         windows = [window for window in self.guards.maintenance if window.is_open(self.now_s)]
-        return self.plant.topology.spans_of([*self.guards.frozen, *(p for window in windows for p in window.places)])
+        closed = self.plant.topology.spans_of([*self.guards.frozen, *(p for window in windows for p in window.places)])
+        return closed if request.automatic and request.accept_outage else closed | self.shaking_spans
 
 
 def before_switch(record: Restoration, now: Situation) -> Hold | None:

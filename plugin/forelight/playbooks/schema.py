@@ -14,7 +14,7 @@ from forelight.schema import Name, Strict, load_yaml
 SHIPPED = Path(__file__).parent / "shipped"
 
 Action = Literal["notify", "prepare", "move"]
-Cause = Literal["laser", "amplifier", "nonlinear", "filter", "span-loss", "cut", "unsure"]
+Cause = Literal["laser", "amplifier", "nonlinear", "filter", "span-loss", "cut", "digging", "unsure"]
 _STRENGTH: dict[Action, int] = {"notify": 0, "prepare": 1, "move": 2}
 _Value = TypeVar("_Value")
 

@@ -15,7 +15,7 @@ from forelight.restoration.reservations import Holder
 from forelight.restoration.run import Run
 
 MAX_GATHER_S = 1.0
-"""How long a service waits for news of more important ones that the same fault may have hit."""
+"""How long a service waits for news of where its fault is, and of more important services that it may have hit."""
 
 QUEUES = frozenset({"busy", "priority", "moves-at-once", "turn-ups"})
 _MOVES = ("move", "revert")
@@ -38,7 +38,6 @@ class Admission:
             is_leisurely = run.request.goal in ("protect", "revert")
             return is_leisurely, -(service.priority if service else 0), run.request.automatic, run.status.created_s
 
-        self._health.awaited = False
         for run in sorted((run for run in self._records.runs() if run.status.phase == Phase.PENDING), key=urgency):
             began_s = self._clock.monotonic_s()
             was_held = run.status.hold is not None
@@ -49,6 +48,8 @@ class Admission:
                 run.stopwatch.worked("route")
                 self._records.save(run)
                 self._wake(run)
+            elif run.status.hold and run.status.hold.by == "locating":
+                continue  # It lasts milliseconds, and is not worth a write.
             elif before != (run.status.hold, run.status.new and run.status.new.route, (run.request.goal,)):
                 self._records.save(run)
 
@@ -63,7 +64,7 @@ class Admission:
             if run.request.goal in ("adopt", "release"):
                 self._hand_over(run, now)
                 return
-            hold = self._busy(run) or self._plan(run, now) or self._outage(run) or self._gathering(run, now)
+            hold = self._busy(run) or self._gathering(run, now) or self._plan(run, now) or self._outage(run)
         except InputError as error:
             run.enter(Phase.REFUSED, str(error))
             return
@@ -97,7 +98,7 @@ class Admission:
 
     def _plan(self, run: Run, now: Situation) -> Hold | None:
         try:
-            self._planner.propose(run, now.closed_spans())
+            self._planner.propose(run, now.closed_spans(run.request))
         except NoRouteError as error:
             guard = before_start(run.record, now)
             if guard is None and self._displaces_others(run, now):
@@ -119,7 +120,7 @@ class Admission:
             and now.plant.services[other.request.service].priority < priority
         }
         try:
-            self._planner.propose(run, now.closed_spans(), ignoring=lesser)
+            self._planner.propose(run, now.closed_spans(run.request), ignoring=lesser)
         except NoRouteError:
             return False
         wanted = run.new
@@ -135,15 +136,17 @@ class Admission:
         return None
 
     def _gathering(self, run: Run, now: Situation) -> Hold | None:
-        trigger = run.request.trigger
-        if trigger is None or run.status.was_lit or now.now_s > trigger.time_s + MAX_GATHER_S:
+        trigger, state = run.request.trigger, self._records.services[run.request.service]
+        if trigger is None or state.standby or now.now_s >= trigger.time_s + MAX_GATHER_S:
             return None
-        priority = now.plant.services[run.request.service].priority
+        if trigger.cause is None:
+            return Hold(by="locating", reason="reading the powers along the route")
+        priority = now.plant.services[state.name].priority
         known = {other.request.service for other in self._records.runs()}
-        for name in self._records.reservations.services_on(run.old.route):
+        for name in self._records.reservations.services_on(state.working.route):
             if name not in known and now.plant.services[name].priority > priority:
-                readings = self._health.readings(self._records.services[name].working)
-                if any(reading.time_s < trigger.time_s for reading in readings):
+                ports = self._records.services[name].working.ports
+                if any(self._health.has_no_news(port.device, trigger.time_s) for port in ports):
                     self._health.awaited = True
                     return Hold(by="priority", reason=f"waiting for news of {name}, which is more important")
         return None

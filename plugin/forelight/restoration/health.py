@@ -16,6 +16,10 @@ class Health:
         self.alarms: dict[str, dict[Kind, Alarm]] = {}
         self.blind: dict[str, str] = {}
         """Why each device that does not answer cannot be read."""
+        self.polled_s: dict[str, float] = {}
+        """When the last poll of each device began, of those whose readings are in `latest`."""
+        self.shaking: dict[str, tuple[Alarm, frozenset[str]]] = {}
+        """The standing alarm of each vibration sensor that has one, and the spans that it hears."""
         self.awaited = False
         """A restoration is waiting for the next readings."""
 
@@ -31,3 +35,18 @@ class Health:
 
     def alarms_on(self, lightpath: Lightpath) -> list[Alarm]:
         return [alarm for port in lightpath.ports for alarm in self.alarms.get(port.subject, {}).values()]
+
+    def has_no_news(self, device: str, since_s: float) -> bool:
+        """Whether a device that answers has not been read since then."""
+        return device not in self.blind and self.polled_s.get(device, since_s) < since_s
+
+    def shaking_spans(self) -> frozenset[str]:
+        """With all that share a risk group with them."""
+        return self._plant.sharing_risk(frozenset().union(*(spans for _, spans in list(self.shaking.values()))))
+
+    def shaking_over(self, lightpath: Lightpath) -> list[tuple[Alarm, frozenset[str]]]:
+        return [
+            (alarm, spans)
+            for alarm, spans in list(self.shaking.values())
+            if self._plant.sharing_risk(spans) & self._plant.spans(lightpath)
+        ]

@@ -82,6 +82,9 @@ class MakeBeforeBreak(Sequence):
                 return RETRY_S
             run.troubled_since_s = troubled_since_s
         self.keep(run, self.selector.switch(self.service(run), run.new))
+        # A standby that was selectable already has been taken by the hardware, within milliseconds.
+        if not (run.has_joined or run.status.was_lit):
+            self.note_outage(run)
         self.records.change_service(run.request.service, run, working=run.new, standby=run.old)
         run.enter(Phase.SOAK)
         return 0

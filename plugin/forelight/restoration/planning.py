@@ -50,6 +50,8 @@ class Planner:
             raise NoRouteError("it has no free line port for a standby")
         if run.status.method == "break-before-make" and not state.working.owned:
             raise NoRouteError("it has one line port, and its path is not adopted, so Forelight may not swing it")
+        if run.status.method == "break-before-make" and run.request.trigger and run.request.trigger.cause == "laser":
+            raise NoRouteError("a laser is failing, and the service has no other line port")
         for port in state.working.ports:
             if problem := self._health.blind.get(port.device):
                 raise NoRouteError(problem)

@@ -36,22 +36,26 @@ class Reconciler:
         self._clock = clock
         self._patience_s = patience_s
 
-    def reconcile(self, run: Run, on_progress: Callable[[], None]) -> float | None:
+    def reconcile(self, run: Run, on_progress: Callable[[Phase], None]) -> float | None:
         """Go as far as possible without waiting. Returns the seconds until there is more to do."""
         if run.record.finished or not self._records.holds(run):
             return None
         run.wake()
         while True:
             status = run.status
-            before = (status.phase, status.hold, status.stage)
+            before = (status.phase, status.hold, status.stage, status.new, status.old)
             step: Step = "rollback" if status.returning else _STEP_OF[status.phase]
             with run.stopwatch.meter.active():
                 wait_s = self._attempt(run)
             # Leaving the wait for a confirmation is no work of that wait's.
             run.stopwatch.worked("reconcile" if step == "persistence" and status.phase != Phase.READY else step)
-            if before[:2] != (status.phase, status.hold) or (wait_s > 0 and before[2] != status.stage):
+            if (
+                before[:2] != (status.phase, status.hold)
+                or (wait_s > 0 and before[2] != status.stage)
+                or before[3:] != (status.new, status.old)
+            ):
                 self._records.save(run)
-                on_progress()
+                on_progress(before[0])
             if run.record.finished:
                 return None
             if wait_s > 0:

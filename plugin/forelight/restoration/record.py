@@ -105,6 +105,7 @@ class Status(BaseModel):
     created_s: float | None = None
     started_s: float | None = None
     set_up_s: float | None = Field(None, description="from the start until the new path was verified")
+    outage_s: float | None = Field(None, description="how long traffic was lost, if the old path failed or was swung")
     switched_s: float | None = None
     finished_s: float | None = None
     accounted_s: float | None = Field(None, description="the Unix time up to which the ledger is written")
@@ -133,6 +134,7 @@ class Restoration(BaseModel):
             "route": list(status.new.route) if status.new else None,
             "margin_db": status.measured_margin_db,
             "diversity": status.diversity,
+            "outage_s": status.outage_s,
             "wall_ms": round(status.wall_ms, 3),
             "reason": status.hold.reason if status.hold else status.reason,
         }

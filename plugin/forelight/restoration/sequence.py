@@ -61,7 +61,7 @@ class Sequence:
 
     def refuse_suspect_route(self, run: Run) -> None:
         """A controller may have built another route than it was asked for, and suspicion may have spread since."""
-        suspects = suspect_spans(self.plant, run.request, run.old) | self.situation().closed_spans()
+        suspects = suspect_spans(self.plant, run.request, run.old) | self.situation().closed_spans(run.request)
         if crossed := suspects & self.plant.spans(run.new):
             raise RefusedError(f"the new path runs over {min(crossed)}, which it has to avoid")
 
@@ -97,6 +97,11 @@ class Sequence:
             note = f"clean-up of {path.route_text} waits, with its spectrum reserved: {error}"
             run.status.reason = "; ".join(filter(None, (run.status.reason, note)))
             return None
+
+    def note_outage(self, run: Run) -> None:
+        """How long the old path has been down, going by the alarms that stand on it."""
+        if began_s := [alarm.since_s for alarm in self.health.alarms_on(run.old) if alarm.is_failure]:
+            run.status.outage_s = round(self.clock.now_s() - min(began_s), 3)
 
     def complete(self, run: Run) -> float:
         after_s = run.request.revert_after_s

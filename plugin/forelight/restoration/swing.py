@@ -38,6 +38,7 @@ class Swing(Sequence):
             run.status.hold = Hold(by="outage", reason="with one line port, it waits for the path to fail")
             return RECHECK_S
         run.status.switched_s = self.clock.now_s()
+        self.note_outage(run)
         run.enter(Phase.BREAK)
         return 0
 
@@ -61,7 +62,7 @@ class Swing(Sequence):
         if (wait_s := self.drive(run, self.paths.settle, target, source)) is not None:
             return wait_s
         if run.status.returning:
-            self.records.change_service(run.request.service, run, working=run.old)
+            self._end_outage(run, run.old)
         run.enter(Phase.ROLLED_BACK if run.status.returning else Phase.VERIFY)
         return 0
 
@@ -75,7 +76,7 @@ class Swing(Sequence):
             if verdict.problem and verdict.measured:
                 raise
             run.status.reason = f"{error}; it stays, as going back would cost another outage"
-        self.records.change_service(run.request.service, run, working=run.new)
+        self._end_outage(run, run.new)
         return self.complete(run)
 
     def roll_back(self, run: Run) -> float:
@@ -88,6 +89,11 @@ class Swing(Sequence):
         run.status.returning = True
         run.enter(Phase.BREAK)
         return 0
+
+    def _end_outage(self, run: Run, working: Lightpath) -> None:
+        swing_s = self.clock.now_s() - (run.status.switched_s or 0)
+        run.status.outage_s = round((run.status.outage_s or 0) + swing_s, 3)
+        self.records.change_service(run.request.service, run, working=working)
 
     def _from_to(self, run: Run) -> tuple[Lightpath, Lightpath]:
         return (run.new, run.old) if run.status.returning else (run.old, run.new)

@@ -30,6 +30,8 @@ def judge(reading: Reading | None, port: LinePort, mode: Mode, min_margin_db: fl
         return Verdict(f"{port.subject} has {margin:.1f} dB of margin, and needs {min_margin_db:g}", margin)
     if reading.uncorrectable_blocks:
         return Verdict(f"{port.subject} has uncorrectable blocks", margin)
+    if reading.blocks_in_doubt:
+        return Verdict(f"{port.subject} doubts its own count of uncorrectable blocks", margin, measured=False)
     return Verdict(margin_db=margin)
 
 

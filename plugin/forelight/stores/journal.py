@@ -39,6 +39,8 @@ class Signal(BaseModel):
     margin_db: float | None = None
     ttf_s: float | None = None
     alarms: list[str] = []
+    looks_like: str | None = None
+    class_differs: bool | None = None
 
 
 class Snapshot(BaseModel):

@@ -1,6 +1,7 @@
 """One fault on the emulated ring, met twice: proactively, live over SSH, and reactively, for comparison."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event
@@ -10,6 +11,7 @@ from forelight.alarms.signal import AlarmSettings
 from forelight.clock import Clock, SteadyClock, VirtualClock
 from forelight.emulator.controllers import serve_controller
 from forelight.emulator.lab import Lab, Scenario
+from forelight.emulator.polarimeters import streaming
 from forelight.emulator.ssh import serve
 from forelight.events import EventStream
 from forelight.loop.assembly import run_live
@@ -45,7 +47,8 @@ def run_demo(
     with (
         TemporaryDirectory(prefix="forelight-demo-") as folder,
         serve_controller(lab, controller) as through_controller,
-        serve(lab, Path(folder), **settings | through_controller) as config,
+        streaming(lab) if scenario.needs_polarimeters else nullcontext({}) as listening,
+        serve(lab, Path(folder), **settings | through_controller | listening) as config,
         run_live(config, events, clock, lab.topology) as loop,
     ):
         lab.listen(lambda event: events.emit(event["event"], event["time"], event["subject"], **_details(event)))

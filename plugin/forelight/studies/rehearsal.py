@@ -7,6 +7,7 @@ from typing import Any, Self
 from forelight.clock import VirtualClock
 from forelight.control import Control
 from forelight.emulator.lab import Lab
+from forelight.emulator.polarimeters import BLOCK_S, Polarimeters
 from forelight.events import Event, EventStream
 from forelight.loop.assembly import assemble
 from forelight.scheduling.virtual import VirtualScheduler
@@ -14,7 +15,7 @@ from forelight.stores.database import Database
 
 
 class Rehearsal:
-    def __init__(self, lab: Lab, **config_overrides: Any) -> None:
+    def __init__(self, lab: Lab, *, polarimeters: bool = False, **config_overrides: Any) -> None:
         """`lab` must run on a `VirtualClock`. The database lives in memory, and outlasts restarts."""
         if not isinstance(lab.clock, VirtualClock):
             raise TypeError("a rehearsal needs a lab on a VirtualClock")
@@ -24,7 +25,10 @@ class Rehearsal:
         self.stream = EventStream(self.events.append)
         self.database = Database(None)
         self._running = ExitStack()
+        self._polarimeters = Polarimeters(lab) if polarimeters else None
         self._overrides: dict[str, Any] = {}
+        if self._polarimeters:
+            self._overrides = {"sensors": self._polarimeters.sensors, "stokes": None}
         self.restart(**config_overrides)
 
     def restart(self, after_s: float = 0.0, **config_overrides: Any) -> None:
@@ -38,9 +42,18 @@ class Rehearsal:
         self.loop = self._running.enter_context(assemble(self.config, self.scheduler, self.stream, **parts))
         self.control = Control(self.config, self.loop.records.store, self.loop.journal, self.clock)
         self.loop.start()
+        if self._polarimeters:
+            self.scheduler.run("polarimeters", self._send_samples)
 
     def run_for(self, duration_s: float, until: Callable[[], object] = lambda: False) -> None:
         self.scheduler.run_for(duration_s, until)
+
+    def _send_samples(self) -> float:
+        assert self._polarimeters
+        assert self.loop.listening
+        for block in self._polarimeters.blocks():
+            self.loop.listening.hear(block)
+        return BLOCK_S
 
     def __enter__(self) -> Self:
         return self

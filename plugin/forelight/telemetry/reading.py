@@ -18,5 +18,7 @@ class Reading(BaseModel):
     sop_rate_krad_s: float | None = None
     uncorrectable_blocks: int | None = None
     """The counter's rise over the last few seconds, so one block may show twice. At first, the whole count."""
+    blocks_in_doubt: bool = False
+    """The device has that counter, but marks it suspect."""
     loss_of_signal: bool = False
     """The source saw that there is no light. The other values then mean nothing."""

@@ -1,0 +1,74 @@
+"""Random single faults on GNPy's Sweden network, through the whole loop on a virtual clock.
+
+The shipped diagnosis model was trained on rings only. A fault counts as right if its first restoration names both the
+true cause and the true place, and it makes exactly one incident.
+"""
+
+import argparse
+import json
+import random
+from collections import Counter
+
+from forelight.clock import VirtualClock
+from forelight.emulator.lab import Lab
+from forelight.studies.diagnosis_examples import CAUSES, draw_fault
+from forelight.studies.rehearsal import Rehearsal
+
+POLL_S = 10.0
+
+
+def trial(seed: int, release: str) -> dict[str, object]:
+    chance, cause = random.Random(seed), CAUSES[seed % len(CAUSES)]
+    lab = Lab.from_network("sweden_openroadmv5", 6, clock=VirtualClock(), profile="lab", release=release, seed=seed)
+    with Rehearsal(lab, poll_period_s=POLL_S) as rehearsal:
+        loop = rehearsal.loop
+        rehearsal.run_for(8 * POLL_S + chance.uniform(0, POLL_S))
+        victim = chance.choice(list(loop.records.services.values())).working
+        over_s = chance.uniform(600, 1500)
+        fault, place = draw_fault(chance, cause, loop.plant, victim, over_s)
+        lab.inject(fault)
+        rehearsal.run_for(over_s + 60, until=lambda: loop.records.services[victim.service].working.name != victim.name)
+        rehearsal.run_for(2 * POLL_S)
+        records = [record for record in loop.records.recent() if record.status.started_s]
+        link = getattr(fault, "link", None) or place.partition("/")[0]
+        said = [(record.request.trigger.cause, record.request.trigger.place) for record in records]
+        return {
+            "seed": seed,
+            "cause": cause,
+            "said": said[:1],
+            "right": said[:1] == [(cause, place)] and len(loop.incidents()) == 1,
+            "moved": sum(record.status.switched_s is not None for record in records),
+            "onto_the_fault": sum(
+                link in record.status.new.route or place in [port.subject for port in record.status.new.ports]
+                for record in records
+                if record.status.switched_s is not None
+            ),
+        }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--faults", type=int, default=500)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--release", default="18.0")
+    parser.add_argument("--json", action="store_true")
+    options = parser.parse_args()
+    show = (lambda row: print(json.dumps(row), flush=True)) if options.json else print
+    trials = []
+    for seed in range(options.seed, options.seed + options.faults):
+        trials.append(trial(seed, options.release))
+        if not trials[-1]["right"]:
+            show(trials[-1])
+    show(
+        {
+            "faults": len(trials),
+            "right_share": sum(one["right"] for one in trials) / len(trials),
+            "wrong_by_cause": Counter(one["cause"] for one in trials if not one["right"]),
+            "moves": sum(one["moved"] for one in trials),
+            "moves_onto_the_fault": sum(one["onto_the_fault"] for one in trials),
+        }
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,104 @@
+"""How a lightpath and the line under it differ from their normal state: the inputs of the diagnosis model."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from forelight.diagnosis.baselines import Baselines
+from forelight.diagnosis.line import Line, SpanChange
+from forelight.network.lightpath import Lightpath
+from forelight.network.modes import Mode, plain_limit
+from forelight.network.plant import Plant
+from forelight.telemetry.reading import Reading
+
+
+class EndChange(NamedTuple):
+    osnr_db: float
+    effective_osnr_db: float
+    rx_power_dbm: float
+    tx_power_dbm: float
+    laser_current_db: float
+
+
+class Symptoms(NamedTuple):
+    ends: dict[str, EndChange]
+    spans: list[SpanChange]
+    is_dark: bool
+
+    def features(self) -> dict[str, float]:
+        """Each is the worst of both ends, or of all spans, so that it does not matter where the fault is."""
+        ends = self.ends.values()
+        ber_fall_db = _most(-end.effective_osnr_db for end in ends)
+        launch_fall_db = _most(-span.gain_db for span in self.spans if not span.way.fed_by)
+        return {
+            "dark": float(self.is_dark),
+            "osnr_fall_db": _most(-end.osnr_db for end in ends),
+            "ber_fall_db": ber_fall_db,
+            "unexplained_fall_db": _most(end.osnr_db - end.effective_osnr_db for end in ends),
+            "rx_power_fall_db": _most(-end.rx_power_dbm for end in ends),
+            "tx_power_fall_db": _most(-end.tx_power_dbm for end in ends),
+            "laser_current_rise_db": _most(end.laser_current_db for end in ends),
+            "span_dark": float(any(span.is_dark for span in self.spans)),
+            "span_loss_rise_db": _most(span.loss_db for span in self.spans),
+            "amplifier_gain_fall_db": _most(-span.gain_db for span in self.spans if span.way.fed_by),
+            "launch_fall_db": launch_fall_db,
+            "fall_beyond_launch_db": ber_fall_db - launch_fall_db,
+            "gain_rise_db": _most(span.gain_db for span in self.spans),
+        }
+
+
+class Examiner:
+    def __init__(self, plant: Plant, latest: Mapping[str, Reading]) -> None:
+        self.line = Line(plant, latest)
+        self._plant = plant
+        self._latest = latest
+        self._normal = Baselines()
+        self._path_at: dict[str, str] = {}
+
+    def remember(self, healthy: Iterable[Lightpath]) -> None:
+        self.line.remember()
+        for path in healthy:
+            for subject in (port.subject for port in path.ports):
+                if self._path_at.get(subject) != path.name:
+                    self._path_at[subject] = path.name
+                    self._normal.forget(subject)
+                reading = self._latest.get(subject)
+                if reading and not reading.loss_of_signal and self._normal.is_due(subject, reading.time_s):
+                    self._normal.add(subject, reading.time_s, _levels_db(reading, self._mode(path)))
+
+    def symptoms(self, path: Lightpath) -> Symptoms:
+        readings = [reading for port in path.ports if (reading := self._latest.get(port.subject))]
+        ends = {
+            reading.subject: EndChange(*self._normal.change(reading.subject, _levels_db(reading, self._mode(path))))
+            for reading in readings
+            if self._path_at.get(reading.subject) == path.name
+        }
+        spans: list[SpanChange] = []
+        for direction in self.directions(path):
+            for link, site in direction:
+                spans += self.line.changes(link, site)
+                if spans[-1].is_dark:
+                    break
+        return Symptoms(ends, spans, any(reading.loss_of_signal for reading in readings))
+
+    def directions(self, path: Lightpath) -> tuple[list[tuple[str, str]], ...]:
+        """Both ways along a path, as each link and the site at which the light enters it."""
+        sites = self._plant.sites(path)
+        return list(zip(path.route, sites, strict=False)), list(zip(path.route[::-1], sites[::-1], strict=False))
+
+    def _mode(self, path: Lightpath) -> Mode:
+        return self._plant.mode_of(self._plant.services[path.service]) or plain_limit()
+
+
+def _levels_db(reading: Reading, mode: Mode) -> tuple[float, ...]:
+    ber, current_ma = reading.pre_fec_ber, reading.laser_current_ma
+    effective_db = None if ber is None else float(mode.osnr_db_from_ber(ber))
+    # An OSNR that was itself derived from the BER cannot say anything else.
+    osnr_db = None if reading.osnr_db == effective_db else reading.osnr_db
+    received = (None,) * 3 if reading.loss_of_signal else (osnr_db, effective_db, reading.rx_power_dbm)
+    current_db = 10 * math.log10(current_ma) if current_ma and current_ma > 0 else None
+    return tuple(math.nan if value is None else value for value in (*received, reading.tx_power_dbm, current_db))
+
+
+def _most(values: Iterable[float]) -> float:
+    return max((value for value in values if not math.isnan(value)), default=math.nan)

@@ -1,0 +1,177 @@
+"""One fault is one incident, however many services it touches."""
+
+from collections import deque
+from collections.abc import Callable, Collection
+from typing import Any
+
+from pydantic import BaseModel
+
+from forelight.alarms.alarm import Alarm
+from forelight.diagnosis.findings import Diagnoser, Finding
+from forelight.diagnosis.symptoms import Examiner
+from forelight.drivers.context import Context
+from forelight.network.lightpath import Lightpath, derived_name
+from forelight.restoration.admission import MAX_GATHER_S
+from forelight.restoration.health import Health
+from forelight.restoration.record import Phase, Status
+from forelight.restoration.records import Records
+
+CLOSE_AFTER_S = 600.0
+"""Services with more margin feel the same fault later."""
+CLOSED_KEPT = 200
+_CHANGES_LOAD = (Phase.SETTLE, Phase.BREAK, Phase.ROLLBACK)
+
+
+class Incident(BaseModel):
+    name: str
+    opened_s: float
+    closed_s: float | None = None
+    cause: str
+    place: str | None
+    spans: list[str]
+    sure: bool
+    reason: str
+    services: list[str] = []
+
+
+class Incidents:
+    def __init__(self, context: Context, records: Records, health: Health, poll_now: Callable[[str], None]) -> None:
+        self._plant = context.plant
+        self._clock = context.scheduler.clock
+        self._events = context.events
+        self._poll_period_s = context.config.poll_period_s
+        self._records = records
+        self._health = health
+        self._poll_now = poll_now
+        self._examiner = Examiner(context.plant, health.latest)
+        self._diagnoser = Diagnoser(context.plant, self._examiner, context.config.diagnosis_model)
+        self._open: dict[str, Incident] = {}
+        self._closed: deque[Incident] = deque(maxlen=CLOSED_KEPT)
+        self._felt_s: dict[str, float] = {}
+        self._findings: dict[str, tuple[object, Finding, Incident]] = {}
+        self._polled_s: dict[str, float] = {}
+
+    def all(self) -> list[Incident]:
+        return [*self._closed.copy(), *self._open.copy().values()]
+
+    def of(self, service: str) -> tuple[Finding, Incident] | None:
+        """About its signal. None without an alarm, and while the powers along its route are being read."""
+        return self._findings[service][1:] if service in self._findings else None
+
+    def digging(self, alarm: Alarm, spans: frozenset[str]) -> tuple[Finding, Incident]:
+        finding = Finding("digging", alarm.subject, spans, True, f"{alarm.subject} hears its fibre being shaken")
+        return finding, self._file(finding, alarm)
+
+    def remember_normal(self) -> None:
+        for run in self._records.runs():
+            self.note_load(run.status, run.status.phase)
+        working = (state.working for state in list(self._records.services.values()))
+        self._examiner.remember(path for path in working if not self._health.alarms_on(path))
+
+    def note_load(self, status: Status, phase: Phase) -> None:
+        """Call it for each phase that a restoration has been in: some take no time."""
+        path = status.old if phase == Phase.BREAK else status.new
+        if phase in _CHANGES_LOAD and path:
+            self._examiner.line.load_changed(path.route, self._clock.now_s())
+
+    def review(self, alarmed_services: Collection[str]) -> None:
+        now_s, findings = self._clock.now_s(), {}
+        for service in sorted(alarmed_services):
+            path = self._records.services[service].working
+            if alarms := self._health.alarms_on(path):
+                # It is looked at again for each new alarm and each new poll.
+                news = [(alarm.kind, alarm.time_s) for alarm in alarms], now_s // self._poll_period_s
+                known = self._findings.get(service)
+                if known and known[0] == news:
+                    findings[service] = known
+                elif not self._awaits_powers(path, alarms):
+                    finding = self._narrowed(self._diagnoser.diagnose(path), known and known[1])
+                    findings[service] = (news, finding, self._file(finding, alarms[0], service))
+            for shaking in self._health.shaking_over(path):
+                self._enrol(self.digging(*shaking)[1], service)
+        self._findings = findings
+        self._felt_s |= {incident.name: now_s for _, _, incident in findings.values()}
+        for shaking in list(self._health.shaking.values()):
+            self.digging(*shaking)
+        for incident in [one for one in self._open.values() if now_s > self._felt_s[one.name] + CLOSE_AFTER_S]:
+            incident.closed_s = now_s
+            self._closed.append(self._open.pop(incident.name))
+            del self._felt_s[incident.name]
+            self._announce("closed", incident)
+
+    @property
+    def any_open(self) -> bool:
+        return bool(self._open)
+
+    def _awaits_powers(self, path: Lightpath, alarms: list[Alarm]) -> bool:
+        """A sudden fault is heard before the line has been polled, so poll it now."""
+        began_s = max(alarm.since_s for alarm in alarms)
+        if self._clock.now_s() >= max(alarm.time_s for alarm in alarms) + MAX_GATHER_S:
+            return False
+        ways = (
+            way for hops in self._examiner.directions(path) for hop in hops for way in self._examiner.line.ways(*hop)
+        )
+        devices = {way.feeder for way in ways if way.feeder} | {port.device for port in path.ports}
+        stale = {device for device in devices if self._health.has_no_news(device, began_s)}
+        for device in sorted(stale):
+            if self._polled_s.get(device, -1.0) < began_s:
+                self._polled_s[device] = self._clock.now_s()
+                self._poll_now(device)
+        self._health.awaited |= bool(stale)
+        return bool(stale)
+
+    def _narrowed(self, finding: Finding, earlier: Finding | None) -> Finding:
+        """An unsure finding takes over what is known of a fault on the same route."""
+        if finding.sure or (earlier and earlier.sure):
+            return finding if finding.sure else earlier or finding
+        for incident in self._open.values():
+            if incident.sure and incident.cause != "digging" and finding.spans.intersection(incident.spans):
+                # Its own evidence is missing, so it still avoids its whole route.
+                return Finding(
+                    incident.cause, incident.place, finding.spans.union(incident.spans), False, incident.reason
+                )
+        return finding
+
+    def _file(self, finding: Finding, alarm: Alarm, service: str | None = None) -> Incident:
+        facts: dict[str, Any] = finding._asdict() | {"spans": sorted(finding.spans)}
+        incident = next((one for one in self._open.values() if _is_same_fault(one, finding, service)), None)
+        if incident is None:
+            name = derived_name("incident", alarm.subject, self._clock.now_s())
+            incident = self._open[name] = Incident(name=name, opened_s=alarm.time_s, **facts)
+            incident.services = [service] if service else []
+            self._announce("opened", incident)
+        elif finding.sure and (finding.cause != "digging" or not incident.sure):
+            is_news = (incident.cause, incident.place) != (finding.cause, finding.place)
+            for key, value in facts.items():
+                setattr(incident, key, value)
+            if is_news:
+                self._announce("updated", incident)
+        elif not incident.sure and (shared := finding.spans.intersection(incident.spans)):
+            self._narrow_down(incident, shared)
+        self._felt_s[incident.name] = self._clock.now_s()
+        if service:
+            self._enrol(incident, service)
+        return incident
+
+    def _narrow_down(self, incident: Incident, shared: frozenset[str]) -> None:
+        """Without powers, the fault is likeliest where the lightpaths that suffer together all pass."""
+        links = sorted(self._plant.links_of(shared))
+        incident.spans = sorted(shared)
+        if len(incident.services) > 1 and len(links) == 1 and incident.place != links[0]:
+            incident.place, incident.reason = links[0], f"the lightpaths that suffer share only {links[0]}"
+            self._announce("updated", incident)
+
+    def _enrol(self, incident: Incident, service: str) -> None:
+        if service not in incident.services:
+            incident.services = [*incident.services, service]
+
+    def _announce(self, what: str, incident: Incident) -> None:
+        details = incident.model_dump(include={"cause", "place", "sure", "reason", "services"})
+        self._events.emit(f"incident.{what}", self._clock.now_s(), incident.name, **details)
+
+
+def _is_same_fault(incident: Incident, finding: Finding, service: str | None) -> bool:
+    if finding.sure and incident.sure:
+        led_to_it = "digging" in (incident.cause, finding.cause) and not finding.spans.isdisjoint(incident.spans)
+        return incident.place == finding.place or led_to_it
+    return not finding.spans.isdisjoint(incident.spans) or (not incident.sure and service in incident.services)

@@ -1,0 +1,87 @@
+"""Faults on emulated rings, as the diagnosis sees them. `python -m` this module to rebuild the shipped model."""
+
+import random
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from forelight.clock import VirtualClock
+from forelight.diagnosis.findings import SHIPPED
+from forelight.diagnosis.symptoms import Examiner
+from forelight.emulator import faults
+from forelight.emulator.lab import Lab
+from forelight.loop.assembly import load_plant
+from forelight.models.classifier.training import train
+from forelight.netconf.fleet import Fleet
+from forelight.network.gnpy_network import import_network
+from forelight.network.inventory import receiver
+from forelight.network.lightpath import Lightpath
+from forelight.network.plant import Plant
+from forelight.network.ring import ring_network
+from forelight.telemetry.netconf_source import NetconfSource
+from forelight.telemetry.reading import Reading
+
+CAUSES = ("laser", "amplifier", "nonlinear", "filter", "span-loss", "cut")
+NETWORKS = 60
+FAULTS_PER_NETWORK = 42
+
+
+def draw_fault(chance: random.Random, cause: str, plant: Plant, path: Lightpath, over_s: float) -> tuple[Any, str]:
+    """A fault on `path` that ends in its failure, and its true place. An unknown cause shows in no power reading."""
+    link = plant.topology.links[chance.choice(path.route)]
+    span = chance.choice(link.spans).name
+    line: dict[str, Any] = {"place": span, "towards": chance.choice([None, link.a, link.z])}
+    if cause == "laser":
+        port = chance.choice(path.ports).subject
+        return faults.LaserAgeing(port=port, over_s=over_s / 2, current_rise=chance.uniform(0.2, 0.8)), port
+    if cause == "filter":
+        site = chance.choice([link.a, link.z])
+        return faults.FilterDrift(site=site, link=link.name, over_s=over_s), plant.roadm_at[site].name
+    if cause == "cut":
+        return faults.FibreCut(**line), span
+    if cause == "nonlinear":
+        return faults.NonlinearInterference(**line, db=30, over_s=over_s), span
+    ramp = {"amplifier": faults.AmplifierDrift, "span-loss": faults.SpanLoss}.get(cause, faults.HiddenLoss)
+    return ramp(**line, db=26, over_s=over_s), span
+
+
+def examples(seed: int = 0) -> pd.DataFrame:
+    return pd.DataFrame([row for network in range(NETWORKS) for row in _examples_of(seed * NETWORKS + network)])
+
+
+def _examples_of(seed: int) -> Iterator[dict[str, Any]]:
+    chance, clock = random.Random(seed), VirtualClock()
+    topology = import_network(ring_network(chance.randint(3, 5), chance.randint(1, 3), chance.uniform(45, 95)))
+    release = chance.choice(["18.0", "18.0", "7.1"])
+    lab = Lab(topology, chance.randint(1, 6), clock=clock, seed=seed, release=release)
+    plant = load_plant(lab.config(), topology)
+    services = plant.services.values()
+    paths = [plant.found_lightpath(service, service, 0) for service in services]
+    modes = {receiver(end.device, end.ports[0]): plant.modes[str(one.mode)] for one in services for end in one.ends}
+    source = NetconfSource(Fleet(plant.devices.values(), lab.connect, clock, 1), clock, modes)
+    latest: dict[str, Reading] = {}
+    examiner = Examiner(plant, latest)
+
+    def poll(after_s: float) -> None:
+        clock.advance_to(clock.now_s() + after_s)
+        latest.update((reading.subject, reading) for device in plant.devices for reading in source.read(device))
+
+    for _ in range(4):
+        poll(15)
+        examiner.remember(paths)
+    for number in range(FAULTS_PER_NETWORK):
+        cause, path = (*CAUSES, "unknown")[number % 7], chance.choice(paths)
+        fault, _ = draw_fault(chance, cause, plant, path, over_s=300)
+        lab.inject(fault)
+        poll(chance.uniform(20, 290))
+        poll(1)
+        yield {"network": f"ring-{seed}", "cause": cause, **examiner.symptoms(path).features()}
+        lab.repair(fault)
+
+
+if __name__ == "__main__":
+    table = examples()
+    training = train(table, "cause", group=["network"], keep=list(table.columns[2:]), methods=["boosting"])
+    training.classifier.save(SHIPPED)
+    print(training.comparison())

@@ -1,0 +1,107 @@
+"""Cause, place, and one incident for one fault."""
+
+import pytest
+
+from forelight.clock import VirtualClock
+from forelight.emulator import faults
+from forelight.emulator.lab import Lab
+from forelight.network.gnpy_network import import_network
+from forelight.network.ring import ring_network
+from forelight.network.topology import Link, Site, Topology
+from forelight.studies.rehearsal import Rehearsal
+from rings import DETOUR, HOME, service
+
+QUICK = {"profile": "instant", "poll_period_s": 5}
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause", "place"),
+    [
+        (faults.AmplifierDrift(place="A-B/2", towards="B", over_s=600), "amplifier", "A-B/2"),
+        (faults.AmplifierDrift(place="A-B/2", towards="A", over_s=600), "amplifier", "A-B/2"),
+        (faults.SpanLoss(place="A-B/1", over_s=600), "span-loss", "A-B/1"),
+        (faults.NonlinearInterference(place="A-B/2", over_s=600), "nonlinear", "A-B/2"),
+        (faults.FilterDrift(site="B", link="A-B", over_s=600), "filter", "ROADM-B"),
+        (faults.FibreCut(place="A-B/2", at_s=0.3), "cut", "A-B/2"),
+        (faults.HiddenLoss(over_s=600), "unsure", None),
+    ],
+    ids=lambda value: getattr(value, "kind", None),
+)
+def test_a_fault_on_the_route_is_named_and_left(ring, fault, cause, place):
+    net = ring(**QUICK)
+    net.lab.inject(fault)
+    trigger = net.finish().request.trigger
+    net.run_for(1)
+    (incident,) = net.loop.incidents()
+    assert (trigger.cause, trigger.place, trigger.incident) == (cause, place, incident.name)
+    assert net.route() == DETOUR
+
+
+def test_a_failing_laser_moves_to_the_other_line_port_on_the_same_route(ring):
+    net = ring(**QUICK)
+    net.lab.inject(faults.LaserAgeing(port="XPDR-B/XPDR1-NETWORK1", over_s=600))
+    record = net.finish()
+    assert (record.request.trigger.cause, record.request.trigger.place) == ("laser", "XPDR-B/XPDR1-NETWORK1")
+    assert [port.name for port in net.state().working.ports] == ["XPDR1-NETWORK2"] * 2
+    net.run_for(700)
+    assert net.route() == HOME
+    assert net.lost_ms() <= 20
+
+
+def test_a_failing_laser_with_one_line_port_is_not_swung(ring):
+    net = ring(service(ports=1), **QUICK)
+    net.lab.inject(faults.LaserAgeing(over_s=300))
+    net.run_for(400)
+    assert "no other line port" in net.last().status.hold.reason
+    assert net.writes == 0
+
+
+@pytest.mark.parametrize(("fault", "moves"), [(faults.FibreCut, True), (faults.HiddenLoss, False)])
+def test_only_a_sure_place_lets_the_new_route_share_a_link_with_the_old(fault, moves):
+    triangle = import_network(ring_network())
+    spans = [span.model_copy(update={"name": "A-Spur/1"}) for span in triangle.links["A-B"].spans[:1]]
+    topology = Topology(
+        sites=triangle.sites | {"Spur": Site(name="Spur")},
+        links=triangle.links | {"A-Spur": Link(name="A-Spur", a="A", z="Spur", spans=spans)},
+        terminal_noise=triangle.terminal_noise,
+    )
+    lab = Lab(topology, [service(a="Spur")], clock=VirtualClock(), profile="instant")
+    with Rehearsal(lab, poll_period_s=5) as rehearsal:
+        lab.inject(fault(place="A-B", at_s=30))
+        rehearsal.run_for(90)
+        assert lab.witness.route("svc-1").a_to_z == (("A-Spur", *DETOUR) if moves else ())
+
+
+def test_a_playbook_matches_on_cause(ring, playbook):
+    rules = [{"name": "cuts only", "when": {"cause": "cut"}, "do": "move"}]
+    net = ring(playbook=playbook(rules=rules), **QUICK)
+    loss = faults.SpanLoss(db=16)
+    net.lab.inject(loss)
+    net.run_for(60)
+    assert net.seen("alarm.confirmed", kind="below-limit")
+    assert net.writes == 0
+    net.lab.inject(faults.FibreCut())
+    assert net.finish().request.trigger.rule == "cuts only"
+    assert len(net.loop.incidents()) == 1
+
+
+def test_a_cut_under_fifty_services_is_one_incident_restored_by_priority(ring):
+    plans = [service(f"svc-{number}", priority=number * 7 % 50) for number in range(50)]
+    net = ring(*plans, warm_up_s=12, poll_period_s=5)
+    net.lab.inject(faults.FibreCut(at_s=0.3))
+    net.run_for(70)
+    (incident,) = net.loop.incidents()
+    assert (incident.cause, incident.place, len(incident.services)) == ("cut", "A-B/1", 50)
+    by_priority = [plan.name for plan in sorted(plans, key=lambda plan: -plan.priority)]
+    assert [event["subject"] for event in net.seen("restoration.phase", phase="make")] == by_priority
+    assert all(net.route(name) == DETOUR for name in by_priority)
+
+
+def test_an_incident_closes_when_nobody_has_felt_it_for_a_while(ring):
+    net = ring(profile="instant", poll_period_s=30, warm_up_s=100)
+    net.lab.inject(faults.FibreCut())
+    net.run_for(700)
+    assert [event["event"] for event in net.events if event["event"].startswith("incident")] == [
+        "incident.opened",
+        "incident.closed",
+    ]
