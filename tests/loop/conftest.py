@@ -11,7 +11,7 @@ from uuid import uuid4
 import pytest
 import yaml
 
-from clusters import cluster  # noqa: F401
+from clusters import cluster, store_options  # noqa: F401
 from forelight.playbooks.schema import SHIPPED
 from forelight.studies import cluster_tools
 from rings import Ring
@@ -64,7 +64,7 @@ def ring(stack, request):
         chosen = {}
         if store == "kubernetes":
             namespace = request.getfixturevalue("cluster").namespace(f"ring-{uuid4().hex[:8]}")
-            chosen["store"] = {"name": store, "kubeconfig": str(namespace.kubeconfig), "lease_s": 60}
+            chosen["store"] = store_options(namespace, lease_s=60)
         if driver == "terraform":
             cluster_tools.install()
             chosen["driver"] = {"name": driver, "executable": str(cluster_tools.tool_path("tofu"))}

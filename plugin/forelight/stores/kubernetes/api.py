@@ -150,7 +150,7 @@ class Api:
     def _reaching(self) -> Iterator[None]:
         try:
             yield
-        except (urllib3.exceptions.HTTPError, OSError, json.JSONDecodeError, kube_config.ConfigException) as error:
+        except (urllib3.exceptions.HTTPError, OSError, ValueError, kube_config.ConfigException) as error:
             cause = error.__cause__ or error
             raise StoreError(f"cannot reach the API server at {self._settings.host}: {cause}") from None
 

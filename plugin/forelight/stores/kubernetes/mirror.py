@@ -101,6 +101,8 @@ class Mirror:
                     self._announce()
                 self._watch()
             except StoreError as error:
+                if self._stopped.is_set():
+                    return
                 if must_list or not (isinstance(error, ApiError) and error.status == _GONE):
                     self.problem = str(error)
                     self.failures += 1
