@@ -19,6 +19,7 @@ from forelight.cli.output import print_rows
 from forelight.config import load_config
 from forelight.events import EventStream
 from forelight.loop.assembly import run_live
+from forelight.models.forecast.trends import READINGS_BEFORE_USUAL
 from forelight.restoration.latency import percentile, percentiles, step_totals
 from forelight.studies.cluster_tools import tool_path
 from forelight.studies.local_cluster import local_cluster
@@ -43,8 +44,8 @@ PLAYBOOK = {
     "guards": {"service_moves": UNLIMITED, "network_moves": UNLIMITED},
 }
 ALARMS = {"persistence": {"hold_s": 0, "clear_hold_s": 0}}
-EXTRA_POLL_S = 0.11
-REST_S = 0.5
+EXTRA_POLL_S = 0.055
+REST_S = 0.2
 
 
 def forelight_runs(ring, folder, lit, runs, **settings):
@@ -67,7 +68,12 @@ def forelight_runs(ring, folder, lit, runs, **settings):
                 time.sleep(EXTRA_POLL_S)
 
         def is_calm():
-            return loop.records.leading and loop.health.latest and not (loop.records.runs() or loop.health.alarms)
+            """And the working path has been watched for long enough that the model is asked about it."""
+            if not loop.records.leading or loop.records.runs() or loop.health.alarms:
+                return False
+            subjects = [port.subject for port in loop.records.services[SERVICE].working.ports]
+            counts = loop.watch.ask(lambda monitor: [len(monitor.history(subject)) for subject in subjects])
+            return min(counts.result()) >= READINGS_BEFORE_USUAL
 
         # The first move is not counted: a loop in service has long since opened its sessions.
         for _ in range(runs + 1):

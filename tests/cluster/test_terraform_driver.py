@@ -125,10 +125,11 @@ def test_a_selector_that_moved_by_itself_is_not_moved_back_by_its_state(ring):
     assert net.route() == DETOUR
 
 
-def test_a_swing_is_staged_and_then_completed(ring, tmp_path):
-    net = ring(service(ports=1), warm_up_s=12)
-    status = net.reroute(accept_outage=True).status
-    assert (status.phase, net.route()) == ("completed", DETOUR)
+def test_a_swing_is_staged_and_then_completed_whatever_its_name(ring, tmp_path):
+    name = '-../${file("x")} %{ Zürich'
+    net = ring(service(name, ports=1), warm_up_s=12)
+    status = net.reroute(name, accept_outage=True).status
+    assert (status.phase, net.route(name)) == ("completed", DETOUR)
     assert "staged    = true -> false" in status.plans[-1]
     assert states(tmp_path) == [f"lightpath-{status.new.name}"]
 
@@ -157,9 +158,9 @@ def test_a_plan_that_would_touch_the_working_path_is_not_applied(ring, commands,
     paths, work = net.loop.drivers.paths, standby_work(net)
     paths.make(work)
     state = tmp_path / "states/lightpath-standby/terraform.tfstate"
-    state.write_text(state.read_text().replace('"name":"standby"', f'"name":"{work.other.name}"'))
-    state.write_text(state.read_text().replace('"name": "standby"', f'"name": "{work.other.name}"'))
-    writes, _ = net.writes, commands.clear()
+    state.write_text(state.read_text().replace('"standby"', f'"{work.other.name}"'))
+    writes = net.writes
+    commands.clear()
     for action in (paths.make, paths.remove):
         with pytest.raises(RefusedError, match="the service's other path"):
             action(work)

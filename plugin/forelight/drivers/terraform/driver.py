@@ -1,7 +1,6 @@
 """The Terraform driver. Plans create, select and delete; levelling and fading go straight to the devices."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 
 from forelight.drivers.context import Context
 from forelight.drivers.terraform.archive import PlanArchive
@@ -56,6 +55,8 @@ class TerraformSelector:
         self._operations = operations
         self._states = states
         self._apply = apply
+        self._expected: dict[str, Change] = {}
+        self._reported: set[str] = set()
 
     def read(self, service: Service) -> tuple[Position, Position]:
         a, z = self._operations.selector.read(service)
@@ -74,6 +75,7 @@ class TerraformSelector:
         return progress
 
     def switch(self, service: Service, lightpath: Lightpath) -> Progress:
+        self._expected.pop(service.name, None)
         return self._apply(Change.of_selection(service.name, lightpath.ports))
 
     def leave(self, service: Service, lightpath: Lightpath) -> Progress:
@@ -81,6 +83,7 @@ class TerraformSelector:
         for end in ends:
             if end.active in lightpath.ports:
                 raise RefusedError(f"the selector at {end.active.device} has {end.active.name} selected")
+        self._expected.pop(service.name, None)
         if not any(port in lightpath.ports for end in ends for port in end.members):
             return Progress()
         return self._apply(Change.of_members("leave", service.name, [end.active for end in ends]))
@@ -88,14 +91,26 @@ class TerraformSelector:
     def expect_switch(self, service: str, line: Line) -> None:
         """Plan and inspect in the background, so that the switch takes one apply."""
         change = Change.of_selection(service, line)
-
-        def prepare() -> None:
-            # The switch will plan for itself, and say what is wrong.
-            with suppress(DeviceError, WritesStoppedError):
-                self._states.prepare(change)
-
         if not self._states.is_prepared(change):
-            self._scheduler.run(("terraform-plan", service), prepare)
+            self._expected[service] = change
+            self._scheduler.run("terraform-plan", self._prepare_next)
+
+    def _prepare_next(self) -> float | None:
+        """One at a time and the newest first, so that a new leader's many standbys hold up no move."""
+        try:
+            service, change = self._expected.popitem()
+        except KeyError:
+            return None
+        try:
+            self._states.prepare(change)
+            self._reported.discard(service)
+        except WritesStoppedError:
+            pass
+        except DeviceError as error:
+            if service not in self._reported:
+                self._reported.add(service)
+                self._states.report(change, error)
+        return 0
 
 
 class TerraformPaths:
