@@ -21,7 +21,7 @@ LASTING_READINGS = 3
 WORN_LASER_DB = 7.0
 """Half as much drive current again: the usual end of a laser's life."""
 _QUIET_SHARE = 0.4
-_VARIATION = 0.15
+_MOST_SKIPPED = 0.08
 
 
 class Examples(NamedTuple):
@@ -67,7 +67,7 @@ class Labelled(NamedTuple):
         columns: list[Any] = [column[rows] for column in self]
         return type(self)(*columns)
 
-    def varied(self, random: Generator, by: float = _VARIATION) -> Self:
+    def varied(self, random: Generator, by: float) -> Self:
         """The same lightpaths, each a little faster or slower, with more or less margin, and joined a little later.
 
         A network that sees a few hundred lightpaths only as they are learns to recognise them, not to forecast.
@@ -75,7 +75,7 @@ class Labelled(NamedTuple):
         starts = run_starts(self.path)
         sizes = np.diff(starts, append=len(self.path))
         pace, gain = np.exp(random.uniform(-by, by, (2, len(starts))))
-        skipped = random.uniform(0, by / 2, len(starts)) * sizes
+        skipped = random.uniform(0, _MOST_SKIPPED, len(starts)) * sizes
         counts = ((sizes - 1 - skipped).clip(0) / pace).astype(np.intp) + 1
         owner = np.repeat(np.arange(len(starts)), counts)
         steps = np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]
@@ -84,7 +84,14 @@ class Labelled(NamedTuple):
         time_s = np.interp(places, np.arange(len(self.path)), self.time_s)
         ttf_s = np.where(near.ttf_s > 0, np.maximum(near.ttf_s + near.time_s - time_s, 0), near.ttf_s)
         near.levels[:, [MARGIN, BER_MARGIN, PENALTY]] *= gain[owner, None]
+        near.levels[:, MARGIN] += self._failing_margin_db() * (1 - gain[owner])
         return near._replace(time_s=time_s / pace[owner], ttf_s=ttf_s / pace[owner])
+
+    def _failing_margin_db(self) -> float:
+        """About 0, unless a `ttf_s` column goes by another limit than ours. Variations must leave it where it is."""
+        steps_s = np.diff(self.time_s, prepend=np.inf)
+        last = (self.knowledge == EXACT) & (self.ttf_s > 0) & (self.ttf_s <= 2 * steps_s)
+        return float(np.median(margins_db(self.levels[last]))) if last.any() else 0.0
 
     def examples(self, random: Generator, share: Floats | float = 1.0) -> Examples:
         """About `share` of the rows, and fewer of the quiet ones, which are much alike."""

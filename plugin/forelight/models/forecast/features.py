@@ -151,6 +151,11 @@ def features(states: States) -> Features:
     return np.asarray(np.arcsinh(np.concatenate(columns, axis=1, dtype=np.float32)) / 2)
 
 
+def mostly_spent(rows: Features) -> Bools:
+    """Whether half of the usual margin is gone."""
+    return np.asarray(rows[:, NAMES.index("share_left_6")] > np.arcsinh(5) / 2)
+
+
 def period_s_of(row: Features) -> float:
     """The inverse of the period's feature, which is half its logarithm."""
     return float(np.exp(2 * row[NAMES.index("period")]))

@@ -10,6 +10,7 @@ from numpy.random import Generator
 
 from forelight.errors import InputError
 from forelight.models.forecast.examples import AT_LEAST, Examples, Labelled
+from forelight.models.forecast.features import mostly_spent
 from forelight.models.forecast.fitting import Anchor, calibrated, fit
 from forelight.models.forecast.model import ForecastModel
 from forelight.models.forecast.shipped import simulated_examples
@@ -17,7 +18,8 @@ from forelight.models.forecast.verdicts import Verdict, is_held_out, verdict_exa
 from forelight.telemetry.recording import Bools, Recording
 
 HELD_OUT_ONE_IN = 7
-_ROWS_TO_VISIT = 3_000_000
+_VARIATION, _WIDE_VARIATION = 0.15, 0.4
+_ROWS_TO_VISIT = 4_500_000
 _MAX_COPIES = 16
 _MAX_EXAMPLES = 500_000
 _STEPS_A_FAILURE = 30
@@ -99,7 +101,12 @@ def _copies(rows: Labelled, random: Generator, progress: Progress) -> list[Examp
     copies = int(np.clip(_ROWS_TO_VISIT // len(rows.path), 1, _MAX_COPIES))
     share, parts = min(1, _MAX_EXAMPLES / copies / len(rows.path)), []
     for copy in range(copies):
-        parts.append((rows.varied(random) if copy else rows).examples(random, share))
+        if copy % 2:
+            # Wide variations teach the end of a fall. Its start is a guess from how long faults usually take.
+            wide = rows.varied(random, _WIDE_VARIATION).examples(random, 2 * share)
+            parts.append(wide.take(mostly_spent(wide.features)))
+        else:
+            parts.append((rows.varied(random, _VARIATION) if copy else rows).examples(random, share))
         progress(_SHARE_PREPARING * (copy + 1) / copies)
     return parts
 
