@@ -60,6 +60,8 @@ class ServiceRow(TypedDict):
     margin_db: float | None
     ttf_s: float | None
     alarms: list[str]
+    looks_like: str | None
+    class_differs: bool | None
     restoration: str | None
     phase: str | None
     new_route: list[str] | None
@@ -261,6 +263,8 @@ def _row(service: Service, state: ServiceState | None, signal: Signal, move: Res
         "margin_db": signal.margin_db,
         "ttf_s": signal.ttf_s,
         "alarms": signal.alarms,
+        "looks_like": signal.looks_like,
+        "class_differs": signal.class_differs,
         "restoration": move.name if move else None,
         "phase": str(move.status.phase) if move else None,
         "new_route": list(move.status.new.route) if move and move.status.new else None,

@@ -59,7 +59,12 @@ def export_verdicts(store: Store, journal: Journal) -> Iterator[dict[str, Any]]:
                 failed_s[alarm.subject].append(alarm.since_s)
     for entry in judged:
         moved_after_s, failed_after_s = _first_after(entry, left_s), _first_after(entry, failed_s)
-        line = {"version": VERSION, "evidence": entry.evidence, "verdict": entry.verdict, "kind": entry.alarm.kind}
+        line: dict[str, Any] = {
+            "version": VERSION,
+            "evidence": entry.evidence,
+            "verdict": entry.verdict,
+            "kind": entry.alarm.kind,
+        }
         if failed_after_s < moved_after_s:
             line["failed_after_s"] = failed_after_s
         elif moved_after_s < math.inf:

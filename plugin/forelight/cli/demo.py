@@ -7,25 +7,37 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from forelight.cli.app import JsonOption, app
+from forelight.cli.emulate import AutonomyChoice
 from forelight.cli.report import print_waterfall
+from forelight.cli.run import printed_events, stop_signal
+from forelight.errors import InputError
 
 if TYPE_CHECKING:
     from forelight.studies.demo import Outcome
 
 DEMO_SECONDS = 30.0
+SERVED_SPEED = 4
+"""Quick enough to watch a slow fault, and slow enough to approve its move."""
 
 DriverChoice = StrEnum("DriverChoice", ["netconf", "transportpce", "tapi"])
 
 
 @app.command()
 def demo(
-    scenario: Annotated[str, typer.Option(help="A shipped scenario's name, or a scenario file.")] = "amplifier-drift",
+    scenario: Annotated[
+        str | None, typer.Option(help="A shipped scenario or a file. Default: amplifier-drift; with --serve, healthy.")
+    ] = None,
     speed: Annotated[
         float | None, typer.Option(min=0.1, max=50, help="Of the scenario's clock. Default: to fit half a minute.")
     ] = None,
     driver: Annotated[
         DriverChoice, typer.Option(help="What builds the paths: NETCONF, or an emulated controller.")
     ] = DriverChoice.netconf,
+    serve: Annotated[
+        bool, typer.Option("--serve", help="Serve the console, with fault buttons, until Ctrl-C.")
+    ] = False,
+    port: Annotated[int | None, typer.Option(min=0, max=65535, help="The console's. Default: 8080 if free.")] = None,
+    autonomy: Annotated[AutonomyChoice, typer.Option(help="How far the loop may go.")] = AutonomyChoice.act,
     as_json: JsonOption = False,
 ) -> None:
     """Watch the loop meet one fault on an emulated three-node ring."""
@@ -33,10 +45,12 @@ def demo(
     from forelight.cli.timeline import tell
     from forelight.emulator.lab import load_scenario
     from forelight.events import EventStream
-    from forelight.studies.demo import run_demo
+    from forelight.studies.demo import live_ring, run_demo
 
-    played = load_scenario(scenario)
-    speed = speed or min(max(round(played.duration_s / DEMO_SECONDS), 1), 20)
+    if not serve and (port is not None or autonomy == AutonomyChoice.approve):
+        raise InputError("--port and --autonomy approve are for the console: add --serve")
+    played = load_scenario(scenario or ("healthy" if serve else "amplifier-drift"))
+    speed = speed or (SERVED_SPEED if serve else min(max(round(played.duration_s / DEMO_SECONDS), 1), 20))
     controller = None if driver == DriverChoice.netconf else driver.value
     wires = "real NETCONF over SSH" + (f", an emulated {controller} controller over HTTPS" if controller else "")
     print(
@@ -44,8 +58,22 @@ def demo(
         f"{speed:g}x faster than yours; software and device times are real.\n",
         file=sys.stderr,
     )
-    events = EventStream(event_printer(True) if as_json else tell)
-    print_outcome(run_demo(played, events, speed, controller=controller), as_json)
+    show, settings = event_printer(True) if as_json else tell, {"autonomy": autonomy.value, "web": {"port": port}}
+    if not serve:
+        print_outcome(run_demo(played, EventStream(show), speed, settings, controller=controller), as_json)
+        return
+    from forelight.web.server import serve as serve_console
+
+    stop = stop_signal()
+    with (
+        printed_events(show) as events,
+        live_ring(played, events, speed, settings, controller, has_polarimeters=True) as (loop, lab),
+        serve_console(loop, lab, played.faults) as server,
+    ):
+        # The link signs in by itself, so it is shown only to a person, never to a log.
+        way_in = f"/#token={server.token}" if sys.stderr.isatty() else f"  Its token is in {server.token_file}"
+        print(f"Console: {server.url}{way_in}\nCtrl-C ends the demo.\n", file=sys.stderr)
+        stop.wait()
 
 
 def print_outcome(outcome: "Outcome", as_json: bool) -> None:

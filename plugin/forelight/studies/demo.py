@@ -1,7 +1,7 @@
 """One fault on the emulated ring, met twice: proactively, live over SSH, and reactively, for comparison."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event
@@ -41,24 +41,39 @@ def run_demo(
 ) -> Outcome:
     """`while_running` replaces the wait for the scenario's end. `controller` puts an emulated one in between."""
     reactive_lost_ms = reactive_loss_ms(scenario)
-    clock = SteadyClock(speed, start_s=0.0)
-    lab = _ring(clock)
-    settings = {"alarms": AlarmSettings(warning_horizon_s=WARNING_HORIZON_S), **(overrides or {})}
-    with (
-        TemporaryDirectory(prefix="forelight-demo-") as folder,
-        serve_controller(lab, controller) as through_controller,
-        streaming(lab) if scenario.needs_polarimeters else nullcontext({}) as listening,
-        serve(lab, Path(folder), **settings | through_controller | listening) as config,
-        run_live(config, events, clock, lab.topology) as loop,
-    ):
-        lab.listen(lambda event: events.emit(event["event"], event["time"], event["subject"], **_details(event)))
-        lab.play(scenario)
+    with live_ring(scenario, events, speed, overrides, controller, scenario.needs_polarimeters) as (loop, lab):
         if while_running:
             while_running(loop, lab)
         else:
             # The fault runs its whole course, so that the witness would see any traffic that it still costs.
             Event().wait(scenario.duration_s / speed)
         return Outcome(loop.records.store.restorations(), lab.witness.lost_ms(SERVICE), reactive_lost_ms)
+
+
+@contextmanager
+def live_ring(
+    scenario: Scenario,
+    events: EventStream,
+    speed: float,
+    overrides: dict[str, Any] | None,
+    controller: str | None,
+    has_polarimeters: bool,
+) -> Iterator[tuple[Loop, Lab]]:
+    """The ring and a loop on it, with the scenario begun."""
+    clock = SteadyClock(speed, start_s=0.0)
+    lab = _ring(clock)
+    settings = {"alarms": AlarmSettings(warning_horizon_s=WARNING_HORIZON_S), **(overrides or {})}
+    polarimeters: AbstractContextManager[dict[str, Any]] = streaming(lab) if has_polarimeters else nullcontext({})
+    with (
+        TemporaryDirectory(prefix="forelight-demo-") as folder,
+        serve_controller(lab, controller) as through_controller,
+        polarimeters as listening,
+        serve(lab, Path(folder), **settings | through_controller | listening) as config,
+        run_live(config, events, clock, lab.topology) as loop,
+    ):
+        lab.listen(lambda event: events.emit(event["event"], event["time"], event["subject"], **_details(event)))
+        lab.play(scenario)
+        yield loop, lab
 
 
 def reactive_loss_ms(scenario: Scenario) -> float:

@@ -79,7 +79,7 @@ class Metrics(Collector):
 def _of_loop(loop: Loop) -> Iterator[Metric]:
     blind = loop.health.blind.copy()
     standing = Tally((one.stage, one.kind) for kinds in list(loop.health.alarms.values()) for one in kinds.values())
-    levels = {(sensor.name, sensor.level): 1 for sensor in loop.vibration_levels()}
+    levels = {(sensor["name"], sensor["level"]): 1 for sensor in loop.vibration_levels()}
     yield _family("leader", "Whether this process decides and writes.", loop.records.leading)
     yield _family("store_up", "Whether the store can be reached.", loop.store_problem is None)
     yield _family("playbook_refused", "Whether the playbook file is refused.", loop.playbook_file.problem is not None)

@@ -53,8 +53,8 @@ export function choice(view, key, isChosen, label, ...cells) {
 }
 
 /** With a `question`, it asks first. */
-export function action(label, { route, body, done, question, style = "", ...properties }) {
-  const run = () => act(route, body, done);
+export function action(label, { route, body = {}, bodies = [body], done, question, style = "", ...properties }) {
+  const run = () => act(route, bodies, done);
   const isReadOnly = state.session.role !== "operator";
   const onclick = question ? () => change({ question: { text: question, label, run } }) : run;
   const limits = isReadOnly && { disabled: true, title: "Your token is read-only" };

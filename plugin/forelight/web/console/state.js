@@ -3,6 +3,7 @@
 import { read, send, token } from "./api.js";
 
 const NOTICE_MS = 8000;
+const NO_ANSWER = "The loop did not answer. Check whether it took effect.";
 
 export const state = {
   session: null,
@@ -81,13 +82,14 @@ export function signOut(trouble = null) {
   change({ session: null, live: null, trouble });
 }
 
-export async function act(route, body, done) {
-  try {
-    await send(route, body);
-    tell(done, "ok");
-  } catch (error) {
-    tell(error.status ? error.message : "The loop did not answer. Check whether it took effect.", "failed");
+export async function act(route, bodies, done) {
+  const problems = [];
+  for (const body of bodies) {
+    await send(route, body).catch((error) => problems.push(error.status ? error.message : NO_ANSWER));
   }
+  const share = bodies.length > 1 ? `${problems.length} of ${bodies.length} failed: ` : "";
+  if (problems.length) tell(share + problems[0], "failed");
+  else tell(done, "ok");
   await refresh();
 }
 

@@ -3,7 +3,7 @@
 import { h } from "../dom.js";
 import { clock, count, decibels, words } from "../format.js";
 import { networkMap } from "../map.js";
-import { badge, decisions, empty, icon, panel, phaseBadge, serviceLink } from "../parts.js";
+import { action, badge, decisions, empty, icon, panel, phaseBadge, serviceLink } from "../parts.js";
 import { byUrgency, condition, routeText, rowOf } from "../services.js";
 import { address, change, state } from "../state.js";
 import { faultPanel } from "./faults.js";
@@ -89,7 +89,21 @@ function moves() {
   const unfinished = state.live.restorations.filter((row) => !row.finished).reverse();
   const more = unfinished.length - MOVES_SHOWN;
   const cards = [unfinished.slice(0, MOVES_SHOWN).map(moveCard), more > 0 && h("a.empty", { href: address("restorations") }, `${more} more`)];
-  return panel("moves", "Moves", unfinished.length ? cards : empty("Nothing is moving, and nothing waits for you."));
+  return panel("moves", ["Moves", approveAll(unfinished)], unfinished.length ? cards : empty("Nothing is moving, and nothing waits for you."));
+}
+
+/** It approves those that waited when it was pressed, and none that come while the question is open. */
+function approveAll(unfinished) {
+  const proposals = unfinished.filter((move) => move.held_by === "approval");
+  const outages = proposals.filter((move) => move.method === "break-before-make").length;
+  if (proposals.length < 2) return null;
+  return action(`Approve all ${proposals.length}`, {
+    key: "approve all",
+    route: "approve",
+    bodies: proposals.map((move) => ({ name: move.restoration })),
+    done: `Approved ${proposals.length} moves.`,
+    question: `Approve the moves of ${proposals.map((move) => move.service).join(", ")}? ${outages ? `${outages} of them will interrupt traffic.` : ""}`,
+  });
 }
 
 function moveCard(move) {

@@ -48,6 +48,7 @@ function restoration(chosen) {
     From: path(status.old),
     To: path(status.new),
     Method: status.method,
+    Outage: status.outage_s && milliseconds(1000 * status.outage_s),
     Margin: Object.entries(margins).filter(([, value]) => value !== null).map(([kind, value]) => `${decibels(value)} ${kind}`).join(", "),
     Diversity: status.diversity === "unknown" ? "Unknown: no risk groups" : status.diversity && "By risk groups",
     Alarm: trigger && `${words(trigger.kind)} at ${trigger.subject}`,
@@ -59,7 +60,7 @@ function restoration(chosen) {
   const reason = status.hold?.reason ?? status.reason;
   const exporter = h("div.buttons", h("button", { onclick: () => download(name) }, "Export"));
   return [
-    panel("about", [name, phaseBadge(brief), exporter], steps(status), reason && h("p.lead", reason), about, decisions(brief)),
+    panel("about", [name, phaseBadge(brief), exporter], steps(status), reason && h("p", reason), about, decisions(brief)),
     panel("timing", ["Where the time went", h("span.dim", milliseconds(status.wall_ms))], waterfall(status.ledger)),
     panel("plan", ["Plan and device edits", h("span.dim", count(status.edits.length, "edit"))], plan(name, status)),
   ];

@@ -73,6 +73,7 @@ function service(row) {
     Alarms: row.alarms.map(words).join(", "),
     Move: move && [h("a", { href: address("restorations", move.restoration) }, move.restoration), " ", phaseBadge(move)],
     Mode: mode ?? "Unknown, so only observed",
+    "Looks like": row.looks_like && (row.class_differs ? badge("warning", `${row.looks_like}, not its class`) : row.looks_like),
     Slots: row.slots,
     Priority: String(priority),
     Path: words(row.ownership),
