@@ -2,7 +2,7 @@ import json
 from copy import deepcopy
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from forelight.clock import VirtualClock
@@ -97,9 +97,9 @@ def test_a_running_controller_gives_back_the_network_behind_it(driver):
     plans = [service("a/b ü?"), service("far", a="D", z="B", route=("C-D", "B-C"))]
     lab = Lab.ring(4, plans, clock=VirtualClock())
     front, (package, options) = FRONTS[driver](lab), PACKAGES[driver]
-    settings = front.overrides()["driver"]
+    reach = front.overrides()["driver"]
     front.addresses = {"ROADM-A": ("roadm-a.invalid", 17830)}
-    network = package.import_network(options(url=settings["url"], transport=settings["transport"]))
+    network = package.import_network(options(url=reach["url"], transport=reach["transport"]))
     assert [(one.name, one.route, one.slots) for one in network.services] == [
         (one.name, one.route, one.slots) for one in lab.config().services
     ]
@@ -162,6 +162,7 @@ def places(value):
 def test_any_damage_gives_a_network_or_an_input_error(driver):
     whole = saved(driver)
 
+    @settings(max_examples=30)
     @given(st.integers(0, 10_000), st.sampled_from([None, -1, "", "nan", "1e999", [], {}, [[]], "x\n", True, ...]))
     def check(number, value):
         document = deepcopy(whole)

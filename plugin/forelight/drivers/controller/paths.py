@@ -26,8 +26,6 @@ POLL_S = 0.5
 RESEND_AFTER_S = 10.0
 """After a restart, this long is left for a request that may have gone out to show."""
 LIST_LASTS_S = 2.0
-_MOMENT_S = 0.001
-_FIRST_STAGE_AFTER_A_SAVE = 2
 
 
 @dataclass
@@ -64,8 +62,8 @@ class ControllerPaths:
         key = self._key(work.lightpath)
         attempt = self._attempt(key, work.lightpath)
         asked = self._holding(work.lightpath, key, ASKED_FOR)
-        if work.stage < _FIRST_STAGE_AFTER_A_SAVE:
-            return Progress(_MOMENT_S, built=asked)
+        if work.stage == 0:
+            return Progress(0, built=asked)
         circuit = self._look(key, attempt)
         if circuit and circuit.lines and circuit.slots:
             built = self._as_built(asked, circuit)
