@@ -84,7 +84,7 @@ def fleet():
 
 def large_file(rows):
     population = Population(receivers=("both",), healthy_readings=(100, 600), fault_s=(200, 900))
-    recording = simulate(population, rows // 850)
+    recording = simulate(population, rows // 820)
     columns = {"lightpath": recording.path, "time": recording.time_s, "osnr_db": recording.values[:, 0]}
     columns |= {"pre_fec_ber": recording.values[:, 1], "laser_current_ma": recording.values[:, 4]}
     with tempfile.TemporaryDirectory() as folder:

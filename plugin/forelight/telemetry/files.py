@@ -19,7 +19,7 @@ GHOSH_ADHYA_FAULTS = ("healthy", "laser", "amplifier", "nonlinear")
 
 COLUMNS = (
     Column("time", ("time_s", "timestamp", "datetime", "date", "t", "seconds"), "time", required=True),
-    Column("lightpath", ("lightpath_id", "lp_id", "id", "subject", "trajectory", "path"), "text"),
+    Column("lightpath", ("lightpath_id", "lp_id", "id", "subject", "trajectory", "trajectory_id", "path"), "text"),
     Column("osnr_db", ("osnr",)),
     Column("pre_fec_ber", ("ber", "ber_db")),
     Column("q_db", ("q", "q_factor", "q_factor_db", "q_value")),
@@ -66,6 +66,8 @@ def read_recording(
         if "fault" in frame:
             frame["fault"] = frame["fault"].replace({str(n): name for n, name in enumerate(GHOSH_ADHYA_FAULTS)})
     codes, names = _lightpaths(frame, time_s, Path(path))
+    if "lightpath" not in frame and len(names) == 1 and frame["time"].duplicated().any():
+        _refuse_mixed_lightpaths(table, frame)
     if "lightpath" not in frame and len(names) > 1:
         notes.append(f"time starts again {len(names) - 1} times, and each run is taken as a lightpath")
     order = np.lexsort((time_s, codes))
@@ -121,6 +123,14 @@ def _lightpaths(frame: pd.DataFrame, time_s: Floats, path: Path) -> tuple[Indice
     if len(names) == len(time_s) > 20:
         raise InputError(f"{path}: every row names another lightpath. Choose the column with --map lightpath=HEADER")
     return codes.astype(np.intp), names if names != ("",) else ("1",)
+
+
+def _refuse_mixed_lightpaths(table: Table, frame: pd.DataFrame) -> None:
+    """Stamps may repeat because they are coarse. If a column of names tells the repeats apart, they are lightpaths."""
+    for header in (header for header in table.text_headers() if header not in table.found.values()):
+        names = Table(table.path, [Column("name", kind="text")], {"name": header}).read()["name"]
+        if names.nunique() < len(frame) / 2 and not frame[["time"]].assign(name=names).duplicated().any():
+            raise InputError(f"{table.path} seems to hold several lightpaths: say so with --map 'lightpath={header}'")
 
 
 def _limit_note(mode: Mode, values: Floats) -> str:
