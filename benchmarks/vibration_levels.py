@@ -106,7 +106,7 @@ def background(options):
         blocks = list(ordinary_hour(TEST_SEED + hour))
         levels = Counter(look.level for look in score_recording(blocks))
         looks += levels
-        for block in blocks if levels["orange"] else ():
+        for block in blocks if levels["orange"] + levels["red"] > 1 else ():
             alarms.update(alarm.stage for alarm in monitor.observe([block], block.times_s[-1]))
     counts = {level: looks[level] for level in ("green", "yellow", "orange", "red")}
     yield {"fibre_hours": options.hours, **counts, "warnings": alarms["warning"], "confirmed": alarms["confirmed"]}

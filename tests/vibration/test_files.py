@@ -49,6 +49,11 @@ def test_pm1000_files_of_both_programs(tmp_path, binary, stamped, packed):
     np.testing.assert_allclose(block.samples[-1], [57327, -0.8338, -0.3073, -0.4589], atol=1e-4)
 
 
+def test_pm1000_words_stay_words_under_added_column_names(tmp_path):
+    (tmp_path / "named.csv").write_text("# ME=10; ATE=16;\ntimestamp_ns,S0,S1,S2,S3\n0,9,49152,32768,0\n")
+    assert read(tmp_path / "named.csv").samples.tolist() == [[9, 0.5, 0, -1]]
+
+
 @given(st.booleans(), st.booleans(), st.integers(0, 400), st.binary(max_size=6), st.integers(0, 500))
 def test_a_damaged_pm1000_file_reads_or_is_refused(tmp_path_factory, binary, stamped, place, noise, cut):
     content = pm1000_file(np.full((20, 4), 20_000, "<u2"), binary, stamped)

@@ -124,6 +124,12 @@ def test_a_cut_fibre_is_dark(reported):
     assert {look.level for look in looks(StokesBlock("duct", block.times_s, samples)) if look.time_s > 2.3} == {"dark"}
 
 
+@pytest.mark.parametrize(("rate_hz", "noise_deg"), [(1500, 20), (1500, 35), (100, 15)])
+def test_the_noise_of_fading_light_is_not_digging(rate_hz, noise_deg):
+    assert verdict(recording(rate_hz=rate_hz, noise_deg=noise_deg)) in ("green", "yellow")
+    assert verdict(recording("drilling", rate_hz=rate_hz, noise_deg=noise_deg)) == "red"
+
+
 def test_a_steady_hum_becomes_background_and_digging_never_does():
     fibre = SimulatedFibre("duct", seed=2)
     fibre.disturb("machine", 0, 400, swing_deg=3, frequency_hz=50)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forelight.models.vibration.spectra import BINS, FREQUENCIES_HZ, Floats, Spectra, spectra_of
+from forelight.models.vibration.spectra import BINS, FREQUENCIES_HZ, PEAK_CUTOFFS_HZ, Floats, Spectra, spectra_of
 from forelight.models.vibration.windows import HOP_S, WINDOW_S, Window
 
 FEATURES_VERSION = 1
@@ -22,6 +22,7 @@ _UNDER = np.array([cutoff > FREQUENCIES_HZ for cutoff in _CUTOFFS_HZ], np.float3
 _BANDS = np.array([(low <= FREQUENCIES_HZ) & (high > FREQUENCIES_HZ) for low, high in pairwise(_BAND_EDGES_HZ)])
 _BANDS = _BANDS.T.astype(np.float32)
 _SLOW = _CUTOFFS_HZ.index(53)
+_PEAK_BINS = np.array(PEAK_CUTOFFS_HZ, np.float32) * WINDOW_S
 _RADIANS_S = 2 * np.pi * FREQUENCIES_HZ
 _ROLLING_WINDOWS = 8
 _EPOCH_WINDOWS = 40
@@ -91,27 +92,31 @@ def features_of(fibres: Sequence[tuple[FibreHistory, Sequence[Window]]]) -> Feat
     ]
     floor, rolling, velocities = map(np.concatenate, zip(*pasts, strict=True))
     shaking, summary = _shaking(spectra)
-    setting = [_scale(np.sqrt(spectra.noise_deg2)), patched]
     motion = [
         *_above_floor(spectra.power_deg2, floor, clear_ratio=6),
         *_above_floor(rolling[:, :BINS], rolling[:, BINS:], clear_ratio=2.5),
         *_slow_motion(velocities, spectra.noise_deg2),
+        _scale(np.sqrt(spectra.noise_deg2)),
     ]
-    return Features(np.column_stack(motion + setting), np.column_stack(shaking + setting), summary)
+    return Features(np.column_stack([*motion, patched]), np.column_stack([*shaking, patched]), summary)
 
 
 def _shaking(spectra: Spectra) -> tuple[list[Floats], Floats]:
-    excess = spectra.power_deg2 - spectra.noise_deg2
-    clear = np.maximum(excess - 5 * spectra.noise_deg2, 0)
-    drift_deg_s = np.linalg.norm(spectra.velocity_deg_s, axis=1)
-    swings = _amplitude(excess @ _UNDER + (drift_deg_s[:, None] * WINDOW_S) ** 2 / 12)
+    """Each size is less the most that noise usually adds to it, so that fading light does not pass for digging."""
+    noise = spectra.noise_deg2
+    excess = spectra.power_deg2 - noise
+    clear = np.maximum(excess - 5 * noise, 0)
+    drift_deg2 = np.maximum((spectra.velocity_deg_s**2).sum(axis=1) * WINDOW_S**2 / 12 - 3 * noise[:, 0], 0)
+    drift_deg_s = np.sqrt(12 * drift_deg2) / WINDOW_S
+    swings = _amplitude(excess @ _UNDER + drift_deg2[:, None] - 3 * noise * np.sqrt(_UNDER.sum(axis=0)))
+    peaks_deg = np.sqrt(np.maximum(spectra.peaks_deg**2 - 6 * noise * _PEAK_BINS, 0))
     total = clear.sum(axis=1) + _FINEST_DEG**2
     speed_deg_s = np.sqrt(clear @ _RADIANS_S**2 + drift_deg_s**2)
     main_hz = FREQUENCIES_HZ[clear.argmax(axis=1)]
     columns = [
         swings,
-        spectra.peaks_deg,
-        _amplitude(excess @ (1 - _UNDER[:, _SLOW])),
+        peaks_deg,
+        _amplitude(clear @ (1 - _UNDER[:, _SLOW])),
         drift_deg_s,
         speed_deg_s,
         np.sqrt(clear @ (_RADIANS_S**2 * _UNDER[:, _SLOW])),  # The first difference of the slow part...
@@ -119,9 +124,11 @@ def _shaking(spectra: Spectra) -> tuple[list[Floats], Floats]:
         main_hz + 1,
         clear @ FREQUENCIES_HZ / total + 1,
         clear.max(axis=1) / total,
-        spectra.peaks_deg[:, 1] / (swings[:, _SLOW] + _FINEST_DEG),
+        peaks_deg[:, 1] / (swings[:, _SLOW] + _FINEST_DEG),
     ]
-    return [_scale(column) for column in columns], np.column_stack([swings[:, -1], speed_deg_s, main_hz])
+    # Where nothing stands out of the noise, the sizes are chance, however large.
+    distinct = np.maximum(spectra.power_deg2.max(axis=1), drift_deg2)[:, None] > 10 * noise
+    return [_scale(np.column_stack(columns) * distinct)], np.column_stack([swings[:, -1], speed_deg_s, main_hz])
 
 
 def _above_floor(power_deg2: Floats, floor_deg2: Floats, clear_ratio: float) -> list[Floats]:

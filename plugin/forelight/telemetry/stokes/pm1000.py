@@ -25,8 +25,8 @@ _ZERO = 32_768
 _DAMAGE = (lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
 _ENTRY = re.compile(r"(\w+)\s*=\s*'?([^;']*)'?;")
 _BINARY = re.compile(rb"headerlength\s*=\s*(\d{1,9})", re.IGNORECASE)
-_TEXT = re.compile(rb"^\W{0,4}#\s*(ATE|SamplePeriod_ns)\s*=", re.MULTILINE)
-_NAMES_COLUMNS = re.compile(rb"^[^#\n]*[A-Za-z]", re.MULTILINE)
+_TEXT = re.compile(rb"^\W{0,4}#.{0,999}?\b(ATE|SamplePeriod_ns)\s*=", re.MULTILINE)
+_ROW = re.compile(rb"\s*\d")
 
 Rows = tuple[NDArray[np.float64], NDArray[np.float32]]
 
@@ -34,7 +34,7 @@ Rows = tuple[NDArray[np.float64], NDArray[np.float32]]
 def is_pm1000(path: Path) -> bool:
     with _open(path) as file:
         start = file.read(MAX_HEADER_BYTES)
-    return bool(_BINARY.match(start) or (_TEXT.search(start) and not _NAMES_COLUMNS.search(start)))
+    return bool(_BINARY.match(start) or _TEXT.search(start))
 
 
 def read_pm1000(path: Path) -> Iterator[Rows]:
@@ -45,7 +45,7 @@ def read_pm1000(path: Path) -> Iterator[Rows]:
             header_bytes = int(binary[1])
         else:
             lines = start.splitlines(keepends=True)
-            header_bytes = sum(map(len, takewhile(lambda line: b"#" in line or not line.strip(), lines)))
+            header_bytes = sum(map(len, takewhile(lambda line: not _ROW.match(line), lines)))
         if header_bytes > len(start):
             raise InputError(f"the header is cut short, or over the limit of {MAX_HEADER_BYTES:,} bytes")
         header = dict(_ENTRY.findall(start[:header_bytes].decode("latin-1")))
@@ -88,12 +88,15 @@ def _binary_rows(file: IO[bytes], stamped: bool) -> Iterator[NDArray[Any]]:
 
 def _text_rows(file: IO[bytes]) -> Iterator[NDArray[Any]]:
     try:
-        for chunk in pd.read_csv(file, header=None, comment="#", dtype=float, chunksize=_ROWS_AT_ONCE):
+        for chunk in pd.read_csv(
+            file, header=None, comment="#", dtype=float, skipinitialspace=True, chunksize=_ROWS_AT_ONCE
+        ):
             table = chunk.dropna(axis=1, how="all").dropna(how="all").to_numpy()
             if table.shape[1] not in (4, 5) or not np.isfinite(table).all():
                 raise ValueError("a row is incomplete")
-            if not 0 <= table[:, -4:].min() <= table[:, -4:].max() < 2 * _ZERO:
-                raise ValueError("a value does not fit 16 bits")
+            words = table[:, -4:]
+            if not 0 <= words.min() <= words.max() < 2 * _ZERO or (words != words.round()).any():
+                raise ValueError("a value is not a whole number of 16 bits")
             yield table
     except ValueError as error:
         raise InputError(f"PM1000 rows are timestamp_ns,S0,S1,S2,S3 or S0,S1,S2,S3: {str(error).strip()}") from None
