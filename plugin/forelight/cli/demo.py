@@ -53,8 +53,9 @@ def demo(
     speed = speed or (SERVED_SPEED if serve else min(max(round(played.duration_s / DEMO_SECONDS), 1), 20))
     controller = None if driver == DriverChoice.netconf else driver.value
     wires = "real NETCONF over SSH" + (f", an emulated {controller} controller over HTTPS" if controller else "")
+    story = "Inject faults from the console." if serve and not scenario else played.description
     print(
-        f"{played.description}\nEmulated ring A-B-C, {wires}, lab timing. The scenario's clock runs "
+        f"{story}\nEmulated ring A-B-C, {wires}, lab timing. The scenario's clock runs "
         f"{speed:g}x faster than yours; software and device times are real.\n",
         file=sys.stderr,
     )

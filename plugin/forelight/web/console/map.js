@@ -9,8 +9,8 @@ import { routeText, sitesAlong } from "./services.js";
 import { change, state } from "./state.js";
 
 const FEW_SITES = 16;
-const SHAKING = { yellow: "unknown", orange: "warning", red: "confirmed" };
-const LEGEND = { working: "Route", next: "New route", standby: "Standby", trouble: "Fault" };
+const SHAKING = { yellow: "warning", orange: "confirmed", red: "failed" };
+const LEGEND = { working: "Route", next: "New route", standby: "Standby", trouble: "Fault", shaking: "Vibration" };
 
 let named = {};
 
@@ -80,7 +80,7 @@ function drawTroubles(links) {
   const shaken = state.live.vibration.filter((sensor) => SHAKING[sensor.level]);
   const marks = [
     ...shaken.map((sensor) => ["shaking", SHAKING[sensor.level], `Vibration ${sensor.level}`, sensor.spans]),
-    ...open.map((incident) => ["trouble", "failed", words(incident.cause ?? "unknown"), incident.spans]),
+    ...open.map((incident) => ["trouble", incident.cause === "cut" ? "failed" : "confirmed", words(incident.cause), incident.spans]),
   ];
   return marks.map(([kind, tone, about, names]) => {
     const hit = names.map((name) => spans.get(name)).filter(Boolean);

@@ -34,12 +34,12 @@ export function incidentCard({ name, opened_s, closed_s, cause, place, sure, rea
   return h(
     "article.card",
     { key: name },
-    h("h3", h("span", words(cause ?? "unknown cause"), place && ` at ${place}`), closed_s === null ? badge("failed", "Open") : badge("ok", "Closed")),
+    h("h3", h("span", cause === "unsure" ? "Unknown cause" : words(cause), place && ` at ${place}`), closed_s === null ? badge("confirmed", "Open") : badge("ok", "Closed")),
     h("p", reason),
     h(
       "p.dim",
       closed_s === null ? `Since ${when(opened_s)}` : `${when(opened_s)} to ${when(closed_s)}`,
-      !sure && " · the place is not certain",
+      !sure && " · not certain",
       services.length > 0 && [" · ", named],
       services.length > SERVICES_NAMED && ` and ${services.length - SERVICES_NAMED} more`,
     ),

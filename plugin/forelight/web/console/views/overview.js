@@ -11,8 +11,8 @@ import { incidentCard } from "./incidents.js";
 import { receivers } from "./signal.js";
 
 const MOVES_SHOWN = 20;
-const LEVELS = { green: "ok", yellow: "unknown", orange: "warning", red: "confirmed", silent: "ended", dark: "failed" };
-const LEVEL_WORDS = { green: "Quiet", yellow: "Stirring", orange: "Strong", red: "Lasting", silent: "No samples", dark: "No light" };
+const LEVELS = { green: "ok", yellow: "warning", orange: "confirmed", red: "failed", silent: "ended", dark: "unknown" };
+const LEVEL_WORDS = { silent: "No samples", dark: "No light" };
 
 let watched = null;
 
@@ -125,7 +125,7 @@ function moveCard(move) {
 function vibration() {
   const rank = (sensor) => ["red", "orange", "dark", "yellow", "silent", "green"].indexOf(sensor.level);
   const entry = ({ name, spans, level }) =>
-    h("li", { key: name, title: spans.join(", ") }, h("span", name), badge(LEVELS[level], `${LEVEL_WORDS[level]} (${level})`));
+    h("li", { key: name, title: spans.join(", ") }, h("span", name), badge(LEVELS[level], LEVEL_WORDS[level] ?? words(level)));
   return panel("vibration", "Vibration", h("ul.levels", state.live.vibration.toSorted((a, b) => rank(a) - rank(b)).map(entry)));
 }
 
