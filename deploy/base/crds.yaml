@@ -66,7 +66,19 @@ spec:
                   place: {type: string}
                   incident: {type: string}
               revert_after_s: {type: number, description: wait-to-restore}
-              objects: {type: object, description: 'to adopt, by the name of their lightpath'}
+              objects:
+                type: object
+                description: to adopt, by the name of their lightpath
+                additionalProperties:
+                  type: array
+                  items:
+                    type: object
+                    required: [device, kind, name]
+                    properties:
+                      device: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+                      kind: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+                      name: {type: string}
+                      description: {type: string}
               approval:
                 type: object
                 required: [by, time_s]
@@ -77,8 +89,8 @@ spec:
                   it to roll the restoration back}
             x-kubernetes-validations:
             - {rule: self.service == oldSelf.service, message: service cannot change}
-            - {rule: 'self.goal == oldSelf.goal || [self.goal, oldSelf.goal].all(goal, goal in [''prepare'', ''move''])',
-              message: goal can only change between prepare and move}
+            - {rule: 'self.goal == oldSelf.goal || has(self.trigger) || [self.goal, oldSelf.goal].all(g, g in [''prepare'',
+                ''move''])', message: goal can only change between prepare and move}
             - {rule: has(self.cancelled_by) || !has(oldSelf.cancelled_by), message: a cancellation cannot be taken back}
           status:
             type: object

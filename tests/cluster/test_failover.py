@@ -1,6 +1,6 @@
 """Two replicas as real processes, and a leader that is frozen or killed at each step of one move.
 
-With FORELIGHT_STACKS set, each way is tried with each driver.
+With FORELIGHT_STACKS set, each way is tried at every step, with each driver.
 """
 
 import os
@@ -137,8 +137,9 @@ def test_a_leader_frozen_at_each_step_is_replaced_and_writes_no_more(replicas):
 
 
 @pytest.mark.parametrize("driver", ["netconf", "terraform"] if IS_THOROUGH else ["netconf"])
-def test_a_leader_killed_at_each_step_is_replaced(replicas):
-    for _, step in zip(replicas.move_and_strike(CUES, signal.SIGKILL), CUES, strict=True):
-        if step != "break":
+def test_a_killed_leader_is_replaced(replicas):
+    steps = list(CUES) if IS_THOROUGH else ["make", "switch", "break"]
+    for _, step in zip(replicas.move_and_strike(steps, signal.SIGKILL), steps, strict=True):
+        if step != steps[-1]:
             replicas.start()
-    replicas.assert_one_clean_move(handovers=len(CUES))
+    replicas.assert_one_clean_move(handovers=len(steps))

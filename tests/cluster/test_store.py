@@ -114,6 +114,13 @@ def test_the_critical_path_has_one_request_for_each_write_and_none_for_reads(ser
     assert api.sent[:3] == [("POST", "restorations"), ("PATCH", "restorations"), ("PUT", "restorations")]
 
 
+def test_objects_to_adopt_are_stored_by_the_name_of_their_lightpath(served, namespace):
+    objects = {"home path": [{"device": "A", "kind": "och", "name": "och-1"}]}
+    adoption = Restoration(name="adopt", request=Request(service="svc-1", goal="adopt", objects=objects))
+    KubernetesStore(Freezable(namespace), 60, 50).create(adoption)
+    assert served(Freezable(namespace)).requests() == {"adopt": adoption.request}
+
+
 def test_a_record_too_large_for_etcd_loses_only_edits(served, namespace):
     store, large = served(Freezable(namespace)), record("move", Phase.BREAK)
     large.status.edits = [Edit(device="A", time_s=0, request="x" * 20_000)] * 200

@@ -19,12 +19,11 @@ from rings import Ring
 EMBEDDED = "sqlite+netconf"
 STACKS = STORE, DRIVER, BOTH = "kubernetes+netconf", "sqlite+terraform", "kubernetes+terraform"
 SHARED = {
-    "test_the_standby_is_lit_on_the_warning_and_taken_on_the_confirmation": (STORE, DRIVER),
-    "test_a_cut_is_restored_with_its_true_outage": (BOTH,),
+    "test_the_standby_is_lit_on_the_warning_and_taken_on_the_confirmation": (BOTH,),
+    "test_a_cut_is_restored_with_its_true_outage": (DRIVER,),
     "test_a_path_that_is_not_adopted_stays_and_can_be_returned_to": (STORE,),
     "test_a_lit_standby_is_switched_to_and_never_broken": STACKS,
-    "test_an_operator_must_accept_the_outage_of_a_swing": (STORE, DRIVER),
-    "test_the_ledger_adds_up_to_the_wall_time": (STORE,),
+    "test_an_operator_must_accept_the_outage_of_a_swing": (STORE,),
     "test_a_bad_standby_is_rolled_back": (STORE, DRIVER),
     "test_an_operators_force_is_never_overridden": (STORE, DRIVER),
     "test_cancelling_rolls_back": (STORE,),

@@ -12,7 +12,7 @@ from forelight.cli.demo import print_outcome
 @app.command()
 def demo_cluster(
     scenario: Annotated[str, typer.Option(help="A shipped scenario's name, or a scenario file.")] = "amplifier-drift",
-    speed: Annotated[float, typer.Option(min=0.1, max=50, help="Of the scenario's clock.")] = 5,
+    speed: Annotated[float, typer.Option(min=0.1, max=50, help="Of the scenario's clock.")] = 4,
     as_json: JsonOption = False,
 ) -> None:
     """The demo through a real Kubernetes API server and real Terraform runs, all on loopback."""

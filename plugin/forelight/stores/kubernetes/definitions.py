@@ -22,7 +22,7 @@ _BOUNDS = ("minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems
 _KEPT = ("type", "description", "enum", "pattern", "required", *_BOUNDS)
 _REQUEST_RULES = {
     "self.service == oldSelf.service": "service cannot change",
-    "self.goal == oldSelf.goal || [self.goal, oldSelf.goal].all(goal, goal in ['prepare', 'move'])": (
+    "self.goal == oldSelf.goal || has(self.trigger) || [self.goal, oldSelf.goal].all(g, g in ['prepare', 'move'])": (
         "goal can only change between prepare and move"
     ),
     "has(self.cancelled_by) || !has(oldSelf.cancelled_by)": "a cancellation cannot be taken back",
@@ -124,8 +124,9 @@ def _structural(schema: Object, shared: dict[str, Object]) -> Object:
         inner["enum"] = [schema["const"]]
     if "properties" in schema:
         inner["properties"] = {name: _structural(part, shared) for name, part in schema["properties"].items()}
-    elif "additionalProperties" in schema:
-        inner["additionalProperties"] = _structural(schema["additionalProperties"], shared)
+    elif schema.get("type") == "object":
+        (values,) = schema.get("patternProperties", {}).values() or [schema["additionalProperties"]]
+        inner["additionalProperties"] = _structural(values, shared)
     if items := schema.get("items") or schema.get("prefixItems", [None])[0]:
         inner["items"] = _structural(items, shared)
     return own | inner
