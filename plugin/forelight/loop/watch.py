@@ -11,6 +11,7 @@ from forelight.alarms.alarm import Alarm
 from forelight.alarms.signal import Observation, SignalMonitor
 from forelight.drivers.context import Context
 from forelight.loop.chronicle import Chronicle
+from forelight.loop.detectors import load_detectors
 from forelight.loop.polling import Delivery
 from forelight.network.lightpath import Lightpath
 from forelight.network.modes import plain_limit
@@ -36,7 +37,8 @@ class Watch:
         on_alarm: Callable[[], None],
         on_readings: Callable[[list[Reading]], None],
     ) -> None:
-        self.monitor = SignalMonitor(context.config.alarms, context.config.forecast_model)
+        self._detectors = load_detectors(context)
+        self.monitor = self._detectors.monitor
         self.dropped_readings = 0
         self._plant = context.plant
         self._scheduler = context.scheduler
@@ -118,7 +120,7 @@ class Watch:
         readings = self._new.filter(reading for delivery in deliveries for reading in delivery.readings)
         self._health.latest.update((reading.subject, reading) for reading in readings)
         self._on_readings(readings)
-        observation = self.monitor.observe(readings) if readings else Observation([])
+        observation = self._detectors.observe(readings) if readings else Observation([])
         scored_s = self._clock.monotonic_s()
         delivery_of = {r.subject: d for d in deliveries for r in d.readings} if observation.alarms else {}
         for alarm in observation.alarms:
@@ -162,11 +164,12 @@ class Watch:
     def _follow(self, state: ServiceState) -> None:
         paths = {port.subject: path for path in state.lit for port in path.ports}
         for subject in sorted(self._subjects_of.get(state.name, ())):
-            if subject not in paths or paths[subject].name != self._path_of[subject].name:
+            if subject not in paths or paths[subject].name != self._health.watching.get(subject):
                 self._forget(subject)
         self._working[state.name], self._subjects_of[state.name] = state.working, set(paths)
         self._path_of.update(paths)
-        for subject in paths:
+        for subject, path in paths.items():
+            self._health.watching[subject] = path.name
             self._watch(subject, state.name)
 
     def _forget(self, subject: str) -> None:
@@ -176,8 +179,9 @@ class Watch:
             self._raise(
                 Alarm(stage="cleared", kind=kind, subject=subject, time_s=now_s, since_s=now_s, details=details)
             )
-        self.monitor.forget(subject)
+        self._detectors.forget(subject)
         self._health.latest.pop(subject, None)
+        self._health.watching.pop(subject, None)
         del self._path_of[subject]
 
     def _set_horizons(self, horizons_s: dict[str, float]) -> None:
@@ -187,4 +191,4 @@ class Watch:
 
     def _watch(self, subject: str, service: str) -> None:
         mode = self._plant.mode_of(self._plant.services[service]) or plain_limit()
-        self.monitor.watch(subject, mode, self._horizons_s.get(service))
+        self._detectors.watch(subject, mode, self._horizons_s.get(service))
