@@ -1,0 +1,117 @@
+"""`forelight playbook`: check a playbook, and try it on a recording."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from forelight.cli.app import DEFAULT_CONFIG, JsonOption, MapOption, ModelOption, app
+from forelight.cli.replay import LimitOption, ModeOption, open_recording
+from forelight.errors import InputError
+
+playbooks = typer.Typer(help="Check a playbook, or try it on a recording.", no_args_is_help=True)
+app.add_typer(playbooks, name="playbook")
+
+_DETOUR_HOPS = 3
+
+CauseChoice = StrEnum("CauseChoice", ["laser", "amplifier", "nonlinear", "filter", "span-loss", "cut", "unsure"])
+OptionalConfig = Annotated[
+    Path | None,
+    typer.Option("--config", "-c", envvar="FORELIGHT_CONFIG", help=f"Default: {DEFAULT_CONFIG}, if there is one."),
+]
+_WHICH = "Default: the config's, or else the shipped one."
+
+
+def _config_path(given: Path | None) -> Path | None:
+    return given or (DEFAULT_CONFIG if DEFAULT_CONFIG.exists() else None)
+
+
+@playbooks.command()
+def check(
+    playbook: Annotated[Path | None, typer.Argument(help=_WHICH)] = None,
+    config: OptionalConfig = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Check a playbook, and list its rules. With a config, its services and spans must exist."""
+    from forelight.cli.output import plain, print_rows
+    from forelight.playbooks.schema import load_playbook
+    from forelight.studies.playbook_trial_rules import rule_rows, unanswered_failures
+
+    if config := _config_path(config):
+        from forelight.config import load_config
+        from forelight.loop.assembly import load_plant
+        from forelight.loop.playbook_file import checked_playbook
+
+        settings = load_config(config)
+        checked = checked_playbook(playbook or settings.playbook, load_plant(settings))
+    else:
+        checked = load_playbook(playbook)
+    rows = rule_rows(checked)
+    print_rows(rows, as_json)
+    notes = [
+        f"Rule {row['rule']} can never match: earlier ones take its alarms." for row in rows if not row["reachable"]
+    ]
+    notes += [f"No rule moves every service on a confirmed {kind}." for kind in unanswered_failures(checked)]
+    names = "" if config else " Without a config, its names of services and spans were not checked."
+    print(*map(plain, notes), f"Playbook {checked.digest} is valid.{names}", sep="\n", file=sys.stderr)
+
+
+@playbooks.command("test")
+def try_on_recording(
+    file: Annotated[Path, typer.Argument(help="Recorded telemetry or Stokes samples.")],
+    playbook: Annotated[Path | None, typer.Option(help=_WHICH)] = None,
+    config: OptionalConfig = None,
+    set_up_s: Annotated[
+        float | None, typer.Option(min=0, max=86_400, help=f"How long a standby takes. Default: {_DETOUR_HOPS} hops.")
+    ] = None,
+    cause: Annotated[
+        CauseChoice, typer.Option(help="For rules that ask: a recording shows none.")
+    ] = CauseChoice.unsure,
+    model: ModelOption = None,
+    mode: ModeOption = None,
+    limit_db: LimitOption = None,
+    columns: MapOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show what a playbook would have done with a recording, and whether that was right."""
+    from forelight.alarms.replay import replay
+    from forelight.cli.output import clock_text, event_printer, plain, print_rows
+    from forelight.config import Config, load_config
+    from forelight.loop.horizons import SAFETY_FACTOR
+    from forelight.playbooks.schema import load_playbook
+    from forelight.studies.hindsight import totals
+    from forelight.studies.playbook_trial import try_playbook
+    from forelight.tables import parse_map
+
+    settings = load_config(path) if (path := _config_path(config)) else Config(network=Path())
+    rules = load_playbook(playbook or settings.playbook)
+    set_up_s = settings.waits.set_up_s(_DETOUR_HOPS) if set_up_s is None else set_up_s
+    try:
+        recording = open_recording(file, mode, limit_db, columns)
+    except InputError:
+        from forelight.alarms.vibration_replay import holds_stokes, replay_stokes
+
+        if not holds_stokes(file, parse_map(columns)):
+            raise
+        alarms = replay_stokes(file, model or settings.vibration_model, parse_map(columns))
+        trial = try_playbook(rules, alarms, set_up_s, max((alarm.time_s for alarm in alarms), default=0), "digging")
+    else:
+        horizon_s = max(settings.alarms.confirm_horizon_s + SAFETY_FACTOR * set_up_s, settings.alarms.warning_horizon_s)
+        tuned = settings.alarms.model_copy(update={"warning_horizon_s": horizon_s})
+        alarms = replay(recording, model or settings.forecast_model, tuned, reasons=False)
+        trial = try_playbook(rules, alarms, set_up_s, float(recording.time_s.max()), cause.value)
+
+    show, rows = event_printer(as_json), [proposal.row() for proposal in trial.proposals]
+    for step in trial.steps:
+        show(step)
+    if rows:
+        rows = rows if as_json else [row | {"time": clock_text(row["time"])} for row in rows]
+        print_rows(rows, as_json, "What it would have done, and what the recording then shows")
+    print_rows([totals(trial.proposals)], as_json, "In all")
+    print(f"Assumed: a safe route that takes {set_up_s:g} s to light.", file=sys.stderr)
+    if rules.guards.places:
+        print("Guards on spans were not tried: a recording has no routes.", file=sys.stderr)
+    if trial.unused_rules:
+        print(f"Rules that no alarm matched: {plain(trial.unused_rules)}", file=sys.stderr)

@@ -1,0 +1,90 @@
+"""`forelight playbook`."""
+
+import json
+import random
+
+import pytest
+
+from forelight.alarms.alarm import Alarm
+from forelight.emulator.faults import AmplifierDrift, Flapping
+from forelight.playbooks.schema import Playbook, load_playbook
+from forelight.studies.playbook_trial import try_playbook
+from rings import Ring
+
+FORECAST, DARK = "failure-forecast", "loss-of-signal"
+
+
+def alarm(time_s, stage, kind, subject="path"):
+    return Alarm(stage=stage, kind=kind, subject=subject, time_s=time_s, since_s=time_s)
+
+
+def trial(alarms, set_up_s=100, **guards):
+    playbook = Playbook.model_validate(load_playbook().model_dump() | {"guards": guards})
+    return try_playbook(playbook, alarms, set_up_s, 10_000, "unsure")
+
+
+def done(result):
+    return [(step["time"], step["event"][6:]) for step in result.steps if step["event"].startswith("would.")]
+
+
+@pytest.mark.parametrize(
+    ("later", "last_step", "verdict"),
+    [
+        ([(150, "confirmed", FORECAST), (210, "confirmed", DARK)], (150, "move"), "saved"),
+        ([(60, "confirmed", DARK)], (110, "move"), "shortened"),
+        ([(150, "confirmed", FORECAST), (200, "cleared", FORECAST)], (150, "move"), "needless move"),
+        ([(20, "confirmed", FORECAST), (50, "cleared", FORECAST)], (350, "release"), "needless standby"),
+        ([], (110, "stand-by"), "open"),
+    ],
+)
+def test_what_follows_a_warning(later, last_step, verdict):
+    result = trial([alarm(10, "warning", FORECAST), *(alarm(*one) for one in later)])
+    assert (done(result)[0], done(result)[-1]) == ((10, "prepare"), last_step)
+    assert [proposal.verdict for proposal in result.proposals] == [verdict]
+
+
+def test_guards_hold_a_move_until_they_lift():
+    cuts = [alarm(10, "confirmed", DARK, name) for name in "ab"]
+    assert [one.moved_s for one in trial(cuts, max_moves_at_once=1).proposals] == [110, 210]
+    assert [one.verdict for one in trial(cuts, autonomy={"a": "observe"}).proposals] == ["held", "restored"]
+    window = {"start": "1970-01-01T00:00:00Z", "end": "1970-01-01T00:10:00Z"}
+    assert done(trial(cuts[:1], maintenance=[window]))[:2] == [(10, "wait"), (600, "prepare")]
+    flaps = [alarm(at_s + 200 * up, ("confirmed", "cleared")[up], DARK) for at_s in (1, 500, 1000) for up in (0, 1)]
+    assert [one.verdict for one in trial(flaps).proposals] == ["restored", "restored", "held"]
+
+
+@pytest.mark.parametrize("fault", [AmplifierDrift(db=20, over_s=200), Flapping(on_s=2, off_s=500)])
+def test_it_moves_when_the_real_loop_does(fault):
+    with Ring(poll_period_s=2) as net:
+        net.lab.inject(fault)
+        status = net.finish().status
+        raised = [one for one in net.events if one["event"] in ("alarm.warning", "alarm.confirmed", "alarm.cleared")]
+    end = raised[0]["subject"]
+    alarms = [alarm(one["time"], one["event"][6:], one["kind"]) for one in raised if one["subject"] == end]
+    (proposal,) = trial(alarms, status.set_up_s).proposals
+    assert (proposal.started_s, proposal.moved_s) == pytest.approx((status.started_s, status.switched_s), abs=4)
+
+
+def test_a_recording_shows_what_each_playbook_would_save(forelight, tmp_path):
+    noise = random.Random(0)
+    rows = (f"{at_s},{24 - max(at_s - 200, 0) / 50 + noise.gauss(0, 0.05):.2f}" for at_s in range(750))
+    (tmp_path / "drift.csv").write_text("\n".join(["time,osnr_db", *rows]))
+    result = forelight("playbook", "test", "drift.csv", "--set-up-s", 60, "--json", cwd=tmp_path)
+    *steps, proposal, total = map(json.loads, result.stdout.splitlines())
+    assert [step["rule"] for step in steps if "rule" in step][:2] == ["prepare-standby", "move-before-failure"]
+    assert proposal["time"] + proposal["failed_after_s"] == pytest.approx(650, abs=10)
+    assert (total["failures"], total["saved"]) == (1, 1)
+    (tmp_path / "mute.yaml").write_text("rules: [{name: hear, when: {kind: vibration}, do: move}]")
+    result = forelight("playbook", "test", "drift.csv", "--playbook", "mute.yaml", cwd=tmp_path)
+    assert " missed " in result.stdout.split("In all")[0]
+    assert "no alarm matched: hear" in result.stderr
+
+
+def test_check_names_a_bad_line_and_rules_that_never_match(forelight, tmp_path):
+    path = tmp_path / "playbook.yaml"
+    path.write_text("rules:\n- {name: all, when: {}, do: notify}\n- {name: late, when: {kind: vibration}, do: move}\n")
+    notes = forelight("playbook", "check", path, cwd=tmp_path).stderr
+    assert "Rule late can never match" in notes
+    assert "confirmed loss-of-signal" in notes
+    path.write_text(path.read_text().replace("do: move", "do: jump"))
+    assert "line 3" in forelight("playbook", "check", path, cwd=tmp_path, code=2).stderr
