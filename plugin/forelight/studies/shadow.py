@@ -32,13 +32,14 @@ def shadow(control: "Control", days: float | None = None) -> Shadow:
     since_s = snapshot.time_s - days * 86_400 if snapshot and days else 0.0
     alarms: dict[str, list[Alarm]] = defaultdict(list)
     for entry in reversed(control.journal.alarms(since_s=since_s - 86_400)):
-        for service in entry.services:
-            alarms[service].append(entry.alarm)
+        for name in entry.services:
+            alarms[name].append(entry.alarm)
     records: dict[str, list[Restoration]] = defaultdict(list)
     for record in control.store.restorations(since_s):
         if record.request.trigger:
             records[record.request.service].append(record)
-    states, proposals = control.store.services(), []
+    states = control.store.services()
+    proposals: list[Proposal] = []
     for name, service in config.services_by_name.items():
         working = [port.subject for port in states[name].working.ports] if name in states else []
         subjects = working or [receiver(end.device, end.ports[0]) for end in service.ends]
@@ -53,7 +54,8 @@ def _of_service(
     unclaimed = sorted(alarms, key=lambda alarm: -alarm.time_s)
     missed: list[Alarm] = []
     for record in records:
-        status, own = record.status, []
+        status = record.status
+        own: list[Alarm] = []
         while unclaimed and (status.finished_s is None or unclaimed[-1].time_s <= status.finished_s):
             alarm = unclaimed.pop()
             (own if alarm.time_s >= (status.created_s or 0) - _SAME_TURN_S else missed).append(alarm)

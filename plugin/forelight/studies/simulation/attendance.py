@@ -112,7 +112,8 @@ class _Attendance(Rehearsal):
 
     def see_through(self, stops_polling_once_started: bool = False) -> Outcome:
         course, records = self._course, self.loop.records
-        over_s = self.onset_s + (course.failure_s or course.draw.duration_s)
+        noticing_s = self.config.alarms.persistence.n * self.config.poll_period_s
+        over_s = self.onset_s + (course.failure_s or course.draw.duration_s) + noticing_s
 
         def is_settled() -> bool:
             runs = records.runs()
