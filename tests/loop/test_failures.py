@@ -70,6 +70,14 @@ def test_a_device_that_is_known_to_be_dead_rules_its_routes_out(ring):
     assert net.writes == 0
 
 
+def test_a_cut_that_no_service_feels_rules_its_routes_out(ring):
+    net = ring(warm_up_s=5)
+    net.lab.inject(FibreCut(place="B-C/2"))
+    net.run_for(4)
+    assert "B-C/2 is cut" in net.reroute().status.reason
+    assert net.writes == 0
+
+
 def test_a_lost_reply_or_a_short_lock_only_delays_the_move(ring):
     net = ring(warm_up_s=3)
     net.devices["XPDR-A"].lose_replies(2, lambda request: b"<commit" in request)
@@ -149,7 +157,7 @@ def test_cancelling_rolls_back(ring, phase):
 
 def test_a_swing_onto_a_dead_route_builds_the_old_path_again(ring):
     net = ring(service(ports=1), warm_up_s=3)
-    net.lab.inject(FibreCut(place="A-C"))
+    net.lab.inject(HiddenLoss(place="A-C", db=20))
     assert net.reroute(accept_outage=True).status.phase == "rolled-back"
     assert net.route() == HOME
     assert "ROADM-C" not in net.changed_devices()

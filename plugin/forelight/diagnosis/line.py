@@ -10,6 +10,8 @@ from forelight.network.inventory import receiver
 from forelight.network.plant import Plant, degree_port
 from forelight.telemetry.reading import NO_LIGHT_DBM, Reading
 
+CUT_DB = 6.0
+
 
 class SpanWay(NamedTuple):
     """One fibre of a span, and the ports that measure it. A port of a device that is not polled is empty."""
@@ -78,6 +80,13 @@ class Line:
             yield SpanChange(way, loss_change_db, gain_change_db, self._is_dark(way))
             if self._is_dark(way):
                 return
+
+    def cut_spans(self) -> dict[str, str]:
+        """By link. A span that was never seen lit may only be idle."""
+        dark = (way for way in chain.from_iterable(self._ways.values()) if self._is_dark(way))
+        return {
+            way.link: way.span for way in dark if self._normal.change((way, "loss"), self._now_db(way)[:1])[0] > CUT_DB
+        }
 
     def _now_db(self, way: SpanWay) -> tuple[float, float]:
         sent = self._latest.get(way.sent_at)

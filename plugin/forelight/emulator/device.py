@@ -58,7 +58,7 @@ class EmulatedDevice:
         self.before_write: WriteHook | None = None
         self.after_write: WriteHook | None = None
         self._timeline = timeline
-        self._selectors = selectors
+        self.selectors = selectors
         self._dead = False
         self._refusals = _Trap()
         self._lost_replies = _Trap()
@@ -124,9 +124,9 @@ class EmulatedDevice:
     def operator_command(self, selector: str, command: Command | None, port: str | None = None) -> bool:
         """Give a command as a person would; None releases. It takes line port `port`, or else the active one."""
         with self._timeline:
-            if selector not in self._selectors:
+            if selector not in self.selectors:
                 raise InputError(f"{self.name} has no selector {selector!r}")
-            group = self._selectors[selector]
+            group = self.selectors[selector]
             target = next((one for one in group.members if one.name == port), None) if port else group.active
             return group.obey(command, target)
 

@@ -61,7 +61,7 @@ class Lab:
         self.plans = tuple(default_services(topology) if services is None else services)
         if len({plan.name for plan in self.plans}) < len(self.plans):
             raise InputError("two services have the same name")
-        self._timeline = timeline = Timeline(clock)
+        self.timeline = timeline = Timeline(clock)
         self.witness = Witness(timeline)
 
         known_modes = BUILT_IN_MODES | {mode.name: mode for mode in modes}
@@ -106,7 +106,7 @@ class Lab:
         for device in self.devices.values():
             device.save_startup()
             device.transcript = [] if transcript else None
-        self.fibres = fitting.fibres
+        self.fibres, self.line_ports = fitting.fibres, fitting.line_ports
         self._injector = Injector(topology, fitting.fibres, fitting.line_ports, listed, timeline)
         self._settings = {
             "autonomy": "act",
@@ -146,29 +146,29 @@ class Lab:
 
     def next_change_s(self) -> float | None:
         """When the network next does something by itself."""
-        with self._timeline:
-            return self._timeline.next_s()
+        with self.timeline:
+            return self.timeline.next_s()
 
     def advance(self) -> None:
         """Bring the network up to the clock."""
-        with self._timeline:
+        with self.timeline:
             pass
 
     def listen(self, listener: Callable[[Event], None]) -> None:
         """Hear of faults, selector switches, and traffic that is lost, restored or moved."""
-        self._timeline.listeners.append(listener)
+        self.timeline.listeners.append(listener)
 
     def inject(self, *faults: BaseFault) -> None:
         """Each fault begins its `at_s` from now."""
-        with self._timeline:
+        with self.timeline:
             self._injector.inject(faults, 0)
 
     def repair(self, fault: BaseFault) -> None:
-        with self._timeline:
+        with self.timeline:
             self._injector.repair(fault)
 
     def play(self, scenario: Scenario, after_s: float = 0) -> None:
-        with self._timeline:
+        with self.timeline:
             self._injector.inject(scenario.faults, after_s)
 
 

@@ -78,6 +78,8 @@ class Chronicle:
             entry.explanation = explain(evidence, self._monitor.model).model_dump(mode="json")
         else:
             entry.explanation = {"sentence": _shaking_sentence(alarm)}
+        if detector := alarm.details.get("detector"):
+            entry.explanation = {"sentence": f"{detector}: {alarm.details.get('reason', 'no reason given')}"}
         try:
             number = self._journal.add(entry)
         except StoreError:

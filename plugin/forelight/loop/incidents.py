@@ -67,6 +67,7 @@ class Incidents:
             self.note_load(run.status, run.status.phase)
         working = (state.working for state in list(self._records.services.values()))
         self._examiner.remember(path for path in working if not self._health.alarms_on(path))
+        self._health.cut_spans = self._examiner.line.cut_spans()
 
     def note_load(self, status: Status, phase: Phase) -> None:
         """Call it for each phase that a restoration has been in: some take no time."""

@@ -50,7 +50,7 @@ class Loop:
         config, plant, scheduler, events = context.config, context.plant, context.scheduler, context.events
         clock, settings = scheduler.clock, config.restoration
         self.config, self.plant, self.scheduler, self.events, self.clock = config, plant, scheduler, events, clock
-        self.records, self.journal, self.drivers = records, journal, drivers
+        self.context, self.records, self.journal, self.drivers, self.source = context, records, journal, drivers, source
         self.health = health = Health(plant)
         self.playbook_file = PlaybookFile(config.playbook, plant, events, clock)
         self.router = Router(plant, settings.min_margin_db)
@@ -106,27 +106,30 @@ class Loop:
 
     def _decide(self) -> float | None:
         self.health.awaited = False
-        traces, leads = self.watch.take_traces(), self._lead()
+        traces, to_wake = self.watch.take_traces(), self._lead()
         alarmed = self.watch.alarmed_services().union(self._services_on(self.health.shaking_spans()))
         self._incidents.review(alarmed)
-        if not leads:
+        if to_wake is None:
             return REVIEW_S
         self._responder.review(alarmed, self.playbook_file.playbook, traces)
+        # Only now, so that a resumed move has been checked against the alarms as they stand.
+        for run in to_wake:
+            self._wake(run)
         if any(run.status.phase == Phase.PENDING for run in self.records.runs()):
             self._admission.admit(self.situation())
         if self.health.awaited:
             return GATHER_AGAIN_S
         return REVIEW_S if alarmed or self.records.runs() else ROUND_S if self._incidents.any_open else None
 
-    def _lead(self) -> bool:
-        """Catch up with the store. Returns whether this process may decide."""
+    def _lead(self) -> list[Run] | None:
+        """Catch up with the store. Returns the runs that its news concerns, or None if this process may not decide."""
         changed, self._store_changed = self._store_changed, False
         term = self.records.store.term()
         if term is None:
             self._note_store(self.records.store.problem())
             if changed and self.store_problem is None:
                 self.records.load_services()
-            return False
+            return None
         if not self.records.leading:
             self.records.take_over(term, self.clock.now_s() - self.playbook_file.playbook.guards.memory_s)
             self._note_store(None)
@@ -140,9 +143,7 @@ class Loop:
             self._was_paused = is_paused
             self.events.emit("loop.paused" if is_paused else "loop.resumed", self.clock.now_s(), "loop")
             to_wake = self.records.runs()
-        for run in to_wake:
-            self._wake(run)
-        return True
+        return to_wake
 
     def _reconcile(self, name: str) -> float | None:
         run = self.records.run(name)

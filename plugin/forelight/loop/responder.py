@@ -129,7 +129,7 @@ class Responder:
             time_s=alarm.time_s,
             rule=rule.name,
             playbook=playbook.digest,
-            model=self._model_digests.get(alarm.kind),
+            model=alarm.details.get("detector") or self._model_digests.get(alarm.kind),
             **{"cause": known[0].cause, "place": known[0].place, "incident": known[1].name} if known else {},
         )
         # A sensor hears its whole fibre, and lost traffic is better off on a shaking one than on none.

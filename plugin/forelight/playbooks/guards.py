@@ -101,7 +101,7 @@ def _history(record: Restoration, now: Situation) -> Hold | None:
             return Hold(by="circuit-breaker", reason=f"{limit.count} rollbacks in {whose} within {limit.within_s:g} s")
     # A service only returns home if it could still leave again.
     moves_needed = {"revert": 2, "protect": 0}.get(record.request.goal, 1)
-    moves = guards.service_moves.used((other.status.switched_s for other in own), now.now_s)
+    moves = guards.service_moves.used((one.status.switched_s for one in own if one.request.automatic), now.now_s)
     if moves and moves + moves_needed > guards.service_moves.count:
         return Hold(by="damping", reason=f"moved {moves} time(s) within {guards.service_moves.within_s:g} s")
     limit = guards.network_moves

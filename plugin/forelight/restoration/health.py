@@ -14,17 +14,21 @@ class Health:
         self._plant = plant
         self.latest: dict[str, Reading] = {}
         self.alarms: dict[str, dict[Kind, Alarm]] = {}
+        self.watching: dict[str, str] = {}
+        """The lightpath that each receiver's readings and alarms are about. It lags a move by a moment."""
         self.blind: dict[str, str] = {}
         """Why each device that does not answer cannot be read."""
         self.polled_s: dict[str, float] = {}
         """When the last poll of each device began, of those whose readings are in `latest`."""
         self.shaking: dict[str, tuple[Alarm, frozenset[str]]] = {}
         """The standing alarm of each vibration sensor that has one, and the spans that it hears."""
+        self.cut_spans: dict[str, str] = {}
+        """By link: a span that light enters and does not leave, whether or not a service uses it."""
         self.awaited = False
         """A restoration is waiting for the next readings."""
 
     def readings(self, lightpath: Lightpath) -> list[Reading]:
-        return [reading for port in lightpath.ports if (reading := self.latest.get(port.subject))]
+        return [reading for subject in self._subjects(lightpath) if (reading := self.latest.get(subject))]
 
     def margin_db(self, lightpath: Lightpath) -> float | None:
         """At the worse end."""
@@ -34,7 +38,7 @@ class Health:
         return min((margin for margin in margins_db if margin is not None), default=None)
 
     def alarms_on(self, lightpath: Lightpath) -> list[Alarm]:
-        return [alarm for port in lightpath.ports for alarm in self.alarms.get(port.subject, {}).values()]
+        return [alarm for subject in self._subjects(lightpath) for alarm in self.alarms.get(subject, {}).values()]
 
     def has_no_news(self, device: str, since_s: float) -> bool:
         """Whether a device that answers has not been read since then."""
@@ -50,3 +54,11 @@ class Health:
             for alarm, spans in list(self.shaking.values())
             if self._plant.sharing_risk(spans) & self._plant.spans(lightpath)
         ]
+
+    def start_afresh(self, lightpath: Lightpath) -> None:
+        """What its receivers have seen so far was our own doing."""
+        for port in lightpath.ports:
+            self.watching.pop(port.subject, None)
+
+    def _subjects(self, lightpath: Lightpath) -> list[str]:
+        return [port.subject for port in lightpath.ports if self.watching.get(port.subject) == lightpath.name]

@@ -64,7 +64,7 @@ class Planner:
         return standby
 
     def _new_path(self, run: Run, state: ServiceState, avoid: frozenset[str], ignoring: Collection[Holder]) -> None:
-        obstacles = self._links_at_blind_roadms()
+        obstacles = self._unusable_links()
         while True:
             try:
                 choice = self._choose(run, state, avoid.union(obstacles), ignoring)
@@ -105,9 +105,12 @@ class Planner:
 
         return self._router.fit(home.route, ports, mode, taken, home.slots)
 
-    def _links_at_blind_roadms(self) -> dict[str, str]:
-        blind = self._health.blind.copy()
-        return {link: problem for name, problem in blind.items() for link in self._plant.devices[name].degrees}
+    def _unusable_links(self) -> dict[str, str]:
+        blind, cut = (
+            self._health.blind.copy(),
+            {link: f"{span} is cut" for link, span in self._health.cut_spans.items()},
+        )
+        return cut | {link: problem for name, problem in blind.items() for link in self._plant.devices[name].degrees}
 
     def _links_with_thin_neighbours(self, service: str, choice: Choice) -> dict[str, str]:
         return {

@@ -1,8 +1,11 @@
 """The swing, for a service with one line port: stage, wait, break, make, settle, verify. It costs an outage."""
 
-from forelight.errors import RefusedError
+from functools import partial
+
+from forelight.errors import RefusedError, UnreachableError
 from forelight.network.lightpath import Lightpath
 from forelight.restoration.record import Hold, Phase
+from forelight.restoration.roles import Work
 from forelight.restoration.run import Run
 from forelight.restoration.sequence import RECHECK_S, RETRY_S, Sequence
 
@@ -22,7 +25,7 @@ class Swing(Sequence):
         }[run.status.phase](run)
 
     def can_roll_back(self, run: Run) -> bool:
-        return not run.status.returning
+        return not run.status.returning and run.status.phase != Phase.BREAK
 
     def stage(self, run: Run) -> float:
         if (wait_s := self.drive(run, self.paths.stage, run.new, run.old)) is not None:
@@ -37,13 +40,20 @@ class Swing(Sequence):
         if not run.request.accept_outage:
             run.status.hold = Hold(by="outage", reason="with one line port, it waits for the path to fail")
             return RECHECK_S
+        # The last chance to find a device dead, or the new route spoilt, at no cost.
+        self.keep(run, self.paths.stage(Work(run.new, other=run.old)))
+        for port in run.old.ports:
+            if problem := self.health.blind.get(port.device):
+                raise UnreachableError(problem)
         run.status.switched_s = self.clock.now_s()
         self.note_outage(run)
         run.enter(Phase.BREAK)
         return 0
 
     def break_old(self, run: Run) -> float:
-        if (wait_s := self.remove(run, *self._from_to(run))) is not None:
+        # Before the old path can be built again, nothing of it may be left.
+        remove = partial(self.drive, run, self.paths.remove) if run.status.returning else partial(self.remove, run)
+        if (wait_s := remove(run.old, run.new)) is not None:
             return wait_s
         run.enter(Phase.MAKE)
         return 0
@@ -80,9 +90,9 @@ class Swing(Sequence):
         return self.complete(run)
 
     def roll_back(self, run: Run) -> float:
+        if (wait_s := self.remove(run, run.new, run.old)) is not None:
+            return wait_s
         if run.status.switched_s is None:
-            if (wait_s := self.remove(run, run.new, run.old)) is not None:
-                return wait_s
             run.enter(Phase.ROLLED_BACK)
             return 0
         self.records.set_leftover(run.old, run, is_left=False)
@@ -93,7 +103,9 @@ class Swing(Sequence):
     def _end_outage(self, run: Run, working: Lightpath) -> None:
         swing_s = self.clock.now_s() - (run.status.switched_s or 0)
         run.status.outage_s = round((run.status.outage_s or 0) + swing_s, 3)
+        self.health.start_afresh(working)
         self.records.change_service(run.request.service, run, working=working)
+        self.records.on_service_change(run.request.service)
 
     def _from_to(self, run: Run) -> tuple[Lightpath, Lightpath]:
         return (run.new, run.old) if run.status.returning else (run.old, run.new)

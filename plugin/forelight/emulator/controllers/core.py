@@ -81,7 +81,7 @@ class Core:
 
     def __init__(self, lab: Lab) -> None:
         config = lab.config()
-        self.lab, self.timeline, self.topology = lab, lab._timeline, lab.topology
+        self.lab, self.timeline, self.topology = lab, lab.timeline, lab.topology
         self.quirks = Quirks()
         self.connections: dict[str, Connection] = {}
         self.overlaps = 0

@@ -1,0 +1,53 @@
+"""A failing seed replays with `python tests/chaos/simulation.py --seed N`."""
+
+import pytest
+
+from chaos.simulation import violations
+from forelight.drivers.openroadm_device import OpenRoadmDevice
+from forelight.network.lightpath import Lightpath
+from forelight.restoration.make_before_break import MakeBeforeBreak
+from forelight.restoration.roles import Work
+from forelight.restoration.sequence import Sequence
+from forelight.restoration.verification import Verdict
+
+pytestmark = pytest.mark.chaos
+
+SEEDS, SEEDS_A_TEST = 200, 25
+
+
+@pytest.mark.parametrize("first", range(0, SEEDS, SEEDS_A_TEST))
+def test_no_invariant_breaks(first):
+    assert {seed: found for seed in range(first, first + SEEDS_A_TEST) if (found := violations(seed))} == {}
+
+
+def break_before_switch(monkeypatch):
+    settle = MakeBeforeBreak.settle
+
+    def hasty(self, run):
+        if run.old.owned:
+            self.paths.remove(Work(run.old))
+        return settle(self, run)
+
+    monkeypatch.setattr(MakeBeforeBreak, "settle", hasty)
+
+
+def verify_skipped(monkeypatch):
+    monkeypatch.setattr(Sequence, "signal", lambda *_: Verdict(margin_db=9))
+
+
+def ownership_ignored(monkeypatch):
+    monkeypatch.setattr(Lightpath, "owned", True)
+    monkeypatch.setattr(OpenRoadmDevice, "owns", lambda *_: True)
+
+
+@pytest.mark.parametrize(
+    ("plant", "caught_as"),
+    [
+        (break_before_switch, "was healthy, and lost traffic"),
+        (verify_skipped, "has no good signal"),
+        (ownership_ignored, "was not Forelight's to remove"),
+    ],
+)
+def test_a_planted_fault_is_caught(monkeypatch, plant, caught_as):
+    plant(monkeypatch)
+    assert any(caught_as in violation for seed in range(SEEDS) for violation in violations(seed))

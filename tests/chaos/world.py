@@ -1,0 +1,116 @@
+"""A random network with the real loop on it, and the ways in which a run can hurt that loop."""
+
+import random
+from contextlib import ExitStack
+from functools import cache
+from itertools import combinations
+
+from forelight.clock import VirtualClock
+from forelight.control import Control
+from forelight.emulator.lab import Lab, ServicePlan
+from forelight.events import EventStream
+from forelight.loop.assembly import assemble
+from forelight.network.gnpy_network import import_network
+from forelight.network.ring import ring_network
+from forelight.network.topology import Link, Topology
+from forelight.scheduling.virtual import VirtualScheduler
+from forelight.stores.database import Database
+
+STRANGER = "stranger"
+"""A service on the same devices that the loop is not told about."""
+POLL_S = 15
+
+
+class Killed(BaseException):
+    """Passes every handler, as the end of a process does."""
+
+
+@cache
+def _ring(size):
+    return import_network(ring_network(size, spans_per_link=1, span_km=60))
+
+
+def random_topology(chance):
+    ring = _ring(chance.randint(3, 5))
+    links = dict(ring.links)
+    for a, z in combinations(ring.sites, 2):
+        if f"{a}-{z}" not in links and chance.random() < 0.3:
+            span = links["A-B"].spans[0].model_copy(update={"name": f"{a}-{z}/1"})
+            links[f"{a}-{z}"] = Link(name=f"{a}-{z}", a=a, z=z, spans=(span,))
+    return Topology(sites=ring.sites, links=links, terminal_noise=ring.terminal_noise)
+
+
+def random_service(chance, name, sites):
+    a, z = chance.sample(sites, 2)
+    ports, standby = chance.choices([(2, "dark"), (2, "lit"), (1, "dark")], [6, 2, 1])[0]
+    options = {"adopt": chance.random() < 0.8, "foreign_names": chance.random() < 0.3, "priority": chance.randrange(3)}
+    return ServicePlan(name=name, a=a, z=z, ports=ports, standby=standby, **options)
+
+
+class SteppedScheduler:
+    """What a process sees whose wall clock was wrong by `step_s` when it started."""
+
+    speed = 1.0
+
+    def __init__(self, scheduler, step_s):
+        self.clock, self.run, self.map, self.is_running = self, scheduler.run, scheduler.map, scheduler.is_running
+        self.monotonic_s = scheduler.clock.monotonic_s
+        self.now_s = lambda: scheduler.clock.now_s() + step_s
+
+
+class HookedDatabase(Database):
+    before_write = after_write = None
+
+    def rows(self, statement, *values):
+        if not statement.startswith("UPDATE restorations SET status"):
+            return super().rows(statement, *values)
+        self.before_write(b"")
+        result = super().rows(statement, *values)
+        self.after_write(b"")
+        return result
+
+
+class World:
+    def __init__(self, seed):
+        self.chance = chance = random.Random(seed)
+        self.clock = VirtualClock(100_000.0)
+        topology = random_topology(chance)
+        sites = list(topology.sites)[: chance.randint(2, 3)]
+        self.plans = [random_service(chance, f"svc-{number}", sites) for number in range(chance.choice([1, 1, 2, 3]))]
+        devices = [f"ROADM-{site}" for site in topology.sites]
+        devices += sorted({f"XPDR-{site}" for plan in self.plans for site in (plan.a, plan.z)})
+        self.lab = Lab(
+            topology,
+            [*self.plans, ServicePlan(name=STRANGER, a=self.plans[0].a, z=self.plans[0].z, ports=1)],
+            clock=self.clock,
+            seed=seed,
+            release={name: chance.choice(["18.0", "18.0", "7.1", "2.2.1"]) for name in devices},
+            running_only=[name for name in devices if chance.random() < 0.3],
+            base_1_0_only=[name for name in devices if chance.random() < 0.3],
+        )
+        self.config = self.lab.config(services=self.lab.config().services[:-1], poll_period_s=POLL_S)
+        self.database = HookedDatabase(None)
+        self.listeners = []
+        self.scheduler = self.loop = None
+        self.resources = ExitStack()
+        self._process = ExitStack()
+        self.resources.callback(self.database.close)
+        self.resources.callback(lambda: self._process.close())
+
+    def start_loop(self, clock_step_s=0.0):
+        self.scheduler = VirtualScheduler(self.clock, self.lab)
+        seen = SteppedScheduler(self.scheduler, clock_step_s)
+        parts = {"topology": self.lab.topology, "connect": self.lab.connect, "database": self.database}
+        self.loop = self._process.enter_context(assemble(self.config, seen, EventStream(*self.listeners), **parts))
+        self.control = Control(self.config, self.loop.records.store, self.loop.journal, seen)
+        self.loop.start()
+
+    def kill_loop(self):
+        self._process.close()
+        self.scheduler = VirtualScheduler(self.clock, self.lab)
+
+    def depose_loop(self):
+        """It loses the lead, but keeps its sessions and their locks."""
+        self.loop.records.store.close()
+        frozen = self.resources.enter_context(self._process.pop_all())
+        return frozen.close
