@@ -131,8 +131,8 @@ def test_shipped_scenarios_do_what_they_say(bench, name):
         (faults.SpanLoss(db=8), {OSNR, BER, POWER, "arrived"}),
         (faults.HiddenLoss(db=12), {OSNR, BER}),
         (faults.Spikes(on_s=100), {OSNR, BER}),
-        (faults.NonlinearInterference(db=15, over_s=0), {BER}),
-        (faults.FilterDrift(db=6, over_s=0), {BER, POWER}),
+        (faults.NonlinearInterference(db=15, over_s=0), {BER, "sent", "arrived"}),
+        (faults.FilterDrift(db=6, over_s=0), {BER, POWER, "sent", "arrived"}),
         (faults.LaserAgeing(over_s=20), {"current"}),
     ],
 )

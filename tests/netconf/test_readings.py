@@ -8,7 +8,9 @@ from forelight.clock import VirtualClock
 from forelight.errors import InputError, RefusedError
 from forelight.netconf.fleet import Fleet
 from forelight.netconf.ports import port_map
+from forelight.network.lightpath import LinePort
 from forelight.network.modes import BUILT_IN_MODES, q_db_from_ber
+from forelight.restoration.verification import judge
 from forelight.telemetry.netconf_source import NetconfSource, NewReadings
 from forelight.telemetry.reading import Reading
 from netconf.scripted import MemoryDevice, device, entry, offering, pm, rpc_error
@@ -163,7 +165,7 @@ def test_equal_values_count_again_after_ten_seconds_and_dark_ones_always():
 @given(st.lists(st.sampled_from([0.001, 0.3, 0.9, 1.0, 1.1, 2.5]), min_size=8, max_size=20))
 def test_a_running_counter_gives_its_ber_however_the_calls_are_spaced(gaps_s):
     bench, time_s = Bench(), 0.4
-    for gap_s in [*gaps_s, 1]:
+    for gap_s in [*gaps_s, 1, 1]:
         reading = bench.count(time_s := time_s + gap_s, 1e-3 * BITS_PER_S * time_s)
         assert reading.pre_fec_ber in (None, pytest.approx(1e-3))
         assert time_s - reading.time_s < 1
@@ -189,22 +191,41 @@ def test_no_interval_spans_a_reset_another_interface_or_darkness():
     bench.remote.interfaces["otu-2"] = ("otnOtu", "1")
     steps = [
         (1, 500 * rate, {}),
-        (3, rate, {}),  # Recreated.
-        (901, 2.5 * rate, {}),  # A new bin, whose count is already above the old one's.
-        (903, 50 * rate, {"interface": "otu-2"}),
+        (4, rate, {}),  # Recreated.
+        (901, 3.5 * rate, {}),  # A new bin, whose count is already above the old one's.
+        (904, 50 * rate, {"interface": "otu-2"}),
     ]
     for time_s, errors, options in steps:
         assert bench.count(time_s, errors, **options).pre_fec_ber is None
-        assert bench.count(time_s + 1, errors + rate, **options).pre_fec_ber == pytest.approx(1e-3)
-    assert bench.count(905, 51 * rate, power=-40, interface="otu-2").loss_of_signal
-    assert bench.count(906, 51.1 * rate, interface="otu-2").pre_fec_ber is None
+        assert bench.count(time_s + 1, errors + rate, **options).pre_fec_ber is None
+        assert bench.count(time_s + 2, errors + 2 * rate, **options).pre_fec_ber == pytest.approx(1e-3)
+    assert bench.count(907, 52 * rate, power=-40, interface="otu-2").loss_of_signal
+    assert bench.count(908, 52.1 * rate, interface="otu-2").pre_fec_ber is None
 
 
-def test_no_errors_mean_a_good_signal_only_once_a_refresh_is_overdue():
+@given(refresh_s=st.integers(2, 120), lit_s=st.integers(0, 120), stamp_steps_too=st.booleans())
+def test_a_slow_counter_never_makes_a_new_signal_look_better_than_it_is(refresh_s, lit_s, stamp_steps_too):
+    bench, seen = Bench(), []
+    for time_s in range(lit_s, lit_s + 2 * refresh_s + 1):
+        refreshed_s = time_s - time_s % refresh_s
+        errors, stamp_s = 1e-3 * BITS_PER_S * max(refreshed_s - lit_s, 0), refreshed_s if stamp_steps_too else time_s
+        seen.append(bench.count(time_s, errors, stamp_s=stamp_s, power=-10 - time_s / 100).pre_fec_ber)
+    assert set(seen[:-1]) <= {None, seen[-1]}
+    assert seen[-1] == pytest.approx(1e-3)
+
+
+def test_no_errors_mean_a_good_signal_only_on_a_device_that_was_seen_to_refresh():
     bench = Bench()
-    readings = [bench.count(time_s, time_s // 14) for time_s in range(30)]
-    assert [reading.pre_fec_ber for reading in readings] == [None] * 11 + [1 / BITS_PER_S] * 19
-    assert [reading.time_s for reading in readings] == list(range(30))
+    assert {bench.count(time_s, 0).pre_fec_ber for time_s in range(100)} == {None}
+    readings = [bench.count(time_s, min(time_s - 99, 2) * 1000) for time_s in range(100, 110)]
+    assert [reading.pre_fec_ber for reading in readings] == [None] + [1000 / BITS_PER_S] * 4 + [1 / BITS_PER_S] * 5
+
+
+def test_a_suspect_count_of_blocks_is_not_taken_for_none():
+    blocks = pm("FECUncorrectableBlocks", 0, "15min", validity="suspect")
+    reading = Bench().read(entry("och", pm(OSNR, 30)), entry("otu", blocks))[PORT]
+    verdict = judge(reading, LinePort(device="xpdr", name=PORT.partition("/")[2]), MODE, 1, since_s=0)
+    assert "uncorrectable blocks" in verdict.problem
 
 
 def test_a_frozen_reply_never_becomes_a_good_signal():

@@ -16,6 +16,7 @@ from forelight.netconf import openroadm_edits as xml
 from forelight.netconf.dialects import is_openconfig
 from forelight.netconf.openroadm_config import parse_configured
 from forelight.netconf.ports import port_map
+from forelight.netconf.session import Session
 from forelight.network.lightpath import DeviceObject, Lightpath, LinePort
 from forelight.network.modes import Mode
 from forelight.network.plant import Fibre
@@ -106,9 +107,7 @@ class NetconfPaths:
         return [Roadm(self._fleet[hop.device], hop, lightpath) for hop in self._plant.crossings(lightpath)]
 
     def _transponder(self, port: LinePort, lightpath: Lightpath) -> Transponder | OpenConfigTransponder:
-        """It connects, since the hello decides."""
-        session = self._fleet[port.device]
-        return (OpenConfigTransponder if is_openconfig(session) else Transponder)(session, port, lightpath)
+        return transponder_at(self._fleet[port.device], port, lightpath)
 
     def _set_power(self, lightpath: Lightpath, roadms: list[Roadm], end: int) -> None:
         add_port_max_dbm = roadms[end].max_power_dbm(roadms[end].ports[end], "roadm-port", "rx")
@@ -119,6 +118,11 @@ class NetconfPaths:
         if mode is None:
             raise RefusedError(f"the transceiver mode of {lightpath.service} is not known")
         return mode
+
+
+def transponder_at(session: Session, port: LinePort, lightpath: Lightpath) -> Transponder | OpenConfigTransponder:
+    """It connects, since the hello decides."""
+    return (OpenConfigTransponder if is_openconfig(session) else Transponder)(session, port, lightpath)
 
 
 def _directions(roadms: list[Roadm]) -> tuple[list[tuple[Roadm, str]], ...]:

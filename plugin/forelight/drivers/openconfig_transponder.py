@@ -23,12 +23,6 @@ def split_mark(description: str) -> tuple[str, str]:
     return (text.rstrip(), start + name) if start else (description, "")
 
 
-def switch_off(write: Transaction, line: Line) -> None:
-    text, mark = split_mark(line.description)
-    unmark = xml.description(line.index, text) if mark and line.index else ""
-    write.edit(xml.components(xml.port_state(line.port, "DISABLED")) + unmark)
-
-
 class OpenConfigTransponder:
     def __init__(self, session: Session, port: LinePort, lightpath: Lightpath) -> None:
         self._session, self._port, self._lightpath = session, port, lightpath
@@ -39,7 +33,7 @@ class OpenConfigTransponder:
         """The port keeps its `operational-mode`, whose numbers are each vendor's own."""
         with self._session.transaction() as write:
             line = self._read(write)
-            if line.index is None:
+            if line.channel_index is None:
                 raise RefusedError(f"{self._port.subject} has no logical channel, so no traffic can use it")
             text, mark = split_mark(line.description)
             marked = f"{text} {self._mark}".lstrip()
@@ -49,7 +43,7 @@ class OpenConfigTransponder:
             if not (line.is_enabled and self._is_tuned(line)):
                 tuning = leaf("frequency", self._frequency_mhz) + _power(FIRST_TRANSMIT_DBM)
                 parts = xml.optical_channel(line.name, tuning), xml.port_state(line.port, "ENABLED")
-                write.edit(xml.components(*parts) + xml.description(line.index, marked))
+                write.edit(xml.components(*parts) + xml.description(line.channel_index, marked))
         return [self._as_object(line._replace(description=marked))]
 
     def retune(self) -> None:
@@ -65,8 +59,10 @@ class OpenConfigTransponder:
     def remove(self) -> None:
         with self._session.transaction() as write:
             line = self._read(write)
-            if self._owns(line) and (line.is_enabled or split_mark(line.description)[1]):
-                switch_off(write, line)
+            text, mark = split_mark(line.description)
+            if self._owns(line) and (line.is_enabled or mark):
+                unmark = xml.description(line.channel_index, text) if mark and line.channel_index else ""
+                write.edit(xml.components(xml.port_state(line.port, "DISABLED")) + unmark)
 
     def _owns(self, line: Line) -> bool:
         is_adopted = self._lightpath.ownership == "adopted" and self._as_object(line) in self._lightpath.objects

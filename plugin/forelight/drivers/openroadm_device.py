@@ -36,7 +36,7 @@ class OpenRoadmDevice:
         return xml.NewInterfaces(self.is_2_2_1, port, self.place(port), self.lightpath.slots, mode, self.description)
 
     def as_object(self, found: Interface | Connection | xml.NewObject) -> DeviceObject:
-        if isinstance(found, Connection):
+        if isinstance(found, Connection) or found.kind == "connection":
             return DeviceObject(device=self.name, kind="connection", name=found.name)
         description = found.description if isinstance(found, Interface) else self.description
         return DeviceObject(device=self.name, kind=found.kind, name=found.name, description=description)

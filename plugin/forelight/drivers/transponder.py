@@ -24,10 +24,10 @@ class Transponder(OpenRoadmDevice):
         wanted = self.new_interfaces(self.port, mode).on_transponder()
         with self.session.transaction() as write:
             same_names = (xml.change_interface(new.name) for new in wanted)
-            there = self.read(write, [self.port], *same_names)
+            there = self.read(write, [self.port], *same_names, self._pack_filter())
             self.refuse_strangers(found for found in there.interfaces.values() if found.kind in LINE_KINDS)
             if missing := [new.xml for new in wanted if new.name not in there.interfaces]:
-                write.edit(xml.device(*missing, xml.equipment_state(self.place(self.port)[0], "not-reserved-inuse")))
+                write.edit(xml.device(*missing, self._pack_state(there, "available", "inuse")))
         return [self.as_object(new) for new in wanted]
 
     def retune(self) -> None:
@@ -48,13 +48,23 @@ class Transponder(OpenRoadmDevice):
         pack = self.place(self.port)[0]
         on_pack = xml.node("interface", xml.leaf("supporting-circuit-pack-name", pack))
         with self.session.transaction() as write:
-            there = parse_configured(write.get_config(xml.device(on_pack, "<odu-connection/>", "<protection-grps/>")))
+            wanted = xml.device(on_pack, self._pack_filter(), "<odu-connection/>", "<protection-grps/>")
+            there = parse_configured(write.get_config(wanted))
             ours = [found for found in self._line(there) if self.owns(found)]
             going = there.unused(ours, without=())
             is_pack_free = len(going) == len(there.interfaces)
-            self.delete(write, [], going, xml.equipment_state(pack, "not-reserved-available") if is_pack_free else "")
+            self.delete(write, [], going, self._pack_state(there, "inuse", "available") if is_pack_free else "")
         if kept := [found.name for found in ours if found not in going]:
             raise RefusedError(f"{self.name}: other configuration still refers to {', '.join(kept)}")
+
+    def _pack_filter(self) -> str:
+        return xml.node("circuit-packs", xml.leaf("circuit-pack-name", self.place(self.port)[0]), "<equipment-state/>")
+
+    def _pack_state(self, there: Configured, old: str, new: str) -> str:
+        """Any other state, such as a reservation, is the operator's and stays."""
+        pack = self.place(self.port)[0]
+        is_due = there.equipment_states.get(pack) == f"not-reserved-{old}"
+        return xml.equipment_state(pack, f"not-reserved-{new}") if is_due else ""
 
     def _line(self, there: Configured) -> list[Interface]:
         return there.on(self.place(self.port), *LINE_KINDS)

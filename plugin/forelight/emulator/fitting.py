@@ -29,7 +29,7 @@ DEFAULT_RELEASE = "18.0"
 OPENCONFIG = "openconfig"
 
 # Devices of one role take these in turn.
-_RELEASES_BY_ROLE = {
+_RELEASES_BY_ROLE: dict[str, dict[str, tuple[str, ...]]] = {
     "mixed": {"ROADM": ("2.2.1", "7.1", "18.0"), "XPDR": (OPENCONFIG, *RELEASES), "ILA": (OPENCONFIG, *RELEASES)},
     OPENCONFIG: {"ROADM": (DEFAULT_RELEASE,), "XPDR": (OPENCONFIG,), "ILA": (OPENCONFIG,)},
 }

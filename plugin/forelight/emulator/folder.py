@@ -1,17 +1,19 @@
 """The files through which a loop finds an emulated network. The emulator overwrites only what it wrote itself."""
 
+import csv
 import fcntl
 import hashlib
+import io
 import os
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from forelight.emulator.lab import Lab
 from forelight.errors import InputError
-from forelight.network.inventory import Login
+from forelight.network.inventory import Device, Login
 
 CONFIG = "forelight.yaml"
 _HEADER = "# Written by `forelight emulate`, which replaces it each time that it starts.\n"
@@ -61,6 +63,7 @@ def write_files(
         CONFIG: (_HEADER + lab.config(**settings | dict(overrides)).to_yaml()).encode(),
         "known_hosts": "".join(f"[{host}]:{port} {public_key}\n" for host, port in addresses.values()).encode(),
         "password": password.encode(),
+        "devices.csv": _device_list(settings["devices"]),
     } | ({"network.json": lab.network} if lab.network else {})
     ours = (folder / _RECEIPT).read_bytes().split()
     for name, content in files.items():
@@ -79,6 +82,15 @@ def write_files(
             draft.write_bytes(content)
             draft.replace(path)
     return folder / CONFIG
+
+
+def _device_list(devices: Iterable[Device]) -> bytes:
+    """To try `forelight init --from` on."""
+    text = io.StringIO()
+    # A spreadsheet would run a site such as =A1. OpenROADM devices tell their own site anyway.
+    rows = ((one.name, one.host, one.port, one.site if str(one.site)[0].isalnum() else None) for one in devices)
+    csv.writer(text).writerows([("name", "host", "port", "site"), *rows])
+    return text.getvalue().encode()
 
 
 def _digest(content: bytes) -> bytes:

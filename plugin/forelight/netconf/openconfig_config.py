@@ -16,7 +16,7 @@ class Line(NamedTuple):
     port: str
     is_enabled: bool
     frequency_mhz: float | None
-    index: str | None
+    channel_index: str | None
     description: str
 
 

@@ -47,6 +47,7 @@ class Configured(NamedTuple):
     connections: dict[str, Connection]
     client_mappings: frozenset[str]
     """The interfaces that ODU connections and protection groups refer to."""
+    equipment_states: dict[str, str]
 
     def on(self, place: tuple[str, str], *kinds: str) -> list[Interface]:
         return [found for found in self.interfaces.values() if found.place == place and found.kind in kinds]
@@ -82,6 +83,10 @@ def parse_configured(data: Element) -> Configured:
         {interface.name: interface for interface in interfaces},
         {connection.name: connection for connection in connections},
         frozenset((leaf.text or "").strip() for path in references for leaf in data.iterfind(path)),
+        {
+            text_at(pack, "circuit-pack-name"): text_at(pack, "equipment-state")
+            for pack in data.iterfind("*/{*}circuit-packs")
+        },
     )
 
 

@@ -67,8 +67,8 @@ class PortMap:
                 points[port] = point
         uses = Counter(map(_plain, points.values()))
         # A degree's internal ports all share one point, which therefore names none of them.
-        self._points = {port: point for port, point in points.items() if point and uses[_plain(point)] == 1}
-        self._ports = {_plain(point): port for port, point in self._points.items()}
+        self.points = {port: point for port, point in points.items() if point and uses[_plain(point)] == 1}
+        self._ports = {_plain(point): port for port, point in self.points.items()}
         listed = map(leaves, data.iterfind("{*}org-openroadm-device/{*}interface"))
         by_name = {interface.get("name", ""): interface for interface in listed}
         self.interfaces = {
@@ -84,11 +84,11 @@ class PortMap:
 
     @property
     def line_ports(self) -> list[str]:
-        return [point for port, point in self._points.items() if _is_line_port(self._elements[port])]
+        return [point for port, point in self.points.items() if _is_line_port(self._elements[port])]
 
     def port_at(self, place: tuple[str, str]) -> str | None:
         """The logical connection point at a circuit pack and port, as the device spells it."""
-        return self._points.get(Port(*place))
+        return self.points.get(Port(*place))
 
     def max_power_dbm(self, point: str, kind: str, direction: str) -> float | None:
         """`kind` is `roadm-port` or `transponder-port`, and `direction` is `rx` or `tx`."""
@@ -101,7 +101,7 @@ class PortMap:
             if interface.type in _ONE_CHANNEL_TYPES:
                 return None
             port, rank = interface.port, _TYPE_RANKS.get(interface.type, _OTHER_RANK)
-        return Home(self._points.get(port, resource.name) if port else resource.name, rank)
+        return Home(self.points.get(port, resource.name) if port else resource.name, rank)
 
 
 _maps: WeakKeyDictionary[Session, PortMap] = WeakKeyDictionary()

@@ -87,7 +87,9 @@ class Transponder(OpenConfigModel):
         moment = now_s // refresh_s if refresh_s else now_s
         if not refresh_s or self._measured.get(name, (None,))[0] != moment:
             self._measured[name] = moment, _measure(self._line_ports[name])
-        return stated(entry, self._measured[name][1])
+        measured = self._measured[name][1]
+        otn = Node(TERMINAL, "otn", "", (Node(TERMINAL, "state", "", tuple(measured["otn"])),))
+        return stated(entry.with_leaves({}, otn) if entry.name == "channel" else entry, measured)
 
 
 def _measure(port: LinePort) -> Measured:
@@ -130,9 +132,7 @@ def _equipment(index: str, name: str) -> Iterator[Node]:
     onto = {"index": "1", "assignment-type": "OPTICAL_CHANNEL", "optical-channel": name}
     assignments = Node(TERMINAL, "logical-channel-assignments", "", (configured(TERMINAL, "assignment", onto),))
     settings = {"index": index, "description": f"line {index}", "admin-state": "ENABLED"}
-    channel = configured(
-        TERMINAL, "channel", settings, configured(TERMINAL, "otn", {"tti-msg-auto": "true"}), assignments
-    )
+    channel = configured(TERMINAL, "channel", settings, assignments)
     key, config, *rest = channel.children
     config = config.with_leaves({}, _kind(TERMINAL, "logical-channel-type", "PROT_OTN"))
     yield channel._replace(children=(key, config, *rest))

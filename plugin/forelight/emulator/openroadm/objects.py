@@ -62,8 +62,8 @@ def equipment(
         leaves = {"circuit-pack-name": pack, "circuit-pack-type": role, "shelf": "1", "slot": str(slot)}
         yield _node(PACK, leaves | in_service | {"equipment-state": state}, *ports)
     if role == "roadm" and _ADD_DROP_PACK in packs:
-        member = _node(PACK, {"index": "1", "circuit-pack-name": _ADD_DROP_PACK})
-        yield _node("shared-risk-group", {"srg-number": "1"}, member)
+        add_drop = _node(PACK, {"index": "1", "circuit-pack-name": _ADD_DROP_PACK})
+        yield _node("shared-risk-group", {"srg-number": "1"}, add_drop)
     for number, (point, loss_db) in enumerate(span_loss_db.items(), 1):
         loss = f"{loss_db:.2f}"
         ots = _container("ots", {"fiber-type": "smf", "span-loss-receive": loss, "span-loss-transmit": loss})
@@ -119,20 +119,22 @@ def odu_name(release: Release, point: str, mode: Mode) -> str:
 
 def transponder_channel(release: Release, named: Naming, point: str, slots: Slots, mode: Mode) -> Iterator[Node]:
     tuning = {"frequency": str(slots.centre_thz), "modulation-format": mode.modulation, "transmit-power": "-5"}
-    otn = "otn-common-types"
+    otn, fec = "otn-common-types", ("fec", "common-types", "ofec" if mode.fec_limit_ber > 0.01 else "scfec")
     if needs_otsi(release, mode):
         rate, count = (release.rate_module, f"R{mode.rate_gbps}G-otsi"), str(mode.rate_gbps // 100)
         layers = {
-            f"{point}-{slots}": _container("otsi", tuning, ("otsi-rate", *rate)),
+            f"{point}-{slots}": _container("otsi", tuning, ("otsi-rate", *rate), fec),
             f"{point}-OTSIGROUP-{mode.rate_gbps}G": _container("otsi-group", {"group-id": "1"}, ("group-rate", *rate)),
             f"{point}-OTUC{count}": _container("otu", {"otucn-n-rate": count}, ("rate", otn, "OTUCn")),
             odu_name(release, point, mode): _container("odu", {"oducn-n-rate": count}, ("rate", otn, "ODUCn")),
         }
     else:
         rate = release.rate_module, "R200G" if mode.rate_gbps == 200 else "R100G"
+        otu4 = "rate", otn, "OTU4"
+        otu = _container("otu", {}, otu4, fec) if release.has_otsi else _container("otu", {"fec": "scfec"}, otu4)
         layers = {
             f"{point}-{slots}": _container("och", tuning, ("rate", *rate)),
-            f"{point}-{release.otu_suffix}": _container("otu", {}, ("rate", otn, "OTU4")),
+            f"{point}-{release.otu_suffix}": otu,
             odu_name(release, point, mode): _container("odu", {}, ("rate", otn, "ODU4")),
         }
     for parent, (name, body) in zip((None, *layers), layers.items(), strict=False):

@@ -1,0 +1,43 @@
+"""`forelight adopt`: take over a service that someone else built, or give it back."""
+
+import getpass
+import sys
+from typing import Annotated
+
+import typer
+
+from forelight.cli.app import DEFAULT_CONFIG, ConfigOption, JsonOption, app
+from forelight.errors import ForelightError
+
+
+@app.command()
+def adopt(
+    service: Annotated[str, typer.Argument(help="The service's name.")],
+    release: Annotated[bool, typer.Option("--release", help="Give its paths back, as they are now.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    config: ConfigOption = DEFAULT_CONFIG,
+    as_json: JsonOption = False,
+) -> None:
+    """Let Forelight remove a service's present path once traffic has left it. It first shows every object."""
+    from forelight.cli.output import plain, print_rows
+    from forelight.config import load_config
+    from forelight.onboarding import adoption
+    from forelight.onboarding.attachment import attach
+
+    with attach(load_config(config)) as attached:
+        shown = (adoption.releasable if release else adoption.adoptable)(attached, service)
+        objects = [found.model_dump() for path in shown.values() for found in path]
+        print_rows(objects, as_json)
+        sys.stdout.flush()
+        question = "Forelight will leave these alone." if release else "Forelight may delete these after a move."
+        try:
+            is_agreed = yes or typer.confirm(f"{question} Go ahead?", err=True)
+        except typer.Abort:
+            is_agreed = False
+        if not is_agreed:
+            raise ForelightError("nothing was changed; answer y, or give --yes")
+        if release:
+            adoption.release(attached, service, getpass.getuser())
+        else:
+            adoption.adopt(attached, service, shown, getpass.getuser())
+    print(plain(f"{'Released' if release else 'Adopted'} {service}: {len(objects)} objects"), file=sys.stderr)

@@ -1,0 +1,91 @@
+"""`forelight init`: a first config."""
+
+import shlex
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from forelight.cli.app import DEFAULT_CONFIG, ConfigOption, JsonOption, app
+from forelight.errors import InputError
+
+if TYPE_CHECKING:
+    from forelight.netconf.host_keys import HostKey
+
+ControllerChoice = StrEnum("ControllerChoice", ["transportpce", "tapi"])
+
+
+@app.command()
+def init(
+    sources: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--from",
+            metavar="SOURCE",
+            help="A GNPy file, a table of devices, or a controller's URL or saved JSON. Repeat it to combine them.",
+        ),
+    ] = None,
+    risk_groups: Annotated[Path | None, typer.Option(help="A table of risk groups.")] = None,
+    equipment: Annotated[Path | None, typer.Option(help="The GNPy file's own equipment library.")] = None,
+    mode: Annotated[str | None, typer.Option(help="The transceiver mode of services whose devices do not say.")] = None,
+    user: Annotated[str, typer.Option(help="For devices. The password comes from FORELIGHT_PASSWORD.")] = "admin",
+    key_file: Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="A private key.")] = None,
+    known_hosts: Annotated[Path | None, typer.Option(help="Default: known_hosts, beside the config.")] = None,
+    accept_new_keys: Annotated[
+        bool, typer.Option("--accept-new-keys", help="Record unknown host keys without asking. Never a changed one.")
+    ] = False,
+    controller: Annotated[ControllerChoice | None, typer.Option(help="The controller's API.")] = None,
+    controller_user: Annotated[
+        str | None, typer.Option(help="The password comes from FORELIGHT_CONTROLLER_PASSWORD.")
+    ] = None,
+    ca_file: Annotated[Path | None, typer.Option(exists=True, help="Certificates to trust for the controller.")] = None,
+    allow_plain_http: Annotated[
+        bool, typer.Option("--allow-plain-http", help="Let the controller's password cross the network unencrypted.")
+    ] = False,
+    config: ConfigOption = DEFAULT_CONFIG,
+    as_json: JsonOption = False,
+) -> None:
+    """Write a config that only observes. It changes no device, and replaces no file."""
+    from pydantic import ValidationError
+
+    from forelight.cli.output import plain, print_rows
+    from forelight.network.inventory import Login
+    from forelight.onboarding.init import InitOptions, write_config
+    from forelight.schema import describe
+
+    def accepts(keys: list["HostKey"]) -> bool:
+        print(*(f"{key.fingerprint}  {plain(key.device)}" for key in keys), sep="\n", file=sys.stderr)
+        question = "Are these the devices' own host keys?"
+        return accept_new_keys or (sys.stdin.isatty() and typer.confirm(question, err=True))
+
+    try:
+        login = Login(user=user, key_file=key_file)
+    except ValidationError as error:
+        raise InputError(describe(error)) from None
+    driver = {
+        "name": controller and controller.value,
+        "login": controller_user and {"user": controller_user},
+        "ca_file": ca_file,
+        "allow_plain_http": allow_plain_http,
+    }
+    options = InitOptions(login, known_hosts, accepts, equipment, risk_groups, mode, driver)
+    written = write_config(config, sources or (), options)
+    tables: dict[str, list[dict[str, object]]] = {
+        "Devices": [
+            {"device": one.name, "role": one.role, "site": one.site, "dialect": written.dialects.get(one.name)}
+            for one in written.config.devices
+        ],
+        "Services": [
+            {"service": one.name, "route": one.route, "slots": str(one.slots), "mode": one.mode}
+            for one in written.config.services
+        ],
+        "Spectrum": [{"link": link, "slots_in_use": mask.bit_count()} for link, mask in written.spectrum.items()],
+        "Assumed or left out": [{"note": note} for note in written.notes],
+    }
+    for title, rows in tables.items():
+        if rows:
+            print_rows(rows, as_json, title)
+    option = "" if config == DEFAULT_CONFIG else f" --config {shlex.quote(str(config))}"
+    print(f"Wrote {config}, which only observes. Next: forelight check{option}", file=sys.stderr)

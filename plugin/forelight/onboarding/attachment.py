@@ -1,0 +1,69 @@
+"""A config's network, with the loop's own drivers, store and write gate, but without running the loop."""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+
+from forelight.clock import SteadyClock
+from forelight.config import Config
+from forelight.errors import ForelightError
+from forelight.events import EventStream
+from forelight.loop.assembly import SPARE_THREADS, assemble
+from forelight.loop.loop import Loop
+from forelight.onboarding.scan import Scan, on_each, scan
+from forelight.restoration.record import ServiceState
+from forelight.scheduling.live import LiveScheduler
+
+_DRIVERS_OF_DEVICES = ("netconf", "terraform")
+_LEAD_WITHIN_S = 30
+_LOOK_AGAIN_S = 0.1
+
+
+class Attachment:
+    def __init__(self, loop: Loop, wait: Callable[[float], None]) -> None:
+        """`loop` is assembled and not started. `wait` lets seconds pass on its clock."""
+        self.loop, self.wait = loop, wait
+        self.config, self.plant, self.store = loop.config, loop.plant, loop.records.store
+        self.fleet, self.paths, self.selector = loop.context.fleet, loop.drivers.paths, loop.drivers.selector
+        loop.records.on_service_change = lambda name: None
+
+    @property
+    def writes_devices(self) -> bool:
+        """Whether paths are built on the devices themselves, and not asked of a controller."""
+        return self.config.driver.name in _DRIVERS_OF_DEVICES
+
+    def states(self) -> dict[str, ServiceState]:
+        """As stored or, for a service that no loop has met yet, as configured."""
+        self.loop.records.load_services()
+        return dict(self.loop.records.services)
+
+    def scan(self, devices: Iterable[str]) -> tuple[dict[str, Scan], dict[str, str]]:
+        return on_each(lambda name: scan(self.fleet[name]), devices if self.writes_devices else ())
+
+    def lead(self) -> None:
+        """Become the one process that may write, so that no loop starts meanwhile."""
+        if self.loop.records.leading:
+            return
+        if self.store.has_leader():
+            raise ForelightError("a loop is running, and only it may write; stop it first")
+        self.store.serve(self.loop.scheduler, lambda: None)
+        for _ in range(round(_LEAD_WITHIN_S / _LOOK_AGAIN_S)):
+            if term := self.store.term():
+                self.loop.records.take_over(term, math.inf)
+                return
+            self.wait(_LOOK_AGAIN_S)
+        raise ForelightError(self.store.problem() or "another process holds the store's lead")
+
+
+@contextmanager
+def attach(config: Config) -> Iterator[Attachment]:
+    """Loads all that the config names. No device is contacted until it is needed."""
+    scheduler = LiveScheduler(SteadyClock(), len(config.devices) + SPARE_THREADS, lambda job, error: None)
+    with ExitStack() as stack:
+        stop = partial(scheduler.stop, 1)
+        stack.callback(stop)
+        loop = stack.enter_context(assemble(config, scheduler, EventStream()))
+        stack.callback(stop)
+        yield Attachment(loop, time.sleep)

@@ -1,0 +1,207 @@
+"""Checking a config against its network. Only `repair` writes."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from forelight.diagnosis.service_classes import ServiceClasses, differs
+from forelight.errors import DeviceError
+from forelight.netconf.dialects import dialect_name
+from forelight.network.inventory import Device
+from forelight.network.lightpath import Lightpath
+from forelight.network.plant import degree_port
+from forelight.onboarding.attachment import Attachment
+from forelight.onboarding.drift import gaps, rebuild, selector_problems
+from forelight.onboarding.orphans import Orphan, find_orphans, reason_to_keep, remove_orphan
+from forelight.onboarding.readiness import Assessor, Readiness
+from forelight.onboarding.refresh import Watched, watch_readings
+from forelight.onboarding.scan import Scan, full_name
+from forelight.restoration.record import ServiceState
+
+WATCH_S = 20.0
+_READINGS = {"osnr_db": "OSNR", "pre_fec_ber": "BER", "rx_power_dbm": "power"}
+
+
+class DeviceRow(NamedTuple):
+    device: str
+    role: str
+    dialect: str | None
+    readings: list[str]
+    refresh_s: float | None
+
+
+class Finding(NamedTuple):
+    kind: str
+    """`unreachable`, `config`, `drift` or `orphan`."""
+    subject: str
+    problem: str
+    repairable: bool = False
+
+
+class Report(NamedTuple):
+    devices: list[DeviceRow]
+    services: list[Readiness]
+    findings: list[Finding]
+    notes: list[str]
+    unready: list[str]
+    """The services that are configured to move without a hit, and cannot."""
+
+    @property
+    def is_well(self) -> bool:
+        return not (self.findings or self.unready)
+
+
+class _Inspection(NamedTuple):
+    scans: dict[str, Scan]
+    problems: dict[str, str]
+    states: dict[str, ServiceState]
+    moving: set[str]
+    orphans: list[Orphan]
+
+
+def check(attached: Attachment, *, offline: bool = False, watch_s: float = WATCH_S) -> Report:
+    """`offline` contacts no device. `watch_s` is the longest that a device's readings are watched."""
+    plant, began_s = attached.plant, attached.loop.clock.now_s()
+    seen = _Inspection({}, {}, attached.states(), set(), []) if offline else _inspect(attached)
+    watched = {} if offline else watch_readings(attached, [n for n in plant.devices if n not in seen.problems], watch_s)
+    watched |= {name: Watched(False, problem) for name, problem in seen.problems.items()}
+    findings = [Finding("unreachable", name, one.problem) for name, one in watched.items() if one.problem]
+    for name, found in seen.scans.items():
+        findings += (Finding("config", name, problem) for problem in _mismatches(plant.devices[name], found))
+    assessor = Assessor(attached, seen.scans, watched)
+
+    def judge(name: str) -> tuple[list[Finding], Readiness]:
+        service, state = plant.services[name], seen.states[name]
+        drift, obstacles = ([], []) if offline or name in seen.moving else _drift(attached, state, seen.scans)
+        obstacles += ["its path is not as recorded"] if drift else []
+        return drift, assessor.assess(service, state, obstacles, name in seen.moving)
+
+    judged = attached.loop.scheduler.map(judge, plant.services)
+    # A loop may have begun a move while its service was being read.
+    settled = plant.services.keys() - _moving(attached, seen.states, began_s)
+    findings += (finding for drift, _ in judged for finding in drift if finding.subject in settled)
+    findings += (_orphan_finding(attached, orphan, seen.scans) for orphan in seen.orphans)
+    services = _with_classes(attached, [row for _, row in judged], seen.states, watched)
+    able = {name for name, one in plant.services.items() if one.mode and one.can_make_before_break}
+    return Report(
+        devices=[_device_row(attached, name, watched[name]) for name in plant.devices if name in watched],
+        services=services,
+        findings=findings,
+        notes=list(_notes(attached, services, seen.moving)),
+        unready=[row.service for row in services if row.service in able and not row.hitless],
+    )
+
+
+def repair(attached: Attachment) -> Iterator[str]:
+    """Removes the orphans that surely carry nothing, and rebuilds paths that Forelight made. Yields each outcome."""
+    attached.lead()
+    attached.loop.context.gate()
+    seen = _inspect(attached)
+    for orphan in seen.orphans:
+        try:
+            if reason_to_keep(attached, orphan, seen.scans) is None:
+                remove_orphan(attached, orphan)
+                yield f"removed the orphan {orphan.name}"
+        except DeviceError as error:
+            yield f"could not remove the orphan {orphan.name}: {error}"
+    for name, state in seen.states.items():
+        for path in state.lit if name not in seen.moving else ():
+            try:
+                if _may_rebuild(attached, path) and gaps(attached, path, seen.scans):
+                    rebuild(attached, path)
+                    yield f"rebuilt the path of {name} over {path.route_text}"
+            except DeviceError as error:
+                yield f"could not rebuild the path of {name}: {error}"
+
+
+def _inspect(attached: Attachment) -> _Inspection:
+    """A loop stores a path before it writes it. So with the store read before and after, none of its is an orphan."""
+    began_s, stored = attached.loop.clock.now_s(), list(attached.store.services().values())
+    before = attached.states()
+    scans, problems = attached.scan(attached.plant.devices)
+    statuses = [record.status for record in attached.store.restorations(since_s=began_s)]
+    stored += attached.store.services().values()
+    known = {path.name for state in stored for path in (*state.lit, *state.leftovers)}
+    known |= {path.name for status in statuses for path in (status.old, status.new) if path}
+    orphans = find_orphans(attached.plant, scans, known, (path for state in before.values() for path in state.lit))
+    return _Inspection(scans, problems, before, _moving(attached, before, began_s), orphans)
+
+
+def _moving(attached: Attachment, states: Mapping[str, ServiceState], since_s: float) -> set[str]:
+    records = attached.store.restorations(since_s=since_s)
+    started = {record.request.service for record in records if record.status.started_s is not None}
+    return started | {name for name, state in attached.states().items() if state != states[name]}
+
+
+def _drift(attached: Attachment, state: ServiceState, scans: Mapping[str, Scan]) -> tuple[list[Finding], list[str]]:
+    elsewhere, obstacles = selector_problems(attached, attached.plant.services[state.name], state)
+    findings = [
+        Finding("drift", state.name, gap, _may_rebuild(attached, path))
+        for path in state.lit
+        for gap in gaps(attached, path, scans)
+    ]
+    return findings + [Finding("drift", state.name, problem) for problem in elsewhere], obstacles
+
+
+def _with_classes(
+    attached: Attachment, rows: list[Readiness], states: Mapping[str, ServiceState], watched: Mapping[str, Watched]
+) -> list[Readiness]:
+    if attached.config.service_class_model is None:
+        return rows
+    latest = {subject: reading for one in watched.values() for subject, reading in one.readings.items()}
+    ends = {name: [latest[p.subject] for p in one.working.ports if p.subject in latest] for name, one in states.items()}
+    classes = ServiceClasses(attached.config.service_class_model).looks_like(ends)
+    return [
+        row._replace(looks_like=label, class_differs=differs(attached.plant.services[row.service], label))
+        if (label := classes.get(row.service))
+        else row
+        for row in rows
+    ]
+
+
+def _may_rebuild(attached: Attachment, path: Lightpath) -> bool:
+    observes = attached.plant.services[path.service].autonomy == "observe"
+    return path.ownership == "made" and attached.writes_devices and not observes
+
+
+def _orphan_finding(attached: Attachment, orphan: Orphan, scans: Mapping[str, Scan]) -> Finding:
+    problem = f"Forelight made it on {', '.join(orphan.ports)}, but has no record of it"
+    doubt = reason_to_keep(attached, orphan, scans)
+    return Finding(
+        "orphan", orphan.name, f"{problem}; it may carry traffic, as {doubt}" if doubt else problem, not doubt
+    )
+
+
+def _mismatches(device: Device, found: Scan) -> Iterator[str]:
+    if device.role != found.role:
+        yield f"its role is {found.role}, not {device.role}"
+    for port in (*map(degree_port, device.degrees.values()), *device.line_ports):
+        if full_name(port) not in found.ports:
+            yield f"it has no port {port}"
+
+
+def _device_row(attached: Attachment, name: str, watched: Watched) -> DeviceRow:
+    dialect = None
+    if not watched.problem and (attached.writes_devices or attached.config.source.name == "netconf"):
+        with suppress(DeviceError):
+            dialect = dialect_name(attached.fleet[name])
+    readings = watched.readings.values()
+    given = [label for key, label in _READINGS.items() if any(getattr(one, key) is not None for one in readings)]
+    return DeviceRow(name, attached.plant.devices[name].role, dialect, given, watched.refresh_s)
+
+
+def _notes(attached: Attachment, services: list[Readiness], moving: set[str]) -> Iterator[str]:
+    topology = attached.plant.topology
+    yield f"the network has {len(topology.sites)} sites and {len(topology.links)} links; the config has " + (
+        f"{len(attached.plant.devices)} devices and {len(services)} services"
+    )
+    if attached.config.autonomy == "observe":
+        yield "Forelight only observes: set `autonomy` to approve or act to let it move traffic"
+    if pause := attached.store.pause():
+        yield f"Forelight is paused by {pause.by}"
+    if services and not attached.plant.risk_groups:
+        yield "there are no risk groups, so it is unknown whether a standby shares a duct with its working path"
+    if not all(row.adopted for row in services):
+        yield "a path that is not adopted stays lit after a move, and keeps its ports: see `forelight adopt`"
+    if moving:
+        yield f"not checked for drift, as they are being moved: {', '.join(sorted(moving))}"

@@ -1,0 +1,46 @@
+"""The commented config that `init` writes."""
+
+import re
+
+from forelight.config import Config
+
+_HEADER = "# Check this file with `forelight check`. Paths count from its own folder.\n"
+_COMMENTS = {
+    "autonomy": "observe: never writes to a device. approve: asks before each move. act: moves by itself.",
+    "timing": "How long light takes to settle: field (120 s + 20 s a hop), lab or instant.",
+    "network": "A GNPy file: the sites, links and spans.",
+    "login": "The password comes from FORELIGHT_PASSWORD, unless you give `password_file` or `key_file`.",
+    "known_hosts": "A device whose SSH host key is not in this file is refused.",
+    "driver": "Paths are built through this controller. Its password comes from FORELIGHT_CONTROLLER_PASSWORD.",
+    "risk_groups": "Links or spans that can fail together. A standby avoids its working path's groups.",
+    "risk_group_file": "Links or spans that can fail together. A standby avoids its working path's groups.",
+    "devices": "`degrees` says which degree faces each link, and `line_ports` where each line port is patched.",
+    "services": "Forelight removes a path that it did not make only after `forelight adopt SERVICE`.",
+}
+_EXAMPLE = """
+# Let `forelight init --from devices.csv` discover these, or write them yourself:
+# devices:
+# - {name: roadm-a, role: roadm, site: A, host: roadm-a.example.net, degrees: {A-B: 1, A-C: 2}}
+# - name: xpdr-a
+#   role: transponder
+#   site: A
+#   host: xpdr-a.example.net
+#   line_ports: {XPDR1-NETWORK1: SRG1-PP1-TXRX, XPDR1-NETWORK2: SRG1-PP2-TXRX}
+# services:
+# - name: gold
+#   mode: 100G-SC
+#   route: [A-B]
+#   slots: [761, 768]
+#   a: {device: xpdr-a, ports: [XPDR1-NETWORK1, XPDR1-NETWORK2], selector: gold}
+#   z: {device: xpdr-b, ports: [XPDR1-NETWORK1, XPDR1-NETWORK2], selector: gold}
+"""
+
+
+def config_text(config: Config, notes: tuple[str, ...]) -> str:
+    def commented(key: re.Match[str]) -> str:
+        return f"\n# {_COMMENTS[key[1]]}\n{key[0]}" if key[1] in _COMMENTS else key[0]
+
+    # Notes quote devices, whose text must not end a comment.
+    remarks = "".join(f"# Note: {''.join(filter(str.isprintable, note))}\n" for note in notes)
+    body = re.sub(r"^(\w+):", commented, config.to_yaml(), flags=re.MULTILINE)
+    return _HEADER + remarks + body + ("" if config.devices else _EXAMPLE)

@@ -1,0 +1,89 @@
+"""A table of devices to discover, and the trust in their host keys."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import ValidationError
+
+from forelight.errors import ForelightError, InputError
+from forelight.netconf.host_keys import HostKey, fetch_host_key, record_host_keys
+from forelight.netconf.known_hosts import trusted_keys
+from forelight.network.inventory import Device, Login
+from forelight.onboarding.scan import on_each
+from forelight.schema import describe
+from forelight.tables import Column, read_table
+
+MAX_DEVICES = 20_000
+_COLUMNS = (
+    Column("host", ("address", "ip", "ip address", "management ip", "management address", "hostname"), "text", True),
+    Column("name", ("device", "device name", "node", "node id"), "text"),
+    Column("port", ("netconf port",)),
+    Column("site", ("location", "clli"), "text"),
+    Column("user", ("username", "login"), "text"),
+    Column("fingerprint", ("host key",), "text"),
+)
+_HOST_AND_PORT = re.compile(r"(?:\[(.+)\]|([^:]+)):(\d{1,5})", re.ASCII)
+
+
+class Listed(NamedTuple):
+    device: Device
+    """Its role is a stand-in, until the device has been asked."""
+    fingerprint: str
+
+
+def load_device_list(path: Path, login: Login) -> list[Listed]:
+    table = read_table(path, _COLUMNS)
+    if len(table) > MAX_DEVICES:
+        raise InputError(f"{path} is over the limit of {MAX_DEVICES:,} devices")
+    listed = []
+    for line, row in zip(table.index, table.to_dict("records"), strict=True):
+        host, port = row["host"], row.get("port", math.nan)
+        if both := _HOST_AND_PORT.fullmatch(host):
+            if not math.isnan(port) and port != int(both[3]):
+                raise InputError(f"{path}, line {line}: the host and the port column name different ports")
+            host, port = both[1] or both[2], int(both[3])
+        if not re.fullmatch(r"[\w.:%-]+", host):
+            raise InputError(f"{path}, line {line}: a device needs a host name or address, not {host!r}")
+        try:
+            device = Device(
+                name=row.get("name") or row["host"],
+                role="switch",
+                host=host,
+                port=830 if math.isnan(port) else port,
+                site=row.get("site") or None,
+                login=None if row.get("user") in (None, "", login.user) else dict(login, user=row["user"]),
+            )
+        except ValidationError as error:
+            raise InputError(f"{path}, line {line}: {describe(error)}") from None
+        listed.append(Listed(device, row.get("fingerprint", "")))
+    devices = [entry.device for entry in listed]
+    for names in ([one.name for one in devices], [f"{one.host} port {one.port}" for one in devices]):
+        name, count = Counter(names).most_common(1)[0]
+        if count > 1:
+            raise InputError(f"{path}: {name} is listed {count} times")
+    return listed
+
+
+def record_new_keys(
+    listed: Sequence[Listed], known_hosts: Path, timeout_s: float, accepts: Callable[[list[HostKey]], bool]
+) -> None:
+    """A new key is recorded if it has the listed fingerprint, or else if `accepts` says so. None is ever replaced."""
+    new = {one.device.name: one for one in listed if not trusted_keys(known_hosts, one.device.host, one.device.port)}
+    keys, problems = on_each(lambda name: fetch_host_key(new[name].device, timeout_s), new)
+    for name, key in keys.items():
+        if new[name].fingerprint and new[name].fingerprint.rstrip("=") not in (key.fingerprint, key.fingerprint[7:]):
+            problems[name] = f"{name}: its host key is {key.fingerprint}, not the one in the list"
+    if problems:
+        raise ForelightError("\n".join(problems.values()))
+    unproven = [key for name, key in keys.items() if not new[name].fingerprint]
+    if unproven and not accepts(unproven):
+        raise ForelightError(
+            "no login was tried, as host keys are not known. Compare them with the devices' own, then put them "
+            "in the list's `fingerprint` column, or give --accept-new-keys"
+        )
+    if keys:
+        record_host_keys(known_hosts, keys.values())

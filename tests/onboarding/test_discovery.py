@@ -1,0 +1,110 @@
+import pytest
+from lxml import etree
+
+from forelight.clock import VirtualClock
+from forelight.errors import InputError
+from forelight.netconf.ports import PortMap
+from forelight.netconf.session import Session
+from forelight.network.gnpy_network import import_network
+from forelight.network.inventory import Device
+from forelight.network.ring import ring_network
+from forelight.onboarding.discovery import discover
+from forelight.onboarding.scan import scan
+from rings import service
+
+
+def by_name(listed):
+    return {one.name: one.model_dump(exclude={"adopt"}) for one in listed}
+
+
+@pytest.mark.parametrize("release", ["2.2.1", "7.1", "18.0"])
+def test_the_devices_alone_give_the_config_that_an_operator_would_write(estate, release):
+    plans = [
+        service(foreign_names=True),
+        service("lit", standby="lit"),
+        service("long", z="C", route=("A-B", "B-C"), mode="100G-SC" if release == "2.2.1" else "200G-oFEC"),
+    ]
+    net = estate(*plans, release=release)
+    found, truth = net.discover(), net.lab.config()
+    assert by_name(found.devices) == by_name(truth.devices)
+    assert by_name(found.services) == by_name(truth.services)
+    assert found.topology.osnr_db(["A-B"]) == pytest.approx(net.lab.topology.osnr_db(["A-B"]), abs=0.1)
+    assert any("0.2 dB/km is assumed" in note for note in found.notes)
+    assert net.writes() == 0
+
+
+def test_a_mixed_ring_is_placed_in_its_gnpy_file(estate):
+    net = estate(release="mixed")
+    found = net.discover(net.lab.topology)
+    assert by_name(found.services) == by_name(net.lab.config().services)
+    assert found.topology is net.lab.topology
+    assert not any("dB/km" in note for note in found.notes)
+    assert any("only protection switch" in note for note in found.notes)
+
+
+def test_nothing_is_guessed_about_a_switch_that_serves_several(estate):
+    found = estate(service(), service("other"), release="openconfig").discover()
+    assert [(one.a.selector, one.mode) for one in found.services] == [(None, None)] * 2
+
+
+def test_without_external_links_a_lit_port_is_placed_by_its_frequency(estate):
+    def forget_patches(scans):
+        for found in scans.values():
+            found.plugs = {port: plug for port, plug in found.plugs.items() if port.startswith("DEG")}
+
+    found = estate(service(ports=1), service("other")).discover(change=forget_patches)
+    assert [(one.name, one.a.ports) for one in found.services] == [
+        ("A-B-196.1", ("XPDR1-NETWORK1",)),
+        ("A-B-196.05", ("XPDR1-NETWORK2",)),
+    ]
+    assert any("XPDR-A/XPDR1-NETWORK3" in note and "line_ports" in note for note in found.notes)
+
+
+def test_a_gnpy_file_of_another_network_is_refused(estate):
+    with pytest.raises(InputError, match="link A-C, which the network file has not"):
+        estate().discover(import_network(ring_network(4)))
+
+
+class Recorded:
+    """Answers every request with all that a published sample holds."""
+
+    def __init__(self, file, capabilities):
+        self._data, self.capabilities = etree.tostring(etree.parse(file).getroot()), capabilities
+
+    def exchange(self, request, timeout_s):
+        number = etree.fromstring(request).get("message-id").encode()
+        return b'<rpc-reply message-id="%s">%s</rpc-reply>' % (number, self._data)
+
+
+def scanned(file, *capabilities):
+    device = Device(name=file.stem.removeprefix("oper-"), role="switch", host="sample.invalid")
+    return device, scan(Session(device, lambda _: Recorded(file, capabilities), VirtualClock(), 5))
+
+
+def test_the_published_roadms_find_each_other_by_lldp(reference):
+    folder = reference / "samples" / "device-xml" / "2.2.1"
+    pairs = [scanned(folder / f"oper-{name}.xml") for name in ("ROADMA", "ROADMB", "ROADMC", "XPDRA")]
+    found = discover([device for device, _ in pairs], {device.name: one for device, one in pairs}, None)
+    assert list(found.topology.links) == ["NodeA-NodeB", "NodeA-NodeC", "NodeB-NodeC"]
+    devices = {device.name: device for device in found.devices}
+    assert devices["ROADMA"].degrees == {"NodeA-NodeB": 1, "NodeA-NodeC": 2}
+    assert (devices["XPDRA"].role, devices["XPDRA"].site) == ("transponder", "NodeA")
+
+
+@pytest.mark.parametrize(
+    ("sample", "point", "place"),
+    [
+        ("2.2.1/oper-XPDRA", "XPDR1-NETWORK2", ("1/0/2-PLUG-NET", "1")),
+        ("2.2.1/oper-SPDRA", "XPDR1-NETWORK1", ("CP1-CFP0", "CP1-CFP0-P1")),
+        ("7.1/oper-XPDRA2", "XPDR2-NETWORK1", ("1/2/2-PLUG-NET", "L1")),
+    ],
+)
+def test_line_ports_without_a_connection_point_get_the_name_that_transportpce_gives(reference, sample, point, place):
+    data = etree.parse(reference / "samples" / "device-xml" / f"{sample}.xml").getroot()
+    assert PortMap("sample", data).place(point) == place
+
+
+def test_the_published_openconfig_device_shows_its_line_port(reference):
+    file = reference / "samples" / "device-xml" / "openconfig" / "sample-openconfig-mpdr.xml"
+    _, found = scanned(file, "http://openconfig.net/yang/terminal-device?module=openconfig-terminal-device")
+    assert (found.role, found.line_ports, found.lasers) == ("transponder", ["cfp2-opt-1-1"], {})
