@@ -71,6 +71,8 @@ def forelight_runs(ring, folder, lit, runs, **settings):
             """And the working path has been watched for long enough that the model is asked about it."""
             if not loop.records.leading or loop.records.runs() or loop.health.alarms:
                 return False
+            if loop.scheduler.is_running("terraform-plan"):
+                return False
             subjects = [port.subject for port in loop.records.services[SERVICE].working.ports]
             counts = loop.watch.ask(lambda monitor: [len(monitor.history(subject)) for subject in subjects])
             return min(counts.result()) >= READINGS_BEFORE_USUAL
