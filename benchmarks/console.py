@@ -68,7 +68,7 @@ def compare(events: Iterator[dict], pairs: int) -> dict:
     listening = first(events, "web.listening")
     url, token, chance = listening["subject"], Path(listening["token_file"]).read_text().strip(), random.Random(0)
     with remote_control(url, token) as control, sync_playwright() as playwright:
-        while any(row["margin_db"] is None for row in control.services()):
+        while any(row["margin_db"] is None for row in control.services()) or control.overview()["blind_devices"]:
             time.sleep(2)
         shortest_first = [row["service"] for row in sorted(control.services(), key=lambda row: len(row["route"]))]
         service = next(name for name in shortest_first if there_and_back_ms(control, events, name, chance))
@@ -101,7 +101,7 @@ def main() -> None:
     parser.add_argument("--network", default="coronet_conus")
     parser.add_argument("--services", type=int, default=300)
     parser.add_argument("--pairs", type=int, default=20)
-    parser.add_argument("--poll-period", type=float, default=10, help="in seconds")
+    parser.add_argument("--poll-period", type=float, default=30, help="in seconds; polling hides the console's share")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     lab = (options.network, "--services", options.services, "--profile", "instant", "--scenario", "healthy")

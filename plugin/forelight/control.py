@@ -143,6 +143,13 @@ class Control:
         return {"latest": latest, "finished": len(finished), "steps": percentiles(finished)}
 
     @operation("GET")
+    def shadow(self, days: Annotated[float, Field(gt=0)] | None = None) -> dict[str, Any]:
+        """What the loop would have done while it only observed, and what then happened."""
+        from forelight.studies.shadow import shadow
+
+        return dict(shadow(self, days))
+
+    @operation("GET")
     def export(self, name: Name) -> MoveExport:
         """All about one move: its record and device edits, the readings behind its alarms, and who allowed it."""
         return export_move(self.restoration(name), self.journal)

@@ -70,6 +70,17 @@ def test_the_operators_day_through_the_api(start_site, tmp_path):
     assert site.errors == []
 
 
+def test_a_period_of_observing_is_scored_through_the_api(start_site):
+    site = start_site(autonomy="observe")
+    site.post("inject", kind="fibre-cut")
+    site.until(lambda: site.seen("restoration.held") and site.seen("alarm.explained"))
+    run = commands(site.url, site.add_token("auditor", "read-only"))
+    *proposals, totals = map(json.loads, run("report", "--shadow", "--days", "1", "--json").splitlines())
+    assert [row["service"] for row in proposals] == ["svc-1"]
+    assert totals == site.get("shadow").json()["totals"]
+    assert "what then happened" in run("report", "--shadow")
+
+
 def test_the_client_names_what_went_wrong(site):
     def problem(url, token, kind):
         with pytest.raises(kind) as caught, remote_control(url, token) as control:

@@ -6,6 +6,7 @@ import typer
 
 from forelight.cli.app import DEFAULT_CONFIG, ConfigOption, JsonOption, app
 from forelight.cli.operate import RestorationArgument, UrlOption, control_of
+from forelight.errors import InputError
 
 if TYPE_CHECKING:
     from forelight.restoration.record import Restoration
@@ -17,6 +18,8 @@ _BAR_CELLS = 30
 def report(
     name: Annotated[str | None, typer.Argument(help="A restoration or a service. Default: the latest.")] = None,
     last: Annotated[int, typer.Option(min=1, max=1000, help="How many restorations the percentiles cover.")] = 1000,
+    shadow: Annotated[bool, typer.Option("--shadow", help="Score a period of observing instead.")] = False,
+    days: Annotated[float | None, typer.Option(min=0.001, help="With --shadow: only the last so many days.")] = None,
     config: ConfigOption = DEFAULT_CONFIG,
     url: UrlOption = None,
     as_json: JsonOption = False,
@@ -25,7 +28,12 @@ def report(
     from forelight.cli.output import print_rows
     from forelight.restoration.latency import waterfall
 
+    if (days and not shadow) or (name and shadow):
+        raise InputError("--days goes with --shadow, and a name does not")
     with control_of(config, url) as control:
+        if shadow:
+            _print_shadow(control.shadow(days), as_json)
+            return
         latency = control.latency(last)
         shown = [control.restoration(chosen)] if (chosen := name or latency["latest"]) else []
     for record in shown:
@@ -46,6 +54,15 @@ def export(name: RestorationArgument, config: ConfigOption = DEFAULT_CONFIG, url
 
     with control_of(config, url) as control:
         print(to_json(control.export(name), indent=2, inf_nan_mode="null").decode())
+
+
+def _print_shadow(score: dict[str, Any], as_json: bool) -> None:
+    from forelight.cli.output import clock_text, print_rows
+
+    rows = score["proposals"] if as_json else [row | {"time": clock_text(row["time"])} for row in score["proposals"]]
+    if rows:
+        print_rows(rows, as_json, "What it would have done, and what then happened")
+    print_rows([score["totals"]], as_json, "In all")
 
 
 def print_waterfall(record: "Restoration") -> None:

@@ -44,7 +44,7 @@ export function change(changes = {}) {
 export function detail(route, query = {}) {
   const key = JSON.stringify([route, query]);
   const entry = details.get(key) ?? shownDetails.get(key) ?? { route, query };
-  if (!details.has(key) && !shownDetails.has(key)) load(entry);
+  if (!details.has(key) && !shownDetails.has(key)) load(entry).then(() => change());
   details.set(key, entry);
   return entry;
 }
@@ -56,7 +56,6 @@ async function load(entry) {
     (error) => ({ problem: error.message }),
   );
   if (entry.asked === mine) Object.assign(entry, answer);
-  change();
 }
 
 export async function refresh() {
