@@ -60,6 +60,12 @@ class Database:
         else:
             self.rows("INSERT OR REPLACE INTO notes VALUES (?, ?)", name, content)
 
+    def back_up(self, target: Path) -> None:
+        """A consistent copy, also while a loop is writing."""
+        if target.exists():
+            raise InputError(f"{target} exists already")
+        self.rows("VACUUM INTO ?", str(target))
+
     def close(self) -> None:
         with self._lock:
             self._connection.close()
