@@ -2,7 +2,7 @@
 
 import socket
 import stat
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import httpx
 import pytest
@@ -82,6 +82,16 @@ def test_a_large_or_deep_body_is_refused(site):
     assert send(b"[" * 60_000) == 400
     assert send(b'{"reason": "\\ud800"}') == send(b'{"by": "someone else"}') == 422
     assert_untouched(site)
+
+
+def test_a_client_that_never_finishes_its_request_is_dropped(site, monkeypatch):
+    monkeypatch.setattr(server, "IDLE_S", 0.1)
+    with (
+        socket.create_connection(("127.0.0.1", httpx.URL(site.url).port), timeout=30) as client,
+        suppress(ConnectionError),
+    ):
+        client.sendall(b"GET /healthz HTTP/1.1\r\n")
+        assert client.recv(1) == b""
 
 
 def test_too_many_reads_are_refused_but_a_pause_is_not(site, monkeypatch):

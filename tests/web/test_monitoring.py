@@ -64,7 +64,8 @@ def receiver():
         server.shutdown()
 
 
-def test_a_move_is_counted_step_by_step_while_a_webhook_hangs(start_site, receiver):
+def test_a_move_is_counted_step_by_step_while_a_webhook_hangs(start_site, receiver, caplog):
+    caplog.set_level("INFO")
     receiver.may_answer.clear()
     site = start_site(webhooks=[{"name": "chat", "url": receiver.url, "events": ["loop.started", "*.completed"]}])
     site.post("reroute", service="svc-1")
@@ -76,6 +77,7 @@ def test_a_move_is_counted_step_by_step_while_a_webhook_hangs(start_site, receiv
     assert samples(site)["forelight_step_duration_seconds_sum", "switch"] == pytest.approx(total_s)
     receiver.may_answer.set()
     site.until(lambda: samples(site)["forelight_webhook_events_total", "chat", "delivered"] == 2)
+    assert "secret-path" not in caplog.text + repr(site.events) + scrape(site)
 
 
 def gauges(ring):

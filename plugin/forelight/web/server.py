@@ -1,5 +1,6 @@
 """Serving a loop: the API, the console, the metrics and the webhooks, all on threads of their own."""
 
+import asyncio
 import errno
 import socket
 import ssl
@@ -9,6 +10,7 @@ from threading import Thread
 from typing import TYPE_CHECKING, Self
 
 import uvicorn
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from forelight.clock import Clock, SteadyClock
 from forelight.config import Config
@@ -25,14 +27,29 @@ from forelight.web.settings import DEFAULT_PORT, Tls, WebSettings
 from forelight.web.streams import Streams
 from forelight.web.tls import tls_files
 from forelight.web.tokens import Keyring, beside_database, generated_token, named_tokens_path
-from forelight.web.webhooks import Courier
+from forelight.web.webhooks import THREAD_NAME, Courier
 
 if TYPE_CHECKING:
     from forelight.emulator.faults import BaseFault
     from forelight.emulator.lab import Lab
 
 MAX_CONNECTIONS = 256
+IDLE_S = 10.0
 SHUTDOWN_S = 2
+
+
+class _Http(H11Protocol):
+    """uvicorn waits for ever for a request's headers, so silent clients would use up the connections."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.loop.call_later(IDLE_S, self._close_if_idle, None)
+
+    def _close_if_idle(self, earlier: object) -> None:
+        if self.cycle is earlier and (self.cycle is None or self.cycle.response_complete):
+            self.transport.close()
+        elif self in self.connections:
+            self.loop.call_later(IDLE_S, self._close_if_idle, self.cycle)
 
 
 class Server:
@@ -66,7 +83,7 @@ class Server:
                 self._metrics = Metrics(couriers)
                 resources.enter_context(self._feed.followed("metrics", self._metrics.take))
             for courier in couriers:
-                resources.enter_context(self._feed.followed(f"webhook {courier.name}", courier.take))
+                resources.enter_context(self._feed.followed(THREAD_NAME, courier.take))
             self._resources = resources.pop_all()
         return self
 
@@ -103,6 +120,7 @@ class Server:
         return uvicorn.Config(
             app,
             loop="asyncio",
+            http=_Http,
             ws="none",
             lifespan="off",
             log_config=None,

@@ -1,5 +1,6 @@
 """Posts chosen events to a URL. The URL may be a secret, so only the webhook's name is ever told."""
 
+import logging
 import time
 import uuid
 from collections import Counter
@@ -16,7 +17,11 @@ from forelight.web.settings import Webhook
 
 TIMEOUT_S = 10.0
 RETRY_AFTER_S = (1.0, 2.0, 4.0, 8.0, 15.0, 30.0, 60.0)
+THREAD_NAME = "webhook"
 _MAY_PASS = {408, 425, 429}
+
+# httpx logs each request's URL, which would reach the log of a program that embeds Forelight.
+logging.getLogger("httpx").addFilter(lambda record: record.threadName != THREAD_NAME)
 
 
 class Courier:
