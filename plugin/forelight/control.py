@@ -145,9 +145,9 @@ class Control:
     @operation("GET")
     def shadow(self, days: Annotated[float, Field(gt=0)] | None = None) -> dict[str, Any]:
         """What the loop would have done while it only observed, and what then happened."""
-        from forelight.studies.shadow import shadow
+        from forelight.shadow import shadow
 
-        return dict(shadow(self, days))
+        return dict(shadow(self.config, self.store, self.journal, days))
 
     @operation("GET")
     def export(self, name: Name) -> MoveExport:

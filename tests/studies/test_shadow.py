@@ -3,7 +3,6 @@
 import pytest
 
 from forelight.emulator.faults import AmplifierDrift, FibreCut, SpanLoss
-from forelight.studies.shadow import shadow
 from rings import Ring
 
 SET_UP_S = 7
@@ -14,7 +13,7 @@ def test_what_it_would_have_done_agrees_with_what_it_does():
     with Ring(autonomy="observe") as net:
         net.lab.inject(*faults)
         net.run_for(230)
-        result, lately = shadow(net.control), shadow(net.control, days=60 / 86_400)
+        result, lately = net.control.shadow(), net.control.shadow(days=60 / 86_400)
         assert net.writes == 0
         failures_s = [outage.start_s for outage in net.witness.outages("svc-1")]
     drift, cut = result["proposals"]
@@ -42,16 +41,16 @@ def test_a_playbooks_mistakes_are_named(tmp_path, action, fault, verdicts):
     with Ring(autonomy="observe", playbook=tmp_path / "playbook.yaml", poll_period_s=2) as net:
         net.lab.inject(fault)
         net.run_for(110)
-        assert [row["verdict"] for row in shadow(net.control)["proposals"]] == verdicts
+        assert [row["verdict"] for row in net.control.shadow()["proposals"]] == verdicts
 
 
 def test_no_safe_route_is_not_counted_as_saved_and_real_moves_are_left_out():
     with Ring(autonomy="observe", risk_groups={"duct": ["A-B", "A-C"]}, warm_up_s=5) as net:
         net.lab.inject(FibreCut())
         net.run_for(5)
-        (row,) = shadow(net.control)["proposals"]
+        (row,) = net.control.shadow()["proposals"]
         assert (row["verdict"], row["would"], "no safe route" in row["obstacle"]) == ("held", None, True)
     with Ring(warm_up_s=5) as net:
         net.lab.inject(FibreCut())
         net.finish()
-        assert shadow(net.control)["proposals"] == []
+        assert net.control.shadow()["proposals"] == []

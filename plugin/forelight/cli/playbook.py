@@ -80,8 +80,8 @@ def try_on_recording(
     from forelight.cli.output import clock_text, event_printer, plain, print_rows
     from forelight.config import Config, load_config
     from forelight.loop.horizons import SAFETY_FACTOR
+    from forelight.playbooks.hindsight import totals
     from forelight.playbooks.schema import load_playbook
-    from forelight.studies.hindsight import totals
     from forelight.studies.playbook_trial import try_playbook
     from forelight.tables import parse_map
 

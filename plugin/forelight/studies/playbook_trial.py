@@ -16,9 +16,9 @@ from forelight.network.modes import plain_limit
 from forelight.network.plant import Plant
 from forelight.network.topology import Topology
 from forelight.playbooks.guards import Situation, before_start, before_switch
+from forelight.playbooks.hindsight import Proposal
 from forelight.playbooks.schema import Playbook, Rule
 from forelight.restoration.record import Hold, Phase, Request, Restoration
-from forelight.studies.hindsight import Proposal
 
 _NETWORK_WIDE = ("moves-at-once", "rate-limit", "maintenance")
 

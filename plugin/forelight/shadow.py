@@ -2,19 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from typing_extensions import TypedDict
 
 from forelight.alarms.alarm import Alarm
 from forelight.config import Config
 from forelight.network.inventory import receiver
+from forelight.playbooks.hindsight import Proposal, totals
 from forelight.playbooks.schema import Playbook, load_playbook
 from forelight.restoration.record import FORELIGHT, Restoration
-from forelight.studies.hindsight import Proposal, totals
-
-if TYPE_CHECKING:
-    from forelight.control import Control
+from forelight.restoration.store import Store
+from forelight.stores.journal import Journal
 
 _SAME_TURN_S = 60.0
 """An alarm bears the device's time, and its record the loop's."""
@@ -25,20 +24,19 @@ class Shadow(TypedDict):
     totals: dict[str, int]
 
 
-def shadow(control: "Control", days: float | None = None) -> Shadow:
+def shadow(config: Config, store: Store, journal: Journal, days: float | None = None) -> Shadow:
     """Every proposal that never started, and every failure that had none. `days` counts back from the last sight."""
-    config, playbook = control.config, load_playbook(control.config.playbook)
-    snapshot = control.journal.snapshot()
+    playbook, snapshot = load_playbook(config.playbook), journal.snapshot()
     since_s = snapshot.time_s - days * 86_400 if snapshot and days else 0.0
     alarms: dict[str, list[Alarm]] = defaultdict(list)
-    for entry in reversed(control.journal.alarms(since_s=since_s - 86_400)):
+    for entry in reversed(journal.alarms(since_s=since_s - 86_400)):
         for name in entry.services:
             alarms[name].append(entry.alarm)
     records: dict[str, list[Restoration]] = defaultdict(list)
-    for record in control.store.restorations(since_s):
+    for record in store.restorations(since_s):
         if record.request.trigger:
             records[record.request.service].append(record)
-    states = control.store.services()
+    states = store.services()
     proposals: list[Proposal] = []
     for name, service in config.services_by_name.items():
         working = [port.subject for port in states[name].working.ports] if name in states else []
