@@ -69,12 +69,14 @@ def assumed(study: Study) -> list[str]:
         "1+1 switches in hardware, and stays where it is. A service with no diverse route is restored reactively.",
         f"Traffic that is not back after {PATIENCE_S / 60:g} minutes waits for the repair.",
         f"False alarms are scaled up from {quiet_h:.2g} healthy hours of emulated noise, too few to show rare ones. "
-        "`forelight report --shadow` counts them on the real network.",
+        "A period of observing counts them on the real network.",
     ]
 
 
 def _titled(row: Row) -> Row:
-    return {re.sub(r" (s|h)$", r" (\1)", key.replace("_", " ")): value for key, value in row.items()}
+    return {
+        re.sub(r" (s|h)$", r" (\1)", key.replace("_", " ").replace("ghz", "GHz")): value for key, value in row.items()
+    }
 
 
 def _losses_figure(study: Study) -> "Figure":
@@ -86,6 +88,7 @@ def _losses_figure(study: Study) -> "Figure":
     axes.set_xticks(range(len(rows)), [row["faults"] for row in rows])
     axes.set_yscale("symlog", linthresh=0.01)
     axes.set_ylabel("traffic lost a year (s)")
+    axes.margins(y=0.1)
     figure.legend(loc="outside upper center", ncols=3, frameon=False)
     return figure
 
@@ -113,5 +116,6 @@ def _spectrum_figure(study: Study) -> "Figure":
     axes.bar_label(bars, fmt="{:,.0f}", padding=4, fontsize=9)
     axes.invert_yaxis()
     axes.margins(x=0.15)
+    axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.set_xlabel("standby spectrum a year (GHz-hours)")
     return figure

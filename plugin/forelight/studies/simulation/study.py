@@ -17,6 +17,7 @@ from forelight.studies.simulation.estate import Estate
 
 POLICIES: tuple[Policy, ...] = get_args(Policy)
 GROUPS: tuple[Group, ...] = get_args(Group)
+_HITLESS_S = 0.05
 
 Row = dict[str, Any]
 
@@ -67,12 +68,14 @@ class Study:
 
     def headline(self) -> Row:
         warned = [episode for episode in self.episodes if episode.group == "enough warning"]
+        late = [episode for episode in warned if episode.outcomes["forelight"].lost_s > _HITLESS_S]
         return {
             "network": self.estate.name,
             "services": len(self.estate.plans),
             "episodes": len(self.episodes),
             "with_enough_warning": len(warned),
-            "of_which_within_50_ms": sum(episode.outcomes["forelight"].lost_s <= 0.05 for episode in warned),
+            "of_which_within_50_ms": len(warned) - len(late),
+            "longest_fault_met_late_s": max((round(episode.warning_s or 0) for episode in late), default=None),
             "times_less_lost_with_enough_warning": self._times_less_lost("enough warning"),
             "times_less_lost_in_all": self._times_less_lost(None),
             "share_of_1+1_spectrum": _ratio(self.standby_ghz_hours("forelight"), self.standby_ghz_hours("1+1")),
