@@ -20,7 +20,8 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import numpy as np
 import pandas as pd
 
-from forelight.alarms.vibration import VibrationMonitor, VibrationSettings
+from forelight.alarms.vibration import VibrationMonitor
+from forelight.alarms.vibration_settings import VibrationSettings
 from forelight.cli.output import print_rows
 from forelight.models.vibration import shipped
 from forelight.models.vibration.evaluation import OURS, scores, write_report
@@ -31,8 +32,9 @@ from forelight.models.vibration.recordings import ordinary_hour, simulated_recor
 from forelight.models.vibration.scoring import score_recording
 from forelight.models.vibration.simulator import SimulatedFibre
 from forelight.models.vibration.training import example_of, train_model
-from forelight.telemetry.stokes.listener import StokesListener, StreamSettings
+from forelight.telemetry.stokes.listener import StokesListener
 from forelight.telemetry.stokes.sender import StokesSender
+from forelight.telemetry.stokes_settings import StreamSettings
 from vibration import waveplates
 
 TEST_SEED = 1000

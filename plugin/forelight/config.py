@@ -8,14 +8,14 @@ from typing import Any, Literal, Self, TypeVar, cast
 from pydantic import BaseModel, Field, model_validator
 
 from forelight.alarms.settings import AlarmSettings
-from forelight.alarms.vibration import VibrationSettings
+from forelight.alarms.vibration_settings import VibrationSettings
 from forelight.network.inventory import Autonomy, Device, Login, Sensor, Service
 from forelight.network.modes import BUILT_IN_MODES, Mode
 from forelight.network.timing import PROFILES, Profile, Timing
 from forelight.plugins import Plugin
 from forelight.restoration.settings import RestorationSettings
 from forelight.schema import Name, Strict, dump_yaml, load_yaml
-from forelight.telemetry.stokes.listener import StreamSettings
+from forelight.telemetry.stokes_settings import StreamSettings
 from forelight.web.settings import Webhook, WebSettings
 
 Part = TypeVar("Part")

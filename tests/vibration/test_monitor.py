@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from forelight.alarms.vibration import VibrationMonitor, VibrationSettings
+from forelight.alarms.vibration import VibrationMonitor
+from forelight.alarms.vibration_settings import VibrationSettings
 from forelight.models.vibration.simulator import SimulatedFibre
 from forelight.telemetry.reading import Reading
 from forelight.telemetry.stokes import StokesBlock

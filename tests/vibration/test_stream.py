@@ -19,8 +19,9 @@ from pydantic import ValidationError
 from forelight.errors import ForelightError, InputError, RefusedError, UnreachableError
 from forelight.models.vibration.simulator import SimulatedFibre
 from forelight.telemetry.stokes import wire
-from forelight.telemetry.stokes.listener import StokesListener, StreamSettings
+from forelight.telemetry.stokes.listener import StokesListener
 from forelight.telemetry.stokes.sender import StokesSender
+from forelight.telemetry.stokes_settings import StreamSettings
 
 TOKEN = "correct horse battery"
 HELLO = b'{"protocol": "forelight-stokes", "version": 1, "sensor": "duct"}\n'

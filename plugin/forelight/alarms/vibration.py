@@ -5,27 +5,15 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat
-
 from forelight.alarms.alarm import Alarm, Stage
+from forelight.alarms.vibration_settings import VibrationSettings
 from forelight.models.vibration.coarse import CoarseTrack
 from forelight.models.vibration.levels import Level
 from forelight.models.vibration.model import VibrationModel
 from forelight.models.vibration.scoring import Look, Track, score_windows
 from forelight.models.vibration.windows import HOP_S, Window
-from forelight.schema import Strict
 from forelight.telemetry.reading import Reading
 from forelight.telemetry.stokes import StokesBlock
-
-
-class VibrationSettings(Strict):
-    warn_after_s: PositiveFloat = Field(2.0, description="strong shaking that lasts this long is a warning...")
-    warn_after_bouts: int = Field(2, ge=2, le=100, description="...and so are this many brief bouts...")
-    bouts_within_s: PositiveFloat = Field(60.0, description="...within this time")
-    confirm_after_s: NonNegativeFloat = Field(1.0, description="how long the shaking must go on once it is red")
-    clear_after_s: PositiveFloat = Field(600.0, description="how long a fibre must be heard to be quiet")
-    silent_after_s: PositiveFloat = Field(3.0, description="a sensor is silent after this long without samples")
-    sop_rate_rise_krad_s: PositiveFloat = Field(0.15, description="a strong rise of sop-roc; its last digit is 0.1")
 
 
 class VibrationMonitor:

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from forelight.alarms.alarm import Alarm
-from forelight.alarms.vibration import VibrationMonitor, VibrationSettings
+from forelight.alarms.vibration import VibrationMonitor
+from forelight.alarms.vibration_settings import VibrationSettings
 from forelight.errors import InputError
 from forelight.models.vibration.windows import HOP_S
 from forelight.telemetry.recording import run_starts

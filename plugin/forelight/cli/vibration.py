@@ -101,7 +101,7 @@ def send_stokes(
     from forelight.tables import parse_map
     from forelight.telemetry.stokes.files import read_stokes
     from forelight.telemetry.stokes.sender import StokesSender, read_lines
-    from forelight.telemetry.stokes.wire import DEFAULT_PORT
+    from forelight.telemetry.stokes_settings import DEFAULT_PORT
 
     token, tally = os.environ.get(TOKEN_VARIABLE, "").strip(), _Tally()
     with StokesSender(sensor, host, port or DEFAULT_PORT, token, ca_file) as sender:

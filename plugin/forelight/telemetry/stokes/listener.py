@@ -3,68 +3,26 @@
 import asyncio
 import contextlib
 import hmac
-import os
 import ssl
 import threading
 from collections.abc import Callable, Collection
-from pathlib import Path
 from typing import Self
 
 import structlog
-from pydantic import Field, ValidationError, model_validator
+from pydantic import ValidationError
 
 from forelight.errors import ForelightError, InputError
-from forelight.schema import Strict, read_document
 from forelight.telemetry.stokes import wire
 from forelight.telemetry.stokes.block import StokesBlock
+from forelight.telemetry.stokes_settings import StreamSettings
 
 HELLO_TIMEOUT_S = 5.0
 IDLE_TIMEOUT_S = 60.0
 MAX_SAMPLES_A_SECOND = 100_000
 MAX_BLOCKS_A_SECOND = 2_000
 MAX_UNGREETED = 512
-MIN_TOKEN_CHARACTERS = 16
 
 _log = structlog.get_logger()
-
-
-class StreamSettings(Strict):
-    host: str = "127.0.0.1"
-    port: int = Field(wire.DEFAULT_PORT, ge=0, le=65_535)
-    certificate: Path | None = Field(None, description="the TLS certificate chain, as PEM")
-    key: Path | None = Field(None, description="its private key, if that is not in the same file")
-    token_env: str | None = Field(None, description="the environment variable that holds the senders' token...")
-    token_file: Path | None = Field(None, description="...or the file that does")
-
-    @model_validator(mode="after")
-    def _open_only_with_credentials(self) -> Self:
-        if not wire.is_loopback(self.host) and not (self.certificate and (self.token_env or self.token_file)):
-            raise ValueError(f"listening on {self.host!r} needs a certificate, and token_env or token_file")
-        if self.key and not self.certificate:
-            raise ValueError("a key needs its certificate")
-        return self
-
-    def token(self) -> bytes | None:
-        if self.token_file:
-            token = read_document(self.token_file).strip()
-        elif self.token_env:
-            token = os.environ.get(self.token_env, "").strip().encode()
-        else:
-            return None
-        if len(token) < MIN_TOKEN_CHARACTERS:
-            place = self.token_file or f"${self.token_env}"
-            raise InputError(f"{place} must hold a token of at least {MIN_TOKEN_CHARACTERS} characters")
-        return token
-
-    def tls(self) -> ssl.SSLContext | None:
-        if self.certificate is None:
-            return None
-        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        try:
-            context.load_cert_chain(self.certificate, self.key, password="")
-        except OSError as error:
-            raise InputError(f"cannot use {self.certificate} and its key for TLS: {error.strerror}") from None
-        return context
 
 
 class StokesListener:
@@ -74,7 +32,7 @@ class StokesListener:
         self, settings: StreamSettings, sensors: Collection[str], on_block: Callable[[StokesBlock], None]
     ) -> None:
         self._settings, self._sensors, self._on_block = settings, frozenset(sensors), on_block
-        self._token, self._tls = settings.token(), settings.tls()
+        self._token, self._tls = settings.token(), _tls_context(settings)
         self._senders: dict[str, asyncio.StreamWriter] = {}
         self._connections: dict[asyncio.StreamWriter, asyncio.Task[None]] = {}
         self._running: tuple[asyncio.AbstractEventLoop, asyncio.Server, threading.Thread] | None = None
@@ -178,6 +136,17 @@ class StokesListener:
             due_s = max(due_s, clock() - 1) + max(len(block) / MAX_SAMPLES_A_SECOND, 1 / MAX_BLOCKS_A_SECOND)
             if due_s > clock():
                 await asyncio.sleep(due_s - clock())
+
+
+def _tls_context(settings: StreamSettings) -> ssl.SSLContext | None:
+    if settings.certificate is None:
+        return None
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        context.load_cert_chain(settings.certificate, settings.key, password="")
+    except OSError as error:
+        raise InputError(f"cannot use {settings.certificate} and its key for TLS: {error.strerror}") from None
+    return context
 
 
 def _stop(loop: asyncio.AbstractEventLoop, thread: threading.Thread) -> None:

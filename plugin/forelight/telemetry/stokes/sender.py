@@ -14,6 +14,7 @@ from forelight.errors import InputError, RefusedError, UnreachableError
 from forelight.schema import describe
 from forelight.telemetry.stokes import wire
 from forelight.telemetry.stokes.block import StokesBlock
+from forelight.telemetry.stokes_settings import DEFAULT_PORT, is_loopback
 
 TIMEOUT_S = 10.0
 MAX_LINE_BYTES = 4096
@@ -31,13 +32,13 @@ class StokesSender:
         self,
         sensor: str,
         host: str = "127.0.0.1",
-        port: int = wire.DEFAULT_PORT,
+        port: int = DEFAULT_PORT,
         token: str = "",
         ca_file: Path | None = None,
     ) -> None:
         try:
             self._hello = wire.Hello(protocol="forelight-stokes", version=wire.VERSION, sensor=sensor, token=token)
-            self._tls = ssl.create_default_context(cafile=ca_file) if ca_file or not wire.is_loopback(host) else None
+            self._tls = ssl.create_default_context(cafile=ca_file) if ca_file or not is_loopback(host) else None
         except ValidationError as error:
             raise InputError(describe(error)) from None
         except OSError as error:

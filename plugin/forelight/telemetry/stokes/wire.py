@@ -1,6 +1,5 @@
 """Version 1 of the Stokes stream, as docs/vibration.md describes it."""
 
-import ipaddress
 import struct
 from typing import Literal, NamedTuple, Self
 
@@ -12,7 +11,6 @@ from forelight.schema import Name
 from forelight.telemetry.stokes.block import StokesBlock
 
 VERSION = 1
-DEFAULT_PORT = 8415
 MAX_HELLO_BYTES = 4096
 MAX_BLOCK_SAMPLES = 65_536
 HEADER = struct.Struct("<IIdd")
@@ -72,10 +70,3 @@ def encode(block: StokesBlock) -> bytes:
 
 def line(message: BaseModel) -> bytes:
     return message.model_dump_json(exclude_defaults=True).encode() + b"\n"
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

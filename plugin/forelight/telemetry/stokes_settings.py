@@ -1,0 +1,50 @@
+"""The `stokes:` section of the config. It stands outside the `stokes` package, which imports numpy."""
+
+import ipaddress
+import os
+from pathlib import Path
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from forelight.errors import InputError
+from forelight.schema import Strict, read_document
+
+DEFAULT_PORT = 8415
+MIN_TOKEN_CHARACTERS = 16
+
+
+class StreamSettings(Strict):
+    host: str = "127.0.0.1"
+    port: int = Field(DEFAULT_PORT, ge=0, le=65_535)
+    certificate: Path | None = Field(None, description="the TLS certificate chain, as PEM")
+    key: Path | None = Field(None, description="its private key, if that is not in the same file")
+    token_env: str | None = Field(None, description="the environment variable that holds the senders' token...")
+    token_file: Path | None = Field(None, description="...or the file that does")
+
+    @model_validator(mode="after")
+    def _open_only_with_credentials(self) -> Self:
+        if not is_loopback(self.host) and not (self.certificate and (self.token_env or self.token_file)):
+            raise ValueError(f"listening on {self.host!r} needs a certificate, and token_env or token_file")
+        if self.key and not self.certificate:
+            raise ValueError("a key needs its certificate")
+        return self
+
+    def token(self) -> bytes | None:
+        if self.token_file:
+            token = read_document(self.token_file).strip()
+        elif self.token_env:
+            token = os.environ.get(self.token_env, "").strip().encode()
+        else:
+            return None
+        if len(token) < MIN_TOKEN_CHARACTERS:
+            place = self.token_file or f"${self.token_env}"
+            raise InputError(f"{place} must hold a token of at least {MIN_TOKEN_CHARACTERS} characters")
+        return token
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
