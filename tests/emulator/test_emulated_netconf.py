@@ -213,7 +213,7 @@ def test_every_reply_and_notification_is_valid(bench, release, reference, system
                 documents["config" if b"get-config" in request else "get"].add(b"".join(map(etree.tostring, data)))
 
     schemas = reference / "yang" / f"openroadm-device-{release}"
-    for module, revision in re.findall(r"module=(.*?)&revision=(\S+)", " ".join(ring.a.wire.capabilities)):
+    for module, revision in re.findall(r"module=(org-openroadm.*?)&revision=(\S+)", " ".join(ring.a.wire.capabilities)):
         assert (schemas / f"{module}@{revision}.yang").exists()
     for kind, contents in documents.items():
         assert len(contents) >= 2

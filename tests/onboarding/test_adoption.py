@@ -3,9 +3,12 @@ import re
 import pytest
 
 from forelight.errors import ForelightError, InputError
+from forelight.events import EventStream
+from forelight.loop.assembly import run_live
 from forelight.netconf import openroadm_edits as xml
 from forelight.onboarding import adoption
-from forelight.onboarding.check import check
+from forelight.onboarding.attachment import attach
+from forelight.onboarding.check import check, repair
 from rings import DETOUR, HOME, service
 
 
@@ -64,16 +67,15 @@ def test_an_openconfig_end_is_adopted_too(estate):
     assert net.configurations()["XPDR-A"].count("DISABLED") == 1
 
 
-def test_a_running_loop_carries_it_out_even_while_it_observes(estate):
-    net = estate(foreign())
-    net.settings = {"autonomy": "observe"}
-    running = net.run()
-    command = net.attach()
-    command.store.has_leader, command.wait = running.control.store.has_leader, running.run_for
-    command.store.create = running.control.store.create
-    adoption.adopt(command, "svc-1", adoption.adoptable(command, "svc-1"), "tester")
-    assert running.loop.records.services["svc-1"].working.ownership == "adopted"
-    assert not command.loop.records.leading
+def test_a_running_loop_carries_it_out_even_while_it_observes_and_nobody_repairs_beside_it(emulate):
+    config = emulate(3, [foreign()]).config.model_copy(update={"autonomy": "observe"})
+    with run_live(config, EventStream()) as loop, attach(config) as attached:
+        adoption.adopt(attached, "svc-1", adoption.adoptable(attached, "svc-1"), "tester")
+        assert loop.records.services["svc-1"].working.ownership == "adopted"
+        adoption.release(attached, "svc-1", "tester")
+        assert not loop.records.services["svc-1"].working.owned
+        with pytest.raises(ForelightError, match="a loop is running"):
+            list(repair(attached))
 
 
 def test_objects_that_changed_since_they_were_shown_are_not_adopted(estate):

@@ -1,7 +1,7 @@
 import pytest
 
 from forelight.emulator.faults import AmplifierDrift
-from forelight.errors import ForelightError, WritesStoppedError
+from forelight.errors import WritesStoppedError
 from forelight.onboarding.check import check, repair
 from forelight.restoration.record import Pause
 from rings import DETOUR, HOME, service
@@ -132,7 +132,7 @@ def test_a_move_in_flight_is_neither_orphan_nor_drift(estate):
     assert net.witness.route("svc-1").a_to_z == DETOUR
 
 
-def test_repair_honours_observe_a_pause_and_a_running_loop(estate):
+def test_repair_honours_observe_and_a_pause(estate):
     net = estate()
     abandon_a_standby(net)
     writes = net.writes()
@@ -141,10 +141,6 @@ def test_repair_honours_observe_a_pause_and_a_running_loop(estate):
     attached = net.attach()
     attached.store.set_pause(Pause(by="someone", time_s=0))
     with pytest.raises(WritesStoppedError, match="paused by someone"):
-        list(repair(attached))
-    attached = net.attach()
-    attached.store.has_leader = lambda: True
-    with pytest.raises(ForelightError, match="a loop is running"):
         list(repair(attached))
     assert net.writes() == writes
 

@@ -89,6 +89,7 @@ def test_a_starter_config_checks_and_replaces_nothing(tmp_path):
     write_config(path)
     text = path.read_text()
     assert len(text.splitlines()) < 45
+    assert "\nautonomy: observe\n" in text
     with attach(load_config(path)) as attached:
         assert check(attached).is_well
     with pytest.raises(InputError, match="exists already"):
@@ -99,8 +100,8 @@ def test_a_starter_config_checks_and_replaces_nothing(tmp_path):
 def test_a_gnpy_file_and_risk_groups_are_used_where_they_are(tmp_path):
     network, risks = tmp_path / "net.json", tmp_path / "ducts.csv"
     network.write_bytes(ring_network(4))
-    risks.write_text('Ducts\n\nSRLG;Spans\n12;"A-B/1; C-D"\n;\n12;B-C\n')
-    assert load_risk_groups(risks) == {"12": ("A-B/1", "C-D", "B-C")}
+    risks.write_text('Ducts\n\nSRLG;Spans\nDuct 12;"A-B/1; C-D"\n;\nduct\xa012;B-C\n')
+    assert load_risk_groups(risks) == {"Duct 12": ("A-B/1", "C-D", "B-C")}
     write_config(tmp_path / "f.yaml", [network], InitOptions(risk_groups=risks))
     config = load_config(tmp_path / "f.yaml")
     assert (config.network, config.risk_group_file) == (network, risks)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from forelight.cli.app import DEFAULT_CONFIG, ConfigOption, JsonOption, app
+from forelight.cli.init import print_notes
 from forelight.errors import ForelightError, InputError
 
 
@@ -45,11 +46,11 @@ def check(
         "Services": services,
         "In the way of a move without a hit": missing,
         "Problems": [finding._asdict() for finding in report.findings],
-        "Notes": [{"note": note} for note in report.notes],
     }
     for title, rows in tables.items():
         if rows:
             print_rows(rows, as_json, title)
+    print_notes(report.notes, as_json)
     if not report.is_well:
         raise ForelightError(f"problems: {len(report.findings)}; services that are not ready: {len(report.unready)}")
     print("Nothing is wrong" + " in the files" * offline, file=sys.stderr)

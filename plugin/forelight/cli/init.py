@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -15,6 +16,15 @@ if TYPE_CHECKING:
     from forelight.netconf.host_keys import HostKey
 
 ControllerChoice = StrEnum("ControllerChoice", ["transportpce", "tapi"])
+
+
+def print_notes(notes: Sequence[str], as_json: bool) -> None:
+    from forelight.cli.output import plain, print_rows
+
+    if as_json:
+        print_rows(({"note": note} for note in notes), as_json)
+    elif notes:
+        print("", *(f"Note: {plain(note)}" for note in notes), sep="\n", flush=True)
 
 
 @app.command()
@@ -82,10 +92,10 @@ def init(
             for one in written.config.services
         ],
         "Spectrum": [{"link": link, "slots_in_use": mask.bit_count()} for link, mask in written.spectrum.items()],
-        "Assumed or left out": [{"note": note} for note in written.notes],
     }
     for title, rows in tables.items():
         if rows:
             print_rows(rows, as_json, title)
+    print_notes(written.notes, as_json)
     option = "" if config == DEFAULT_CONFIG else f" --config {shlex.quote(str(config))}"
     print(f"Wrote {config}, which only observes. Next: forelight check{option}", file=sys.stderr)

@@ -15,7 +15,7 @@ from forelight.onboarding.drift import gaps, rebuild, selector_problems
 from forelight.onboarding.orphans import Orphan, find_orphans, reason_to_keep, remove_orphan
 from forelight.onboarding.readiness import Assessor, Readiness
 from forelight.onboarding.refresh import Watched, watch_readings
-from forelight.onboarding.scan import Scan, full_name
+from forelight.onboarding.scan import Scan, full_name, on_each
 from forelight.restoration.record import ServiceState
 
 WATCH_S = 20.0
@@ -76,7 +76,8 @@ def check(attached: Attachment, *, offline: bool = False, watch_s: float = WATCH
         obstacles += ["its path is not as recorded"] if drift else []
         return drift, assessor.assess(service, state, obstacles, name in seen.moving)
 
-    judged = attached.loop.scheduler.map(judge, plant.services)
+    # Not on the scheduler's threads, which the drivers need meanwhile.
+    judged = list(on_each(judge, plant.services)[0].values())
     # A loop may have begun a move while its service was being read.
     settled = plant.services.keys() - _moving(attached, seen.states, began_s)
     findings += (finding for drift, _ in judged for finding in drift if finding.subject in settled)

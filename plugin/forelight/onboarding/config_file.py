@@ -1,6 +1,8 @@
 """The commented config that `init` writes."""
 
-import re
+from typing import Any
+
+import yaml
 
 from forelight.config import Config
 
@@ -37,10 +39,19 @@ _EXAMPLE = """
 
 
 def config_text(config: Config, notes: tuple[str, ...]) -> str:
-    def commented(key: re.Match[str]) -> str:
-        return f"\n# {_COMMENTS[key[1]]}\n{key[0]}" if key[1] in _COMMENTS else key[0]
-
+    settings = config.model_dump(mode="json", include={"version", "autonomy", "timing", "network"})
+    settings |= {"login": {"user": config.login.user}} | config.model_dump(mode="json", exclude_defaults=True)
+    if config.services:
+        settings["services"] = [{"name": service["name"]} | service for service in settings["services"]]
     # Notes quote devices, whose text must not end a comment.
     remarks = "".join(f"# Note: {''.join(filter(str.isprintable, note))}\n" for note in notes)
-    body = re.sub(r"^(\w+):", commented, config.to_yaml(), flags=re.MULTILINE)
+    body = "".join(_setting(key, value) for key, value in settings.items())
     return _HEADER + remarks + body + ("" if config.devices else _EXAMPLE)
+
+
+def _setting(key: str, value: Any) -> str:
+    flow = None if isinstance(value, dict | list) else False
+    text = yaml.dump(
+        {key: value}, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, default_flow_style=flow
+    )
+    return f"\n# {_COMMENTS[key]}\n{text}" if key in _COMMENTS else text

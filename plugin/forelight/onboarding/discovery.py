@@ -19,9 +19,12 @@ Port = tuple[str, str]
 
 def discover(listed: Sequence[Device], scans: Mapping[str, Scan], topology: Topology | None) -> ImportedNetwork:
     """With `topology`, the devices are placed in it. Without, lengths and noise are worked out from span losses."""
-    sites = {device.name: _site(device, scans[device.name], topology) for device in listed}
+    # As the list or the device spells it. Only a ROADM's is matched to the network; the others follow their ROADM.
+    sites = {device.name: (device.site or scans[device.name].site).casefold() for device in listed}
     survey = Survey(addresses={device.name: (device.host, device.port) for device in listed})
-    survey.sites = {name: sites[name] or name for name, found in scans.items() if found.role == "roadm"}
+    survey.sites = {
+        one.name: _site(one, scans[one.name], topology) for one in listed if scans[one.name].role == "roadm"
+    }
     if not survey.sites:
         raise InputError("none of the listed devices is a ROADM, so there is nothing to route over")
     fibres = _fibres(scans, sites)
@@ -52,8 +55,8 @@ def discover(listed: Sequence[Device], scans: Mapping[str, Scan], topology: Topo
 
 def _site(device: Device, found: Scan, topology: Topology | None) -> str:
     site = device.site or found.site
-    if topology is None or found.role != "roadm" or site in topology.sites:
-        return site
+    if topology is None or site in topology.sites:
+        return site or device.name
     by_spelling = {name.casefold(): name for name in topology.sites}
     for spelling in (site, device.name, found.node_id):
         for name in (spelling, re.sub(r"(?i)^roadm[ _-]*", "", spelling)):
@@ -139,15 +142,15 @@ def _patch(survey: Survey, scans: Mapping[str, Scan], fibres: dict[Port, Port], 
                 unpatched.append(LinePort(device=name, name=port))
     # A lit port is patched to the add/drop port of its own frequency, if its site has only one of each.
     lit = {
-        port: (sites[port.device].casefold(), laser.centre_ghz)
+        port: (sites[port.device], laser.centre_ghz)
         for port in unpatched
         if (laser := scans[port.device].lasers.get(port.name))
     }
     drops = {
-        (name, port, centre_ghz): (site.casefold(), centre_ghz)
+        (name, port, centre_ghz): (sites[name], centre_ghz)
         for name in survey.sites
         for port, centre_ghz in scans[name].cross_connects
-        if not is_degree(port) and (name, port) not in fibres and (site := scans[name].site or sites[name])
+        if not is_degree(port) and (name, port) not in fibres and sites[name]
     }
     counts, drop_at = Counter([*lit.values(), *drops.values()]), {signal: drop[:2] for drop, signal in drops.items()}
     inferred = {port: drop_at[signal] for port, signal in lit.items() if signal in drop_at and counts[signal] == 2}
@@ -183,14 +186,15 @@ def _devices(
         along = network.topology.links[link].spans_from(str(roadm.site))
         for index, (name, port) in enumerate(chain[1:-1] if len(chain) == 2 * len(along) else (), 1):
             spans[name][port] = along[index // 2].name
+    site_of = {sites[name]: placed[name].site for name in survey.sites if sites[name]}
     devices = []
     for device in listed:
-        found, site = scans[device.name], sites[device.name]
+        found, site = scans[device.name], site_of.get(sites[device.name])
         if device.name in placed:
             settings: dict[str, object] = {"login": device.login, "contentionless": found.contentionless}
             devices.append(placed[device.name].model_copy(update=settings))
-        elif found.role != "transponder" or site in network.topology.sites:
-            settings = {"role": found.role, "site": site if site in network.topology.sites else None}
+        elif found.role != "transponder" or site:
+            settings = {"role": found.role, "site": site}
             devices.append(device.model_copy(update=settings | {"spans": spans[device.name]}))
     survey.note(
         "left out, as their site is not known: give it in the list", scans.keys() - {one.name for one in devices}

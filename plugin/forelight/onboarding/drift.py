@@ -17,11 +17,17 @@ def devices_of(plant: Plant, path: Lightpath) -> list[str]:
     return [*roadms, *(port.device for port in path.ports)]
 
 
+def unmanaged(plant: Plant, path: Lightpath) -> list[str]:
+    return [
+        f"the config lacks a ROADM or a degree at an end of {one}" for one in path.route if not plant.is_managed(one)
+    ]
+
+
 def gaps(attached: Attachment, path: Lightpath, scans: Mapping[str, Scan]) -> list[str]:
     """What keeps `path` from being whole. A device that could not be read is passed over."""
     plant = attached.plant
-    if unmanaged := [link for link in path.route if not plant.is_managed(link)]:
-        return [f"the config lacks a ROADM or a degree at an end of {link}" for link in unmanaged]
+    if lacking := unmanaged(plant, path):
+        return lacking
     if attached.writes_devices:
         return list(_gaps_on_devices(plant, path, scans))
     try:

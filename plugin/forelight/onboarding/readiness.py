@@ -14,7 +14,7 @@ from forelight.network.modes import Mode
 from forelight.network.plant import is_degree
 from forelight.network.routes import MAX_LEVELLED_SPAN_LOSS_DB, NoRouteError
 from forelight.onboarding.attachment import Attachment
-from forelight.onboarding.drift import devices_of
+from forelight.onboarding.drift import devices_of, unmanaged
 from forelight.onboarding.refresh import Watched
 from forelight.onboarding.scan import Scan, full_name
 from forelight.restoration.record import ServiceState
@@ -53,6 +53,7 @@ class Assessor:
     def assess(self, service: Service, state: ServiceState, known_obstacles: list[str], is_moving: bool) -> Readiness:
         loop, mode, working = self._attached.loop, self._plant.mode_of(service), state.working
         missing = [*_not_configured(service), *known_obstacles]
+        missing += unmanaged(self._plant, working)
         standby = margins_db = None
         if mode:
             try:
