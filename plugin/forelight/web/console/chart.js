@@ -13,23 +13,33 @@ export function forecastText({ dark, ttf_s, ttf_low_s, ttf_high_s, margin_db }) 
   if (margin_db === null) return "No readings yet";
   if (margin_db < 0) return "Below the limit";
   if (ttf_s === null) return "No failure in sight";
-  const range = ttf_high_s === null ? `${duration(ttf_low_s)} or more` : `${duration(ttf_low_s)} to ${duration(ttf_high_s)}`;
+  const range =
+    ttf_high_s === null ? `${duration(ttf_low_s)} or more` : `${duration(ttf_low_s)} to ${duration(ttf_high_s)}`;
   return `Limit in ${duration(ttf_s)} (${range})`;
 }
 
 /** `name` tells charts of different sizes apart. `moment` is what time zero is called. */
 export function marginChart(name, evidence, moment = "now") {
   const label = `Margin of ${evidence.subject}: ${decibels(evidence.margin_db)}. ${forecastText(evidence)}.`;
-  return drawing(name, { class: "chart", "aria-label": label }, (width, height) => draw(evidence, moment, width, height));
+  return drawing(name, { class: "chart", "aria-label": label }, (width, height) =>
+    draw(evidence, moment, width, height),
+  );
 }
 
 function draw(evidence, moment, width, height) {
   const { margin_db, usual_margin_db, ttf_s, ttf_low_s, ttf_high_s } = evidence;
   const hasForecast = ttf_s !== null && margin_db > 0 && !evidence.dark;
   const known_s = evidence.time_s - (evidence.history[0]?.[0] ?? evidence.time_s);
-  const past_s = Math.max(60, hasForecast ? Math.min(known_s, Math.max(HISTORY_PER_FORECAST * ttf_s, 300 * evidence.period_s)) : known_s);
-  const ahead_s = hasForecast ? Math.min(Math.max(1.1 * (ttf_high_s ?? 2 * ttf_s), past_s / 5), 3 * past_s) : past_s / 12;
-  const points = evidence.history.map(([time_s, level]) => [time_s - evidence.time_s, level]).filter(([age_s]) => age_s >= -past_s);
+  const past_s = Math.max(
+    60,
+    hasForecast ? Math.min(known_s, Math.max(HISTORY_PER_FORECAST * ttf_s, 300 * evidence.period_s)) : known_s,
+  );
+  const ahead_s = hasForecast
+    ? Math.min(Math.max(1.1 * (ttf_high_s ?? 2 * ttf_s), past_s / 5), 3 * past_s)
+    : past_s / 12;
+  const points = evidence.history
+    .map(([time_s, level]) => [time_s - evidence.time_s, level])
+    .filter(([age_s]) => age_s >= -past_s);
   const levels = [0, usual_margin_db, ...points.map(([, level]) => level)].filter((level) => level !== null);
   const high = Math.max(...levels, 2) * 1.12;
   const low = Math.min(...levels, 0) - 0.16 * high;
@@ -38,28 +48,43 @@ function draw(evidence, moment, width, height) {
   const y = (level) => EDGE.top + ((high - level) / (high - low)) * (bottom - EDGE.top);
   const across = (kind, level) => h(`line.${kind}`, { x1: left, x2: right, y1: y(level), y2: y(level) });
   // Where a straight fall to the limit in `seconds` ends, or leaves the chart.
-  const reach = (seconds) => `${x(Math.min(seconds ?? ahead_s, ahead_s))},${y(margin_db * Math.max(1 - ahead_s / (seconds ?? Infinity), 0))}`;
+  const reach = (seconds) =>
+    `${x(Math.min(seconds ?? ahead_s, ahead_s))},${y(margin_db * Math.max(1 - ahead_s / (seconds ?? Infinity), 0))}`;
   const lit = points.map(([age_s, level], index) =>
-    level === null ? "" : `${(points[index - 1]?.[1] ?? null) === null ? "M" : "L"}${x(age_s).toFixed(1)},${y(level).toFixed(1)}`,
+    level === null
+      ? ""
+      : `${(points[index - 1]?.[1] ?? null) === null ? "M" : "L"}${x(age_s).toFixed(1)},${y(level).toFixed(1)}`,
   );
   const dark = points.map(([age_s, level], index) =>
-    level === null ? `M${x(points[index - 1]?.[0] ?? age_s)},${EDGE.top}H${x(age_s)}V${bottom}H${x(points[index - 1]?.[0] ?? age_s)}z` : "",
+    level === null
+      ? `M${x(points[index - 1]?.[0] ?? age_s)},${EDGE.top}H${x(age_s)}V${bottom}H${x(points[index - 1]?.[0] ?? age_s)}z`
+      : "",
   );
   const levelStep = [1, 2, 5, 10, 20, 50].find((step) => y(0) - y(step) >= 22) ?? 100;
   const timeStep = TIME_STEPS_S.find((step) => x(step) - x(0) >= 62) ?? TIME_STEPS_S.at(-1);
   const now = `${x(0)},${y(margin_db ?? 0)}`;
   return [
     h("rect.under", { x: left, width: Math.max(right - left, 0), y: y(0), height: Math.max(bottom - y(0), 0) }),
-    ticks(low, high, levelStep).map((level) => [across("grid", level), h("text.end", { x: left - 6, y: y(level) + 4 }, level)]),
-    ticks(-past_s, ahead_s * 0.9, timeStep).map((age_s) => h("text.middle", { x: x(age_s), y: height - 6 }, age_s ? offset(age_s, timeStep) : moment)),
+    ticks(low, high, levelStep).map((level) => [
+      across("grid", level),
+      h("text.end", { x: left - 6, y: y(level) + 4 }, level),
+    ]),
+    ticks(-past_s, ahead_s * 0.9, timeStep).map((age_s) =>
+      h("text.middle", { x: x(age_s), y: height - 6 }, age_s ? offset(age_s, timeStep) : moment),
+    ),
     h("text", { x: 4, y: 10 }, "dB of margin"),
     h("path.dark", { d: dark.join("") }),
-    usual_margin_db !== null && [across("usual", usual_margin_db), h("text.end", { x: right, y: y(usual_margin_db) - 5 }, "usual")],
+    usual_margin_db !== null && [
+      across("usual", usual_margin_db),
+      h("text.end", { x: right, y: y(usual_margin_db) - 5 }, "usual"),
+    ],
     across("limit", 0),
     h("text.limit", { x: left + 6, y: y(0) - 5 }, `limit: ${evidence.limit_db} dB OSNR`),
     h("line.now", { x1: x(0), x2: x(0), y1: EDGE.top, y2: bottom }),
     hasForecast && [
-      h("polygon.range", { points: `${now} ${reach(ttf_low_s)} ${reach(Math.max(ttf_low_s, Math.min(ttf_high_s ?? ahead_s, ahead_s)))} ${reach(ttf_high_s)}` }),
+      h("polygon.range", {
+        points: `${now} ${reach(ttf_low_s)} ${reach(Math.max(ttf_low_s, Math.min(ttf_high_s ?? ahead_s, ahead_s)))} ${reach(ttf_high_s)}`,
+      }),
       h("polyline.forecast", { points: `${now} ${reach(ttf_s)}` }),
     ],
     h("path.history", { d: lit.join("") }),
@@ -69,10 +94,17 @@ function draw(evidence, moment, width, height) {
 
 function ticks(low, high, step) {
   const first = Math.ceil(low / step);
-  return Array.from({ length: Math.min(Math.floor(high / step) - first + 1, 50) }, (_, index) => (first + index) * step);
+  return Array.from(
+    { length: Math.min(Math.floor(high / step) - first + 1, 50) },
+    (_, index) => (first + index) * step,
+  );
 }
 
 function offset(age_s, step_s) {
-  const [unit, size] = [["d", 86400], ["h", 3600], ["min", 60]].find(([, size]) => step_s >= size) ?? ["s", 1];
+  const [unit, size] = [
+    ["d", 86400],
+    ["h", 3600],
+    ["min", 60],
+  ].find(([, size]) => step_s >= size) ?? ["s", 1];
   return `${age_s < 0 ? "−" : "+"}${Math.abs(age_s) / size} ${unit}`;
 }

@@ -8,7 +8,11 @@ export const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "
 
 export function duration(seconds) {
   if (seconds == null) return NONE;
-  const [unit, size] = [["d", DAY_S], ["h", 3600], ["min", 60]].find(([, size]) => seconds >= 3 * size) ?? ["s", 1];
+  const [unit, size] = [
+    ["d", DAY_S],
+    ["h", 3600],
+    ["min", 60],
+  ].find(([, size]) => seconds >= 3 * size) ?? ["s", 1];
   return `${Math.round(seconds / size)} ${unit}`;
 }
 

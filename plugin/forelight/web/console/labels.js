@@ -1,6 +1,15 @@
 // Names on the map: each takes the best free place round its site, or waits for the map to be zoomed in.
 
-const SIDES = [[1, 0], [-1, 0], [0, -1], [0, 1], [1, -1], [1, 1], [-1, -1], [-1, 1]];
+const SIDES = [
+  [1, 0],
+  [-1, 0],
+  [0, -1],
+  [0, 1],
+  [1, -1],
+  [1, 1],
+  [-1, -1],
+  [-1, 1],
+];
 // A name that could be taken for another site's is worse than one that covers this many dots of a line.
 const MISTAKEN = 15;
 const ruler = new OffscreenCanvas(1, 1).getContext("2d");
@@ -19,7 +28,10 @@ export function placeLabels(sites, lines, { width, height, radius, size }) {
     const [best] = SIDES.map((side) => boxBeside(site, side, length, size, radius + 3))
       .filter((box) => box.left >= 0 && box.top >= 0 && box.right <= width && box.bottom <= height)
       .filter((box) => !taken.some((other) => overlap(box, other)))
-      .map((box) => ({ ...box, cost: near.filter((dot) => contains(box, dot)).length + MISTAKEN * strangers(box, site) }))
+      .map((box) => ({
+        ...box,
+        cost: near.filter((dot) => contains(box, dot)).length + MISTAKEN * strangers(box, site),
+      }))
       .sort((one, other) => one.cost - other.cost);
     if (best) {
       taken.push({ ...best, left: best.left - 3, right: best.right + 3 });
@@ -41,7 +53,11 @@ function dotsAlong(from, to) {
   return Array.from({ length: steps }, (_, step) => between(from, to, step / steps));
 }
 
-export const between = (from, to, share) => ({ x: from.x + (to.x - from.x) * share, y: from.y + (to.y - from.y) * share });
+export const between = (from, to, share) => ({
+  x: from.x + (to.x - from.x) * share,
+  y: from.y + (to.y - from.y) * share,
+});
 
 const overlap = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
-const contains = (box, { x, y }, gap = 0) => overlap(box, { left: x - gap, right: x + gap, top: y - gap, bottom: y + gap });
+const contains = (box, { x, y }, gap = 0) =>
+  overlap(box, { left: x - gap, right: x + gap, top: y - gap, bottom: y + gap });

@@ -12,7 +12,11 @@ const VIEWS = { overview, services, incidents, restorations };
 
 function page() {
   if (!state.live) return signIn();
-  const view = h("main", { key: state.view, class: `${state.view} ${state.trouble ? "stale" : ""}` }, VIEWS[state.view]());
+  const view = h(
+    "main",
+    { key: state.view, class: `${state.view} ${state.trouble ? "stale" : ""}` },
+    VIEWS[state.view](),
+  );
   return [masthead(Object.keys(VIEWS)), banners(), view, question(), notice()];
 }
 

@@ -25,7 +25,8 @@ export const serviceLink = (name) => h("a", { href: address("services", name) },
 export const waiting = (entry) => empty(entry.problem ?? "Loading…");
 
 export function phaseBadge({ phase, held_by }) {
-  if (held_by) return badge("held", held_by === "approval" ? "Needs approval" : `Held: ${words(held_by).toLowerCase()}`);
+  if (held_by)
+    return badge("held", held_by === "approval" ? "Needs approval" : `Held: ${words(held_by).toLowerCase()}`);
   return badge(ENDINGS[phase] ?? "moving", words(phase));
 }
 
@@ -36,7 +37,10 @@ export function panel(name, heading, ...content) {
 
 export function facts(pairs) {
   const known = Object.entries(pairs).filter(([, value]) => value);
-  return h("dl.facts", known.map(([name, value]) => h("div", { key: name }, h("dt", name), h("dd", value))));
+  return h(
+    "dl.facts",
+    known.map(([name, value]) => h("div", { key: name }, h("dt", name), h("dd", value))),
+  );
 }
 
 /** A heading that starts with # is over a column of numbers. */
@@ -49,7 +53,12 @@ export function table(headings, rows) {
 export function choice(view, key, isChosen, label, ...cells) {
   const href = address(view, key);
   const link = h("a", { href, "aria-current": isChosen && "true" }, label);
-  return h("tr.choice", { key, class: isChosen && "chosen", onclick: () => (location.hash = href) }, h("td", link), cells);
+  return h(
+    "tr.choice",
+    { key, class: isChosen && "chosen", onclick: () => (location.hash = href) },
+    h("td", link),
+    cells,
+  );
 }
 
 /** With a `question`, it asks first. */
@@ -67,7 +76,8 @@ export function decisions({ restoration: name, held_by, phase, finished }) {
   return h(
     "div.buttons",
     { key: name },
-    held_by === "approval" && action("Approve", { route: "approve", body: { name }, done: `Approved ${name}.`, style: "primary" }),
+    held_by === "approval" &&
+      action("Approve", { route: "approve", body: { name }, done: `Approved ${name}.`, style: "primary" }),
     action(isProposal ? "Reject" : "Roll back", {
       route: "cancel",
       body: { name },

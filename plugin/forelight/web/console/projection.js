@@ -28,7 +28,9 @@ export function project(width, height) {
   });
   // A wide screen may stretch the map a little, which gives the names room.
   const [fitX, fitY] = [Math.max(width - 150, 50) / wide, Math.max(height - 76, 50) / tall];
-  const [scaleX, scaleY] = [Math.min(fitX, MAX_STRETCH * fitY), Math.min(fitY, fitX)].map((scale) => scale * camera.zoom);
+  const [scaleX, scaleY] = [Math.min(fitX, MAX_STRETCH * fitY), Math.min(fitY, fitX)].map(
+    (scale) => scale * camera.zoom,
+  );
   const place = (site) => ({
     ...site,
     x: width / 2 + camera.x + (site.east - east) * scaleX,

@@ -15,10 +15,20 @@ export function faultPanel(row) {
   const places = { place: span, site: link.a, link: link.name, port };
   const inject = ({ kind, about, fields }) => {
     const where = Object.fromEntries(Object.entries(places).filter(([field]) => fields.includes(field)));
-    return action(words(kind), { route: "inject", body: { kind, ...where }, done: `Injected: ${describe({ kind, ...where })}.`, title: about });
+    return action(words(kind), {
+      route: "inject",
+      body: { kind, ...where },
+      done: `Injected: ${describe({ kind, ...where })}.`,
+      title: about,
+    });
   };
   const repair = (fault) =>
-    action(`Repair ${describe(fault)}`, { route: "repair", body: { number: fault.number }, done: "Repaired.", style: "repair" });
+    action(`Repair ${describe(fault)}`, {
+      route: "repair",
+      body: { number: fault.number },
+      done: "Repaired.",
+      style: "repair",
+    });
   return h(
     "section.panel.faults",
     h("h2", "Inject a fault"),

@@ -34,9 +34,18 @@ export function masthead(views) {
     h("span.chip", AUTONOMY[live.autonomy]),
     h("span.clock", clock(live.time_s), h("small", live.speed === 1 ? clockKind : `${clockKind}, ${live.speed}×`)),
     live.pause
-      ? action("Resume", { route: "resume", done: "Resumed.", question: "Let Forelight write to devices again?", style: "primary" })
+      ? action("Resume", {
+          route: "resume",
+          done: "Resumed.",
+          question: "Let Forelight write to devices again?",
+          style: "primary",
+        })
       : action("Pause", { route: "pause", done: "Paused.", style: "stop", title: "Stop all writes to devices" }),
-    h("button.quiet", { onclick: () => signOut(), title: `${session.name}, ${session.role}` }, `Sign out ${session.name}`),
+    h(
+      "button.quiet",
+      { onclick: () => signOut(), title: `${session.name}, ${session.role}` },
+      `Sign out ${session.name}`,
+    ),
   );
 }
 
@@ -51,8 +60,14 @@ export function banners() {
     trouble && banner("failed", trouble, `This is the picture from ${clock(heardAt / 1000)} UTC.`),
     live.store_problem && banner("failed", "The store is away, so nothing can move.", live.store_problem),
     live.pause && banner("held", `Paused by ${live.pause.by}. Nothing is written to any device.`, live.pause.reason),
-    live.playbook_problem && banner("warning", "The playbook was refused, and the old one stays.", live.playbook_problem),
-    blind.length > 0 && banner("warning", `No readings from ${count(blind.length, "device")}.`, named + (blind.length > BLIND_DEVICES_NAMED ? "…" : "")),
+    live.playbook_problem &&
+      banner("warning", "The playbook was refused, and the old one stays.", live.playbook_problem),
+    blind.length > 0 &&
+      banner(
+        "warning",
+        `No readings from ${count(blind.length, "device")}.`,
+        named + (blind.length > BLIND_DEVICES_NAMED ? "…" : ""),
+      ),
   );
 }
 
@@ -62,9 +77,17 @@ export function question() {
   const close = (event) => event.target.closest("dialog").close();
   return h(
     "dialog",
-    { mounted: (dialog) => dialog.showModal(), onclose: () => change({ question: null }), "aria-labelledby": "question" },
+    {
+      mounted: (dialog) => dialog.showModal(),
+      onclose: () => change({ question: null }),
+      "aria-labelledby": "question",
+    },
     h("p", { id: "question" }, text),
-    h("div.buttons", h("button", { onclick: close }, "Not now"), h("button.primary", { onclick: (event) => (close(event), run()) }, label)),
+    h(
+      "div.buttons",
+      h("button", { onclick: close }, "Not now"),
+      h("button.primary", { onclick: (event) => (close(event), run()) }, label),
+    ),
   );
 }
 
@@ -83,9 +106,24 @@ export function signIn() {
     "form.sign-in",
     { onsubmit },
     brand(),
-    h("label", "Token", h("input", { name: "token", type: "password", autocomplete: "current-password", required: true, mounted: (input) => input.focus() })),
+    h(
+      "label",
+      "Token",
+      h("input", {
+        name: "token",
+        type: "password",
+        autocomplete: "current-password",
+        required: true,
+        mounted: (input) => input.focus(),
+      }),
+    ),
     state.trouble && h("p", { role: "alert" }, icon("failed"), state.trouble),
     h("button.primary", "Sign in"),
-    h("p.dim", "When Forelight starts, it names the file that holds its token. ", h("code", "forelight token add"), " makes one in your own name."),
+    h(
+      "p.dim",
+      "When Forelight starts, it names the file that holds its token. ",
+      h("code", "forelight token add"),
+      " makes one in your own name.",
+    ),
   );
 }

@@ -21,10 +21,19 @@ export function incidents() {
   return [
     h(
       "div.lists",
-      panel("all", "Incidents", ordered.length ? ordered.map(incidentCard) : empty("None. Alarms with a common cause are gathered here.")),
+      panel(
+        "all",
+        "Incidents",
+        ordered.length ? ordered.map(incidentCard) : empty("None. Alarms with a common cause are gathered here."),
+      ),
       panel("list", "Alarms", alarms.length ? list : empty("No alarm has been raised.")),
     ),
-    h("div.detail", state.chosen ? alarm(state.chosen) : panel("blank", "Evidence", empty("An alarm's readings and reasons appear here."))),
+    h(
+      "div.detail",
+      state.chosen
+        ? alarm(state.chosen)
+        : panel("blank", "Evidence", empty("An alarm's readings and reasons appear here.")),
+    ),
   ];
 }
 
@@ -34,7 +43,11 @@ export function incidentCard({ name, opened_s, closed_s, cause, place, sure, rea
   return h(
     "article.card",
     { key: name },
-    h("h3", h("span", cause === "unsure" ? "Unknown cause" : words(cause), place && ` at ${place}`), closed_s === null ? badge("confirmed", "Open") : badge("ok", "Closed")),
+    h(
+      "h3",
+      h("span", cause === "unsure" ? "Unknown cause" : words(cause), place && ` at ${place}`),
+      closed_s === null ? badge("confirmed", "Open") : badge("ok", "Closed"),
+    ),
     h("p", reason),
     h(
       "p.dim",
@@ -64,7 +77,12 @@ function alarm(which) {
   if (!found.value) return panel("blank", "Evidence", waiting(found));
   const { id, alarm, services, evidence, explanation, verdict } = found.value;
   const judge = ([value, label]) =>
-    action(label, { route: "judge", body: { which, verdict: value }, done: `Alarm ${id}: ${label.toLowerCase()}.`, "aria-pressed": String(verdict === value) });
+    action(label, {
+      route: "judge",
+      body: { which, verdict: value },
+      done: `Alarm ${id}: ${label.toLowerCase()}.`,
+      "aria-pressed": String(verdict === value),
+    });
   const shares = Object.entries(explanation?.contributions ?? {});
   return [
     panel(
@@ -88,7 +106,13 @@ function contributions(shares) {
   const strongest = Math.max(...shares.map(([, value]) => Math.abs(value)), 1e-9);
   const share = ([name, value]) => {
     const width = (Math.abs(value) / strongest) * 50;
-    const bar = h("rect", { class: value < 0 ? "sooner" : "later", x: `${value < 0 ? 50 - width : 50}%`, width: `${width}%`, y: 2, height: 12 });
+    const bar = h("rect", {
+      class: value < 0 ? "sooner" : "later",
+      x: `${value < 0 ? 50 - width : 50}%`,
+      width: `${width}%`,
+      y: 2,
+      height: 12,
+    });
     const drawn = h("svg.bar", { "aria-hidden": "true" }, bar, h("line", { x1: "50%", x2: "50%", y2: 16 }));
     return h("tr", h("td", words(name)), h("td.wide", drawn), h("td.number", value.toFixed(2)));
   };

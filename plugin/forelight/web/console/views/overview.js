@@ -22,7 +22,12 @@ export function overview() {
   return [
     figures(),
     panel("atlas", ["Network", linkChooser()], networkMap("overview", row)),
-    row && panel("signal", [["Signal of ", serviceLink(row.service)], h("span.dim.route", routeText(row.service, row.route))], receivers(row.service)),
+    row &&
+      panel(
+        "signal",
+        [["Signal of ", serviceLink(row.service)], h("span.dim.route", routeText(row.service, row.route))],
+        receivers(row.service),
+      ),
     h(
       "div.side",
       moves(),
@@ -74,10 +79,19 @@ function linkChooser() {
   const showUsers = () => change({ filter: link.name });
   return h(
     "div.tools",
-    link && h("span.dim", `${length_km} km, ${count(link.spans.length, "span")}, `, h("a", { href: address("services"), onclick: showUsers }, count(users.length, "service"))),
+    link &&
+      h(
+        "span.dim",
+        `${length_km} km, ${count(link.spans.length, "span")}, `,
+        h("a", { href: address("services"), onclick: showUsers }, count(users.length, "service")),
+      ),
     h(
       "select",
-      { "aria-label": "Link", value: link?.name ?? "", onchange: (event) => change({ link: event.target.value, span: null }) },
+      {
+        "aria-label": "Link",
+        value: link?.name ?? "",
+        onchange: (event) => change({ link: event.target.value, span: null }),
+      },
       h("option", { value: "" }, "Choose a link"),
       [...state.network.links.keys()].sort().map((name) => h("option", { key: name, value: name }, name)),
     ),
@@ -88,8 +102,15 @@ function linkChooser() {
 function moves() {
   const unfinished = state.live.restorations.filter((row) => !row.finished).reverse();
   const more = unfinished.length - MOVES_SHOWN;
-  const cards = [unfinished.slice(0, MOVES_SHOWN).map(moveCard), more > 0 && h("a.empty", { href: address("restorations") }, `${more} more`)];
-  return panel("moves", ["Moves", approveAll(unfinished)], unfinished.length ? cards : empty("Nothing is moving, and nothing waits for you."));
+  const cards = [
+    unfinished.slice(0, MOVES_SHOWN).map(moveCard),
+    more > 0 && h("a.empty", { href: address("restorations") }, `${more} more`),
+  ];
+  return panel(
+    "moves",
+    ["Moves", approveAll(unfinished)],
+    unfinished.length ? cards : empty("Nothing is moving, and nothing waits for you."),
+  );
 }
 
 /** It approves those that waited when it was pressed, and none that come while the question is open. */
@@ -108,16 +129,21 @@ function approveAll(unfinished) {
 
 function moveCard(move) {
   const alarm = move.trigger && state.live.alarms.find((entry) => entry.services.includes(move.service));
-  const margin = move.margin_db === null ? move.expected_margin_db && `${decibels(move.expected_margin_db)} expected` : `${decibels(move.margin_db)} measured`;
+  const margin =
+    move.margin_db === null
+      ? move.expected_margin_db && `${decibels(move.expected_margin_db)} expected`
+      : `${decibels(move.margin_db)} measured`;
   return h(
     "article.card",
     { key: move.restoration },
     h("h3", h("a", { href: address("restorations", move.restoration) }, move.service), phaseBadge(move)),
-    alarm?.reason && h("p", alarm.reason),
+    alarm?.reason && h("p", h("time", clock(alarm.time, state.live.time_s)), " ", alarm.reason),
     move.route && h("p.dim", "To ", h("span.next", routeText(move.service, move.route)), margin && `, ${margin}`),
     move.method === "break-before-make" && h("p", badge("warning", "This move interrupts traffic")),
     move.reason && move.reason !== "waiting for approval" && h("p.dim", move.reason),
-    move.phase === "ready" && !move.held_by && h("p.dim", "The standby is lit and verified. Traffic stays until the alarm is confirmed."),
+    move.phase === "ready" &&
+      !move.held_by &&
+      h("p.dim", "The standby is lit and verified. Traffic stays until the alarm is confirmed."),
     decisions(move),
   );
 }
@@ -125,8 +151,17 @@ function moveCard(move) {
 function vibration() {
   const rank = (sensor) => ["red", "orange", "dark", "yellow", "silent", "green"].indexOf(sensor.level);
   const entry = ({ name, spans, level }) =>
-    h("li", { key: name, title: spans.join(", ") }, h("span", name), badge(LEVELS[level], LEVEL_WORDS[level] ?? words(level)));
-  return panel("vibration", "Vibration", h("ul.levels", state.live.vibration.toSorted((a, b) => rank(a) - rank(b)).map(entry)));
+    h(
+      "li",
+      { key: name, title: spans.join(", ") },
+      h("span", name),
+      badge(LEVELS[level], LEVEL_WORDS[level] ?? words(level)),
+    );
+  return panel(
+    "vibration",
+    "Vibration",
+    h("ul.levels", state.live.vibration.toSorted((a, b) => rank(a) - rank(b)).map(entry)),
+  );
 }
 
 function activity() {
@@ -137,5 +172,7 @@ function activity() {
     const about = [subject, event.kind ?? event.cause, event.reason].filter(Boolean).join(" · ");
     return h("li", h("time", clock(event.time, state.live.time_s)), h("span", headline, " ", h("span.dim", about)));
   };
-  return state.live.events.length ? h("ol.log", { tabindex: 0, "aria-label": "Latest events" }, state.live.events.map(entry)) : empty("Nothing yet.");
+  return state.live.events.length
+    ? h("ol.log", { tabindex: 0, "aria-label": "Latest events" }, state.live.events.map(entry))
+    : empty("Nothing yet.");
 }

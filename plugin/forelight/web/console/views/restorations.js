@@ -17,8 +17,17 @@ export function restorations() {
   state.chosen ??= rows[0]?.restoration;
   const list = table(["Service", "State", "Asked", "Why", "#Took"], rows.map(line));
   return [
-    panel("list", "Restorations", rows.length ? list : empty("No service has been moved, and no move has been proposed.")),
-    h("div.detail", state.chosen ? restoration(state.chosen) : panel("blank", "Restoration", empty("A move's steps, plan and timing appear here."))),
+    panel(
+      "list",
+      "Restorations",
+      rows.length ? list : empty("No service has been moved, and no move has been proposed."),
+    ),
+    h(
+      "div.detail",
+      state.chosen
+        ? restoration(state.chosen)
+        : panel("blank", "Restoration", empty("A move's steps, plan and timing appear here.")),
+    ),
   ];
 }
 
@@ -40,7 +49,12 @@ function restoration(chosen) {
   if (!found.value) return panel("blank", "Restoration", waiting(found));
   const { name, request, status } = found.value;
   const { service, trigger } = request;
-  const brief = { restoration: name, phase: status.phase, held_by: status.hold?.by, finished: ENDED.includes(status.phase) };
+  const brief = {
+    restoration: name,
+    phase: status.phase,
+    held_by: status.hold?.by,
+    finished: ENDED.includes(status.phase),
+  };
   const path = (lightpath) => lightpath && routeText(service, lightpath.route);
   const margins = { expected: status.expected_margin_db, measured: status.measured_margin_db };
   const about = facts({
@@ -49,7 +63,10 @@ function restoration(chosen) {
     To: path(status.new),
     Method: status.method,
     Outage: status.outage_s && milliseconds(1000 * status.outage_s),
-    Margin: Object.entries(margins).filter(([, value]) => value !== null).map(([kind, value]) => `${decibels(value)} ${kind}`).join(", "),
+    Margin: Object.entries(margins)
+      .filter(([, value]) => value !== null)
+      .map(([kind, value]) => `${decibels(value)} ${kind}`)
+      .join(", "),
     Diversity: status.diversity === "unknown" ? "Unknown: no risk groups" : status.diversity && "By risk groups",
     Alarm: trigger && `${words(trigger.kind)} at ${trigger.subject}`,
     Cause: trigger?.cause && [words(trigger.cause), trigger.place && ` at ${trigger.place}`],
@@ -60,7 +77,14 @@ function restoration(chosen) {
   const reason = status.hold?.reason ?? status.reason;
   const exporter = h("div.buttons", h("button", { onclick: () => download(name) }, "Export"));
   return [
-    panel("about", [name, phaseBadge(brief), exporter], steps(status), reason && h("p", reason), about, decisions(brief)),
+    panel(
+      "about",
+      [name, phaseBadge(brief), exporter],
+      steps(status),
+      reason && h("p", reason),
+      about,
+      decisions(brief),
+    ),
     panel("timing", ["Where the time went", h("span.dim", milliseconds(status.wall_ms))], waterfall(status.ledger)),
     panel("plan", ["Plan and device edits", h("span.dim", count(status.edits.length, "edit"))], plan(name, status)),
   ];
@@ -70,7 +94,12 @@ function steps({ phase, method }) {
   if (method === "break-before-make" || !STEPS.includes(phase)) return null;
   const reached = phase === "completed" ? STEPS.length : STEPS.indexOf(phase);
   const step = (name, index) =>
-    h("li", { class: index < reached && "done", "aria-current": index === reached && "step" }, index <= reached && icon(index < reached ? "ok" : "moving"), words(name));
+    h(
+      "li",
+      { class: index < reached && "done", "aria-current": index === reached && "step" },
+      index <= reached && icon(index < reached ? "ok" : "moving"),
+      words(name),
+    );
   return h("ol.steps", STEPS.slice(0, -1).map(step));
 }
 
@@ -79,7 +108,13 @@ function plan(name, { plans, edits }) {
   if (!plans.length && !edits.length) return empty("Nothing has been written to a device.");
   return [
     plans.map((text, index) => folded(`plan ${index}`, `Plan ${index + 1}: ${text.trim().split("\n").at(-1)}`, text)),
-    edits.map(({ device, time_s, request }, index) => folded(index, [h("time", clock(time_s, state.live.time_s)), " ", device, " ", h("span.dim", touched(request))], request)),
+    edits.map(({ device, time_s, request }, index) =>
+      folded(
+        index,
+        [h("time", clock(time_s, state.live.time_s)), " ", device, " ", h("span.dim", touched(request))],
+        request,
+      ),
+    ),
   ];
 }
 

@@ -15,7 +15,8 @@ const conditionBadge = (row) => badge(condition(row), CONDITIONS[condition(row)]
 
 export function services() {
   const wanted = state.filter.trim().toLowerCase();
-  const matches = (row) => [row.service, ...row.route, routeText(row.service, row.route)].join("\n").toLowerCase().includes(wanted);
+  const matches = (row) =>
+    [row.service, ...row.route, routeText(row.service, row.route)].join("\n").toLowerCase().includes(wanted);
   const rows = byUrgency(wanted ? state.live.services.filter(matches) : state.live.services);
   state.chosen ??= rows[0]?.service;
   const chosen = rowOf(state.chosen);
@@ -27,11 +28,18 @@ export function services() {
     oninput: (event) => change({ filter: event.target.value }),
   });
   const list = [
-    table(["Service", "State", "#Margin", "#Limit in", "Ends", "Move"], rows.slice(0, ROWS_SHOWN).map((row) => line(row, row === chosen))),
+    table(
+      ["Service", "State", "#Margin", "#Limit in", "Ends", "Move"],
+      rows.slice(0, ROWS_SHOWN).map((row) => line(row, row === chosen)),
+    ),
     rows.length > ROWS_SHOWN && empty(`${rows.length - ROWS_SHOWN} more. Use the filter to find them.`),
   ];
   return [
-    panel("list", [count(rows.length, "service"), search], rows.length ? list : empty(wanted ? "No service matches." : "The config lists no services.")),
+    panel(
+      "list",
+      [count(rows.length, "service"), search],
+      rows.length ? list : empty(wanted ? "No service matches." : "The config lists no services."),
+    ),
     h("div.detail", chosen ? service(chosen) : panel("blank", "Service", empty("Choose a service."))),
   ];
 }
@@ -60,7 +68,13 @@ function service(row) {
     ? "The new path is lit and verified before traffic moves."
     : "It has no second line port, so ITS TRAFFIC WILL BE DOWN until the new path is lit.";
   const ask = (label, route, question, disabled) =>
-    action(label, { route, body, disabled, done: `Asked to move ${name}. Its record is under Restorations.`, question: `${question} ${cost}` });
+    action(label, {
+      route,
+      body,
+      disabled,
+      done: `Asked to move ${name}. Its record is under Restorations.`,
+      question: `${question} ${cost}`,
+    });
   const buttons = h(
     "div.buttons",
     { key: name },
@@ -71,9 +85,14 @@ function service(row) {
     Route: routeText(name, row.route) + (row.at_home ? "" : " (away from home)"),
     Standby: row.standby && routeText(name, row.standby),
     Alarms: row.alarms.map(words).join(", "),
-    Move: move && [h("a", { href: address("restorations", move.restoration) }, move.restoration), " ", phaseBadge(move)],
+    Move: move && [
+      h("a", { href: address("restorations", move.restoration) }, move.restoration),
+      " ",
+      phaseBadge(move),
+    ],
     Mode: mode ?? "Unknown, so only observed",
-    "Looks like": row.looks_like && (row.class_differs ? badge("warning", `${row.looks_like}, not its class`) : row.looks_like),
+    "Looks like":
+      row.looks_like && (row.class_differs ? badge("warning", `${row.looks_like}, not its class`) : row.looks_like),
     Slots: row.slots,
     Priority: String(priority),
     Path: words(row.ownership),

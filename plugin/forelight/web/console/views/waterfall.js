@@ -21,12 +21,25 @@ export function waterfall(ledger) {
     h(
       "tr",
       h("td", row.step),
-      h("td.wide", h("svg.bar", { "aria-hidden": "true" }, PARTS.map((part) => piece(part, row[`${part}_ms`])))),
+      h(
+        "td.wide",
+        h(
+          "svg.bar",
+          { "aria-hidden": "true" },
+          PARTS.map((part) => piece(part, row[`${part}_ms`])),
+        ),
+      ),
       PARTS.map((part) => h("td.number", milliseconds(row[`${part}_ms`]))),
       h("td.number.dim", budget(row)),
     );
   const key = PARTS.map((part) => h("span", h("svg.sample", { "aria-hidden": "true" }, bar(part, 0, 100)), part));
-  const totals = h("tr.total", h("td", "total"), h("td", h("div.key", key)), PARTS.map((part) => h("td.number", milliseconds(total(part)))), h("td"));
+  const totals = h(
+    "tr.total",
+    h("td", "total"),
+    h("td", h("div.key", key)),
+    PARTS.map((part) => h("td.number", milliseconds(total(part)))),
+    h("td"),
+  );
   return table(["Step", "Time line", "#Software", "#Device", "#Wait", "#Budget"], [ledger.map(line), totals]);
 }
 
@@ -38,5 +51,7 @@ function bar(part, start, width) {
 
 function budget({ budget_ms, software_ms, device_ms }) {
   if (budget_ms === null) return "";
-  return software_ms + device_ms > budget_ms ? badge("warning", `over ${milliseconds(budget_ms)}`) : milliseconds(budget_ms);
+  return software_ms + device_ms > budget_ms
+    ? badge("warning", `over ${milliseconds(budget_ms)}`)
+    : milliseconds(budget_ms);
 }
