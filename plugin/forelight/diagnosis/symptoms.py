@@ -1,7 +1,8 @@
 """How a lightpath and the line under it differ from their normal state: the inputs of the diagnosis model."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from forelight.diagnosis.baselines import Baselines
@@ -57,6 +58,7 @@ class Examiner:
 
     def remember(self, healthy: Iterable[Lightpath]) -> None:
         self.line.remember()
+        due: defaultdict[Mode, list[Reading]] = defaultdict(list)
         for path in healthy:
             for subject in (port.subject for port in path.ports):
                 if self._path_at.get(subject) != path.name:
@@ -64,13 +66,16 @@ class Examiner:
                     self._normal.forget(subject)
                 reading = self._latest.get(subject)
                 if reading and not reading.loss_of_signal and self._normal.is_due(subject, reading.time_s):
-                    self._normal.add(subject, reading.time_s, _levels_db(reading, self._mode(path)))
+                    due[self._mode(path)].append(reading)
+        for mode, readings in due.items():
+            for reading, levels_db in zip(readings, _levels_db(readings, mode), strict=True):
+                self._normal.add(reading.subject, reading.time_s, levels_db)
 
     def symptoms(self, path: Lightpath) -> Symptoms:
         readings = [reading for port in path.ports if (reading := self._latest.get(port.subject))]
         ends = {
-            reading.subject: EndChange(*self._normal.change(reading.subject, _levels_db(reading, self._mode(path))))
-            for reading in readings
+            reading.subject: EndChange(*self._normal.change(reading.subject, levels_db))
+            for reading, levels_db in zip(readings, _levels_db(readings, self._mode(path)), strict=True)
             if self._path_at.get(reading.subject) == path.name
         }
         spans: list[SpanChange] = []
@@ -90,9 +95,13 @@ class Examiner:
         return self._plant.mode_of(self._plant.services[path.service]) or plain_limit()
 
 
-def _levels_db(reading: Reading, mode: Mode) -> tuple[float, ...]:
-    ber, current_ma = reading.pre_fec_ber, reading.laser_current_ma
-    effective_db = None if ber is None else float(mode.osnr_db_from_ber(ber))
+def _levels_db(readings: list[Reading], mode: Mode) -> Iterator[tuple[float, ...]]:
+    bers = [math.nan if reading.pre_fec_ber is None else reading.pre_fec_ber for reading in readings]
+    return map(_end_levels_db, readings, mode.osnr_db_from_ber(bers).tolist())
+
+
+def _end_levels_db(reading: Reading, effective_db: float) -> tuple[float, ...]:
+    current_ma = reading.laser_current_ma
     # An OSNR that was itself derived from the BER cannot say anything else.
     osnr_db = None if reading.osnr_db == effective_db else reading.osnr_db
     received = (None,) * 3 if reading.loss_of_signal else (osnr_db, effective_db, reading.rx_power_dbm)

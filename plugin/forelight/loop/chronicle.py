@@ -1,19 +1,23 @@
 """What the loop leaves in its journal. Evidence is taken at once, and explained off the critical path."""
 
 import math
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
+
+import numpy as np
 
 from forelight.alarms.alarm import Alarm
 from forelight.alarms.signal import Evidence, SignalMonitor, explain
 from forelight.diagnosis.service_classes import ServiceClasses, differs
 from forelight.drivers.context import Context
 from forelight.errors import StoreError
+from forelight.models.forecast.levels import is_dark, levels_db, margins_db, values_of
 from forelight.network.lightpath import Lightpath
 from forelight.restoration.health import Health
 from forelight.stores.journal import AlarmEntry, Journal, Signal, Snapshot
+from forelight.telemetry.reading import Reading
 
 EXPLAIN_AFTER_S = 0.5
 MAX_UNWRITTEN = 10_000
@@ -43,7 +47,8 @@ class Chronicle:
         self._scheduler.run("journal", self._write_alarm, EXPLAIN_AFTER_S * self._clock.speed)
 
     def snapshot(self, working: Mapping[str, Lightpath]) -> None:
-        signals = {service: self._signal(path) for service, path in working.items()}
+        margins = self._margins_db(working)
+        signals = {service: self._signal(path, margins.get(service)) for service, path in working.items()}
         if self._classes:
             healthy = {name: self._health.readings(working[name]) for name, one in signals.items() if not one.alarms}
             for name, looks_like in self._classes.looks_like(healthy).items():
@@ -52,8 +57,23 @@ class Chronicle:
         snapshot = Snapshot(time_s=self._clock.now_s(), signals=signals, blind=self._health.blind.copy())
         self._scheduler.run("journal snapshot", partial(self._write_snapshot, snapshot))
 
-    def _signal(self, path: Lightpath) -> Signal:
-        alarms, margin_db = self._health.alarms_on(path), self._health.margin_db(path)
+    def _margins_db(self, working: Mapping[str, Lightpath]) -> dict[str, float]:
+        """At the worse lit end of each. All that share a mode cost little more than one."""
+        by_mode: defaultdict[str | None, list[tuple[str, Reading]]] = defaultdict(list)
+        for service, path in working.items():
+            by_mode[path.mode] += [(service, one) for one in self._health.readings(path) if not one.loss_of_signal]
+        worst: dict[str, float] = {}
+        for name, ends in by_mode.items():
+            if ends and (mode := self._plant.modes.get(name or "")):
+                values = values_of([reading for _, reading in ends])
+                margins = np.where(is_dark(values), np.nan, margins_db(levels_db(values, mode))).tolist()
+                for (service, _), margin in zip(ends, margins, strict=True):
+                    if margin < worst.get(service, math.inf):
+                        worst[service] = margin
+        return worst
+
+    def _signal(self, path: Lightpath, margin_db: float | None) -> Signal:
+        alarms = self._health.alarms_on(path)
         outlooks = [self._monitor.outlook(alarm.subject) for alarm in alarms]
         alarms += [alarm for alarm, _ in self._health.shaking_over(path)]
         ttf_s = min((outlook.ttf_s for outlook in outlooks if outlook), default=math.inf)

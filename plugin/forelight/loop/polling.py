@@ -1,5 +1,9 @@
-"""Polls every device on one beat. A slow device skips its own turns, and delays no other."""
+"""Polls every device once a period. A slow device skips its own turns, and delays no other.
 
+A large network is polled in groups, one after the other, so that a restoration never waits behind all of its polls.
+"""
+
+import math
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
@@ -12,6 +16,10 @@ from forelight.scheduling import Scheduler
 from forelight.telemetry.reading import Reading
 
 SILENT_POLLS = 3
+MOST_POLLED_TOGETHER = 40
+GROUP_SIZE = 10
+GROUP_GAP_S = 0.04
+BATCH_S = 0.1
 
 
 class Delivery(NamedTuple):
@@ -20,6 +28,8 @@ class Delivery(NamedTuple):
     answered_s: float
     polled: tuple[str, float] | None = None
     """The device, and the time on the readings' clock. None for what a device sent by itself."""
+    can_wait_s: float = 0.0
+    """To be scored together with others."""
 
 
 class Poller:
@@ -34,6 +44,7 @@ class Poller:
         deliver: Callable[[Delivery], None],
     ) -> None:
         self.devices = list(devices)
+        """Those polled on the beat. It may be replaced at any time, by any of the devices that it began with."""
         self.polls = 0
         self.skipped_polls = 0
         self._source = source
@@ -43,39 +54,50 @@ class Poller:
         self._health = health
         self._events = events
         self._deliver = deliver
-        self._next_beat_s = 0.0
+        is_large = len(self.devices) > MOST_POLLED_TOGETHER
+        groups = math.ceil(len(self.devices) / GROUP_SIZE) if is_large else 1
+        self._group_of = {device: index * groups // len(self.devices) for index, device in enumerate(self.devices)}
+        self._gap_s = min(period_s / groups, GROUP_GAP_S * self._clock.speed)
+        self._batch_s = min(BATCH_S * self._clock.speed, period_s / 4) if is_large else 0.0
+        self._next_beats_s = [0.0] * groups
         self._asked_s: dict[str, float] = {}
 
     def start(self) -> None:
-        self._next_beat_s = self._clock.now_s()
-        self._scheduler.run("beat", self._beat)
+        now_s = self._clock.now_s()
+        for group in range(len(self._next_beats_s)):
+            self._next_beats_s[group] = now_s + group * self._gap_s
+            self._scheduler.run(("beat", group), partial(self._beat, group), group * self._gap_s)
+
+    def next_poll_s(self, device: str) -> float:
+        return self._next_beats_s[self._group_of[device]]
 
     def poll_now(self, device: str) -> None:
         self._scheduler.run(("poll", device), partial(self._poll, device))
 
-    def _beat(self) -> float:
+    def _beat(self, group: int) -> float:
         now_s = self._clock.now_s()
-        for device in self.devices:
+        devices = [device for device in self.devices if self._group_of[device] == group]
+        for device in devices:
             if not self._scheduler.is_running(("poll", device)):
                 self._asked_s[device] = now_s
-                self.poll_now(device)
+                self._scheduler.run(("poll", device), partial(self._poll, device, self._batch_s))
                 continue
             self.skipped_polls += 1
             silent_s = now_s - self._asked_s.setdefault(device, now_s)
             if silent_s >= max(SILENT_POLLS * self._period_s, 3.0 * self._clock.speed):
                 self._note(device, f"{device} has not answered for {silent_s:.0f} s")
-        missed_beats = max(int((now_s - self._next_beat_s) / self._period_s), 0)
-        self.skipped_polls += missed_beats * len(self.devices)
-        self._next_beat_s += (missed_beats + 1) * self._period_s
-        return self._next_beat_s - self._clock.now_s()
+        missed_beats = max(int((now_s - self._next_beats_s[group]) / self._period_s), 0)
+        self.skipped_polls += missed_beats * len(devices)
+        self._next_beats_s[group] += (missed_beats + 1) * self._period_s
+        return self._next_beats_s[group] - self._clock.now_s()
 
-    def _poll(self, device: str) -> None:
+    def _poll(self, device: str, can_wait_s: float = 0.0) -> None:
         asked_s, polled = self._clock.monotonic_s(), (device, self._clock.now_s())
         try:
             readings = self._source.read(device)
             self.polls += 1
             self._note(device, None)
-            self._deliver(Delivery(readings, asked_s, self._clock.monotonic_s(), polled))
+            self._deliver(Delivery(readings, asked_s, self._clock.monotonic_s(), polled, can_wait_s))
             self._source.subscribe(device, self._notified)
         except ForelightError as error:
             self._note(device, str(error))

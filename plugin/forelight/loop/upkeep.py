@@ -1,11 +1,12 @@
 """The loop's slow work: learning what is on the devices, tidying up, and the moves that no alarm asks for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
 from functools import partial
 
 from forelight.errors import DeviceError
 from forelight.events import EventStream
+from forelight.loop.chores import Chore, Chores, Schedule
 from forelight.network.lightpath import Lightpath
 from forelight.network.plant import Plant
 from forelight.playbooks.guards import Situation
@@ -13,13 +14,15 @@ from forelight.restoration.record import FORELIGHT, Goal, Request, ServiceState
 from forelight.restoration.records import Records
 from forelight.restoration.reservations import Holder
 from forelight.restoration.roles import Drivers, Work
-from forelight.scheduling import Job
 
 ROUND_S = 10.0
 SURVEY_S = 300.0
 ASK_AGAIN_S = 600.0
-
-Schedule = Callable[[object, Job], None]
+MOST_UNPACED = 100
+"""Services and ROADMs together."""
+SURVEY_GAP_S = 0.2
+ADOPTION_GAP_S = 0.2
+SELECTOR_GAP_S = 0.02
 
 
 class Upkeep:
@@ -31,6 +34,7 @@ class Upkeep:
         events: EventStream,
         situation: Callable[[], Situation],
         schedule: Schedule,
+        blind: Container[str] = (),
     ) -> None:
         self._plant = plant
         self._records = records
@@ -38,13 +42,15 @@ class Upkeep:
         self._events = events
         self._situation = situation
         self._schedule = schedule
+        self._blind = blind
+        self._chores = Chores(schedule, len(plant.services) + len(plant.roadm_at) > MOST_UNPACED, self._is_moving)
         self._removals: dict[str, tuple[int, float]] = {}
         self._asked_s: dict[tuple[str, Goal], float] = {}
 
     def survey(self) -> None:
         """Learn which slots other people's channels use."""
         for roadm in self._plant.roadm_at.values():
-            self._schedule(("survey", roadm.name), partial(self._survey, roadm.name))
+            self._chores.add(Chore(("survey", roadm.name), partial(self._survey, roadm.name), SURVEY_GAP_S), first=True)
 
     def round(self) -> None:
         now = self._situation()
@@ -54,13 +60,31 @@ class Upkeep:
             for leftover in state.leftovers if now.autonomy_of(service) != "observe" and not now.pause else ():
                 self._schedule(("leftover", state.name, leftover.name), partial(self._remove, leftover))
             if state.standby or (service.adopt and not state.working.owned):
-                self._schedule(("audit", state.name), partial(self._audit, state.name))
+                self._ask_for_audit(state)
             if state.name in busy:
                 continue
             if state.revert_at_s is not None and now.now_s >= state.revert_at_s:
                 self._ask(state, "revert", now.now_s)
             elif service.keep_standby_lit and state.standby is None:
                 self._ask(state, "protect", now.now_s)
+
+    def _ask_for_audit(self, state: ServiceState) -> None:
+        name, service = state.name, self._plant.services[state.name]
+        is_adoption = service.adopt and not all(path.owned for path in state.lit)
+        gap_s = ADOPTION_GAP_S if is_adoption else SELECTOR_GAP_S
+        chore = Chore(("audit", name), partial(self._audit, name), gap_s, partial(self._answers, name))
+        # With one line port, a service cannot move until it is adopted. Any other is adopted as it moves.
+        self._chores.add(chore, first=is_adoption and len(service.a.ports) == 1)
+
+    def _answers(self, service: str) -> bool:
+        """Hung devices would soon hold all the places that chores have."""
+        state, ends = self._records.services[service], self._plant.services[service].ends
+        devices = [device for end in ends for device in (end.device, end.selector_device)]
+        devices += [hop.device for path in state.lit if not path.owned for hop in self._plant.crossings(path)]
+        return not any(device in self._blind for device in devices if device)
+
+    def _is_moving(self) -> bool:
+        return any(run.status.started_s is not None for run in self._records.runs())
 
     def _ask(self, state: ServiceState, goal: Goal, now_s: float) -> None:
         if now_s >= self._asked_s.get((state.name, goal), -ASK_AGAIN_S) + ASK_AGAIN_S:

@@ -64,7 +64,8 @@ class Watch:
 
     def deliver(self, delivery: Delivery) -> None:
         self._backlog.append(delivery)
-        self._scheduler.run("watch", self._work)
+        is_urgent = self._health.awaited or any(reading.loss_of_signal for reading in delivery.readings)
+        self._scheduler.run("watch", self._work, 0.0 if is_urgent else delivery.can_wait_s)
 
     def follow(self, state: ServiceState) -> None:
         """Watch the receivers of a service's lit paths, and no others: a dark standby raises no alarm."""

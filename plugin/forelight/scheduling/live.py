@@ -1,5 +1,6 @@
 """Jobs in real time: APScheduler keeps the timers, and a thread pool does the work."""
 
+import gc
 import time
 from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -16,6 +17,8 @@ from forelight.scheduling import Item, Job, Result
 
 RETRY_AFTER_ERROR_S = 2.0
 _CLOCK_STEP_S = 0.05
+_NEW_OBJECTS_PER_COLLECTION = 100_000
+"""At Python's default, readings that last one poll count as old. It then stops all threads to walk the whole heap."""
 
 
 class _SteadyTimers(BackgroundScheduler):  # type: ignore[misc]
@@ -59,6 +62,8 @@ class LiveScheduler:
         self._stopped = False
         self._timers = _SteadyTimers()
         self._timers.start()
+        self._collector_thresholds = gc.get_threshold()
+        gc.set_threshold(_NEW_OBJECTS_PER_COLLECTION)
 
     def run(self, key: Hashable, job: Job, delay_s: float = 0.0) -> None:
         due_s = time.monotonic() + delay_s / self.clock.speed
@@ -93,6 +98,7 @@ class LiveScheduler:
         self._timers.shutdown()
         self._jobs.shutdown(wait=False)
         self._calls.shutdown(wait=False)
+        gc.set_threshold(*self._collector_thresholds)
 
     def _on_timer(self, due_s: float, key: Hashable, job: Job) -> None:
         with self._changed:

@@ -1,0 +1,139 @@
+"""The whole loop, as `forelight run` starts it, on a large emulated mesh in another process, over real SSH.
+
+Every device has a poll due each second. One is on time only if its readings have been scored before the next is due.
+CPU and memory are this process's, with all its threads. The database is new, so services are adopted meanwhile.
+"""
+
+import argparse
+import math
+import random
+import resource
+import statistics
+import tempfile
+import threading
+import time
+from collections import Counter
+from pathlib import Path
+
+from scale_network import emulated
+
+from forelight.cli.output import print_rows
+from forelight.cli.run import printed_events
+from forelight.config import load_config
+from forelight.loop.assembly import run_live
+from forelight.web.server import Server
+
+PATIENCE_S = 120
+SETTLING_S = 5
+
+
+class Scorings(dict):
+    """Takes the place of `Health.polled_s`, which the loop updates once a poll's readings have been scored."""
+
+    def __init__(self, clock):
+        self._clock = clock
+        self.polls = []
+
+    def update(self, polled):
+        polled, now_s = list(polled), self._clock.now_s()
+        self.polls += [(device, asked_s, now_s) for device, asked_s in polled]
+        super().update(polled)
+
+
+def wait_for(condition, what):
+    deadline_s = time.monotonic() + PATIENCE_S
+    while not condition():
+        if time.monotonic() > deadline_s:
+            raise SystemExit(f"after {PATIENCE_S} s, the loop still had not {what}")
+        time.sleep(0.1)
+
+
+def delays_s(polls, first_due_s, seconds):
+    """From when each poll was due until it had been scored. Infinite for one that was not made."""
+    delays = {(device, turn): math.inf for device in first_due_s for turn in range(seconds)}
+    for device, asked_s, scored_s in polls:
+        turn = math.floor(asked_s - first_due_s.get(device, 0))
+        if (device, turn) in delays:
+            delays[device, turn] = min(delays[device, turn], scored_s - first_due_s[device] - turn)
+    return sorted(delays.values())
+
+
+def watch(loop, scorings, emulator, seconds, hung_share):
+    devices = list(loop.plant.devices)
+    hung = random.Random(0).sample(devices, round(hung_share * len(devices)))
+    first_due_s = {device: loop.poller.next_poll_s(device) for device in devices if device not in hung}
+    emulator_cpu_s, began_s, cpu_s = emulator(hung), time.monotonic(), time.process_time()
+    time.sleep(seconds + 2)
+    elapsed_s, cpu_s = time.monotonic() - began_s, time.process_time() - cpu_s
+    delays, now_s = delays_s(list(scorings.polls), first_due_s, seconds), loop.clock.now_s()
+    outlooks = loop.watch.ask(lambda monitor: list(map(monitor.outlook, loop.health.watching))).result()
+    return {
+        "devices": len(devices),
+        "hung_devices": len(hung),
+        "lightpaths": len(loop.plant.services),
+        "receivers_scored": sum(outlook is not None and outlook.time_s > now_s - 3 for outlook in outlooks),
+        "polls_due": len(delays),
+        "late_poll_share": sum(delay_s > 1 for delay_s in delays) / len(delays),
+        "scored_after_ms_p50": 1000 * statistics.median(delays),
+        "scored_after_ms_p99": 1000 * delays[int(0.99 * len(delays))],
+        "cores_used": cpu_s / elapsed_s,
+        "emulator_cores_used": (emulator() - emulator_cpu_s) / elapsed_s,
+        "rss_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6,
+        "threads": threading.active_count(),
+        "adopted": sum(state.working.owned for state in loop.records.services.values()),
+    }
+
+
+def measure(config_file, emulator, seconds, hung_share):
+    said, began_s = Counter(), time.monotonic()
+    config = load_config(config_file)
+    with (
+        printed_events(lambda event: said.update([event["event"]])) as events,
+        Server(config, events) as server,
+        run_live(config, events) as loop,
+        server.serving(loop),
+    ):
+        started_s = time.monotonic() - began_s
+        scorings = loop.health.polled_s = Scorings(loop.clock)
+        wait_for(lambda: len(scorings) == len(config.devices), "polled every device")
+        polled_s = time.monotonic() - began_s
+        time.sleep(SETTLING_S)
+        figures = watch(loop, scorings, emulator, seconds, hung_share)
+        alarms = sum(count for name, count in said.items() if name.startswith("alarm."))
+        return figures | {
+            "started_s": started_s,
+            "all_polled_s": polled_s,
+            "alarms": alarms,
+            "errors": said["loop.error"],
+        }
+
+
+def client_ratios():
+    import netconf  # Only now, so that the peers' memory is not counted.
+
+    figures = netconf.measure("18.0", receivers=40, rounds=30)
+    return {name: figures[name] for name in ("cpu_ratio_vs_stock", "cpu_ratio_vs_netconf_client")}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument("--devices", type=int, default=250, help="half are ROADMs, and half are transponders")
+    parser.add_argument("--lightpaths", type=int, default=5000)
+    parser.add_argument("--seconds", type=int, default=60)
+    parser.add_argument("--hung", type=float, default=0, metavar="SHARE", help="hang this share of the devices")
+    options = parser.parse_args()
+    if options.devices < 30 or options.devices % 2 or options.seconds < 1 or not 0 <= options.hung <= 0.9:
+        parser.error("give an even number of devices from 30 up, at least 1 second, and a hung share of 0 to 0.9")
+    with (
+        tempfile.TemporaryDirectory(prefix="forelight-scale-") as folder,
+        emulated(Path(folder), options.devices, options.lightpaths) as emulator,
+    ):
+        figures = measure(Path(folder, "forelight.yaml"), emulator, options.seconds, options.hung)
+    figures |= client_ratios()
+    rows = [figures] if options.json else [{"figure": name, "value": value} for name, value in figures.items()]
+    print_rows(rows, options.json)
+
+
+if __name__ == "__main__":
+    main()
