@@ -6,6 +6,7 @@ it includes the emulator's own work, on the same machine.
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import time
@@ -42,6 +43,11 @@ def wait_until(condition, period_s=0.25):
         time.sleep(period_s)
 
 
+def cpu_s(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
 def one_cut(count: int, folder: Path, wrapper: list[str]) -> dict[str, float]:
     names = [f"svc-{number}" for number in range(count)]
     lab = Lab.ring(3, [ServicePlan(name=name, a="A", z="B") for name in names], clock=SteadyClock(), profile="instant")
@@ -53,9 +59,10 @@ def one_cut(count: int, folder: Path, wrapper: list[str]) -> dict[str, float]:
             time.sleep(5)
             bystander = lab.devices["ILA-A-C-1"]
             polls, requests = bystander.requests, sum(device.requests for device in lab.devices.values())
-            began_s = time.monotonic()
+            began_s, loop_cpu_s, emulator_cpu_s = time.monotonic(), cpu_s(loop.pid), time.process_time()
             lab.inject(FibreCut(place="A-B"))
             wait_until(lambda: all(lab.witness.is_up(name) for name in names), 0.05)
+            loop_cpu_s, emulator_cpu_s = cpu_s(loop.pid) - loop_cpu_s, time.process_time() - emulator_cpu_s
             polls_per_s = (bystander.requests - polls) / (time.monotonic() - began_s)
             requests = sum(device.requests for device in lab.devices.values()) - requests
             wait_until(lambda: not control.store.requests())
@@ -69,6 +76,8 @@ def one_cut(count: int, folder: Path, wrapper: list[str]) -> dict[str, float]:
         "median_restored_s": median(lab.witness.lost_ms(name) for name in names) / 1000,
         "all_cleaned_s": cleaned_s,
         "most_software_s": max(sum(r.software_ms for r in rows if r.step in UNTIL_TRAFFIC) for rows in ledgers) / 1000,
+        "loop_cpu_s": loop_cpu_s,
+        "emulator_cpu_s": emulator_cpu_s,
         "requests": requests,
         "bystander_polls_per_s": polls_per_s,
     }

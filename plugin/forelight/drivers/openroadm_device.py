@@ -20,6 +20,8 @@ class OpenRoadmDevice:
         self.name = name
         self.lightpath = lightpath
         self.description = MADE_BY_US + lightpath.name
+        adopted = lightpath.objects if lightpath.ownership == "adopted" else ()
+        self._adopted = {(found.kind, found.name, found.description) for found in adopted if found.device == name}
 
     @property
     def is_2_2_1(self) -> bool:
@@ -42,8 +44,8 @@ class OpenRoadmDevice:
         return DeviceObject(device=self.name, kind=found.kind, name=found.name, description=description)
 
     def owns(self, interface: Interface) -> bool:
-        is_adopted = self.lightpath.ownership == "adopted" and self.as_object(interface) in self.lightpath.objects
-        return is_adopted or interface.description == self.description
+        found = interface.kind, interface.name, interface.description
+        return interface.description == self.description or found in self._adopted
 
     def refuse_strangers(self, interfaces: Iterable[Interface]) -> None:
         for interface in interfaces:

@@ -8,6 +8,7 @@ from forelight.drivers.openroadm_device import OpenRoadmDevice
 from forelight.errors import RefusedError
 from forelight.netconf import openroadm_edits as xml
 from forelight.netconf.openroadm_config import Configured, Connection, Interface
+from forelight.netconf.ports import port_map
 from forelight.netconf.session import Session
 from forelight.network.lightpath import DeviceObject, Lightpath
 from forelight.network.modes import Mode
@@ -44,7 +45,7 @@ class Roadm(OpenRoadmDevice):
     def configure(self, mode: Mode, *, degrees_only: bool = False) -> list[DeviceObject]:
         ports = [port for port in self.ports if is_degree(port) or not degrees_only]
         with self.session.transaction() as write:
-            there = self.read(write, ports, _CONNECTIONS)
+            there = self.read(write, ports, *map(_connection_filter, map(self._connection_name, self.ports)))
             wanted: list[xml.NewObject] = []
             for port in ports:
                 self.refuse_strangers(
@@ -54,7 +55,7 @@ class Roadm(OpenRoadmDevice):
             self.refuse_strangers(there.interfaces[new.name] for new in wanted if new.name in there.interfaces)
             for source, destination in (ports, ports[::-1]) if len(ports) == 2 else ():
                 name = self._connection_name(destination)
-                ends = [self.new_interfaces(port, mode).nmc_name for port in (source, destination)]
+                ends = [xml.nmc_name(port, self.lightpath.slots) for port in (source, destination)]
                 if name in there.connections and list(there.connections[name][1:3]) != ends:
                     raise RefusedError(f"{self.name}: someone else's connection is already called {name}")
                 wanted.append(xml.NewObject("connection", name, xml.connection(name, *ends)))
@@ -67,7 +68,7 @@ class Roadm(OpenRoadmDevice):
     def control(self, settings: Iterable[Setting]) -> bool:
         """Apply the settings to connections of ours. Returns whether any was needed."""
         with self.session.transaction() as write:
-            there = self.read(write, self.ports, _CONNECTIONS)
+            there = self.read(write, (), *self._own_filters())
             ours = {there.interfaces[found.destination].place: found for found in self._own_connections(there)}
             edits = []
             for towards, mode, faded in settings:
@@ -95,6 +96,18 @@ class Roadm(OpenRoadmDevice):
             there = self.read(write, self.ports, _CONNECTIONS)
             connections = self._own_connections(there)
             self.delete(write, connections, there.unused(filter(self.owns, there.interfaces.values()), connections))
+
+    def _own_filters(self) -> list[str]:
+        """By name, so that a busy degree costs no more than an empty one."""
+        known = [found for found in self.lightpath.objects if found.device == self.name]
+        connections = {found.name for found in known if found.kind == "connection"}
+        interfaces = {found.name for found in known if found.kind == "nmc"}
+        ports = port_map(self.session)
+        for port in self.ports:
+            connections.add(self._connection_name(port))
+            interfaces.add(xml.nmc_name(port, self.lightpath.slots))
+            interfaces.update(ports.transport_interfaces.get(self.place(port), ()))
+        return [*map(_connection_filter, sorted(connections)), *map(xml.change_interface, sorted(interfaces))]
 
     def _channel(self, there: Configured, port: str) -> list[Interface]:
         on_port = there.on(self.place(port), "mc", "nmc")
@@ -127,3 +140,7 @@ class Roadm(OpenRoadmDevice):
             known = "no span-loss-transmit" if loss_db is None else f"{loss_db:g} dB of span loss"
             raise RefusedError(f"{self.name}: {port} has {known}, so its power cannot be set")
         return target_power_dbm(loss_db, self.lightpath.slots.width)
+
+
+def _connection_filter(name: str) -> str:
+    return xml.node("roadm-connections", xml.leaf("connection-name", name))

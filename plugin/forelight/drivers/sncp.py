@@ -38,6 +38,8 @@ class SncpGroup:
         self._end = end
         self._name = str(end.selector)
         self._label = f"{end.device}: selector {end.selector}"
+        self._has_request_state = True
+        """Until a reply shows otherwise. It saves reading the alarms, of which a cut raises many."""
         self._unanswered_commands = 0
         self._names_the_one_to_leave = False
 
@@ -113,12 +115,15 @@ class SncpGroup:
     def _read(self, via: Session | Transaction) -> _Group:
         ports: dict[tuple[str, str], str] = {port_map(self._session).place(port): port for port in self._end.ports}
         interfaces = (xml.node("interface", xml.placed(place)) for place in ports)
-        alarms = xml.node("active-alarm-list", module="alarm")
+        alarms = "" if self._has_request_state else xml.node("active-alarm-list", module="alarm")
         data = via.get(xml.device(*interfaces, xml.selector(self._name)) + alarms)
         group = data.find("*/{*}protection-grps/{*}odu-sncp-pg")
         if group is None:
             raise RefusedError(f"{self._label} does not exist")
         members = [(member.text or "").strip() for member in group.iterfind("{*}pg-interfaces")]
+        self._has_request_state = bool(text_at(group, "request-state"))
+        if not (alarms or self._has_request_state):
+            return self._read(via)
         hints = [text_at(group, "request-state")] + [
             text_at(alarm, "probableCause/cause")
             for alarm in data.iterfind("{*}active-alarm-list/{*}activeAlarms")

@@ -1,6 +1,7 @@
 """Immutable XML data trees, with NETCONF's merge (RFC 6241, 7.2) and subtree filter (section 6)."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 from xml.sax.saxutils import escape, quoteattr
 
@@ -63,8 +64,14 @@ class Node(NamedTuple):
         start = self.name if self.namespace == outer_namespace else f"{self.name} xmlns={quoteattr(self.namespace)}"
         if self.prefix:
             start += f" xmlns:{self.prefix[0]}={quoteattr(self.prefix[1])}"
-        body = "".join([child.xml(self.namespace) for child in self.children]) or escape(self.text)
+        # The entries of a long list rarely change between two reads.
+        write = _entry_xml if len(self.children) > _LONG_LIST else Node.xml
+        body = "".join([write(child, self.namespace) for child in self.children]) or escape(self.text)
         return f"<{start}>{body}</{self.name}>"
+
+
+_LONG_LIST = 24
+_entry_xml = lru_cache(maxsize=16_384)(Node.xml)
 
 
 def parse_element(document: bytes | str) -> etree._Element:

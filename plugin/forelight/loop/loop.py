@@ -22,7 +22,7 @@ from forelight.loop.upkeep import ROUND_S, Upkeep
 from forelight.loop.watch import Watch
 from forelight.network.routes import Router
 from forelight.playbooks.guards import Situation
-from forelight.restoration.admission import QUEUES, Admission
+from forelight.restoration.admission import Admission
 from forelight.restoration.health import Health
 from forelight.restoration.make_before_break import MakeBeforeBreak
 from forelight.restoration.planning import Planner
@@ -158,7 +158,7 @@ class Loop:
 
     def _on_progress(self, run: Run, phase_before: Phase) -> None:
         self._incidents.note_load(run.status, phase_before)
-        if any(other.status.hold and other.status.hold.by in QUEUES for other in self.records.runs()):
+        if any(other.is_queueing for other in self.records.runs()):
             self._wake_decision()
 
     def _on_readings(self, readings: list[Reading]) -> None:

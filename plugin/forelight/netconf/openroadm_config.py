@@ -1,9 +1,12 @@
 """Reading the part of an OpenROADM device's configuration that lightpaths are made of."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
-from forelight.netconf.xml import Element, local_name, number, text_at
+from lxml import etree
+
+from forelight.netconf.xml import Element, local_name, number, parse, text_at
 from forelight.network.spectrum import Slots
 
 KINDS = {
@@ -68,7 +71,7 @@ class Configured(NamedTuple):
 
 
 def parse_configured(data: Element) -> Configured:
-    interfaces = [_interface(element) for element in data.iterfind("*/{*}interface")]
+    interfaces = [_interface(etree.tostring(element, with_tail=False)) for element in data.iterfind("*/{*}interface")]
     connections = [
         Connection(
             name=text_at(element, "connection-name"),
@@ -90,7 +93,10 @@ def parse_configured(data: Element) -> Configured:
     )
 
 
-def _interface(element: Element) -> Interface:
+@lru_cache(maxsize=8192)
+def _interface(xml: bytes) -> Interface:
+    """Cached, since a degree's other channels come with every read of it."""
+    element = parse(xml)
     leaves: dict[str, str] = {}
     parents = []
     for leaf in element.iterdescendants("{*}*"):

@@ -55,6 +55,10 @@ def selector_command(name: str, interface: str, command: str) -> str:
     return node("odu-sncp-protection-switch", *parts, module="prot/otn-linear-aps")
 
 
+def nmc_name(port: str, slots: Slots) -> str:
+    return f"{port}-nmc-{slots}"
+
+
 def change_interface(name: str, *children: str) -> str:
     return node("interface", leaf("name", name), *children)
 
@@ -100,10 +104,6 @@ class NewInterfaces(NamedTuple):
     mode: Mode
     description: str
 
-    @property
-    def nmc_name(self) -> str:
-        return f"{self.port}-nmc-{self.slots}"
-
     def on_roadm(self, oms: str | None) -> list[NewObject]:
         """A degree has an OMS interface, and needs a media channel; an add/drop port has neither."""
         mc_name = f"{self.port}-mc-{self.slots}"
@@ -111,7 +111,7 @@ class NewInterfaces(NamedTuple):
         centre = leaf("frequency", self.slots.centre_thz), leaf("width", f"{self.mode.width_ghz:g}")
         mc = self._interface("mc", mc_name, oms, node("mc-ttp", *band, module="media-channel-interfaces"))
         ctp = node("nmc-ctp", *centre, module="network-media-channel-interfaces")
-        nmc = self._interface("nmc", self.nmc_name, oms and mc_name, ctp)
+        nmc = self._interface("nmc", nmc_name(self.port, self.slots), oms and mc_name, ctp)
         return [mc, nmc] if oms else [nmc]
 
     def on_transponder(self) -> list[NewObject]:

@@ -1,9 +1,10 @@
 """Where an OpenROADM device's logical connection points and interfaces are."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
+from xml.sax.saxutils import escape
 
 from forelight.errors import RefusedError
 from forelight.netconf.session import Session
@@ -69,12 +70,12 @@ class PortMap:
         # A degree's internal ports all share one point, which therefore names none of them.
         self.points = {port: point for port, point in points.items() if point and uses[_plain(point)] == 1}
         self._ports = {_plain(point): port for port, point in self.points.items()}
-        listed = map(leaves, data.iterfind("{*}org-openroadm-device/{*}interface"))
-        by_name = {interface.get("name", ""): interface for interface in listed}
-        self.interfaces = {
-            name: Interface(interface.get("type", "").rpartition(":")[2], _port_under(name, by_name))
-            for name, interface in by_name.items()
-        }
+        self.interfaces = _interfaces(data)
+        self.transport_interfaces: dict[tuple[str, str], list[str]] = {}
+        """The OTS interfaces of each port."""
+        for name, interface in self.interfaces.items():
+            if interface.port and interface.type == "opticalTransport":
+                self.transport_interfaces.setdefault(interface.port, []).append(name)
 
     def place(self, point: str) -> Port:
         """The port of a logical connection point. `SRG1-PP1` and `SRG1-PP1-TXRX` are the same port."""
@@ -114,6 +115,19 @@ def port_map(session: Session, refresh: bool = False) -> PortMap:
     return _maps[session]
 
 
+def port_map_knowing(session: Session, resources: Collection[Resource]) -> PortMap:
+    """For resources that have just appeared. New interfaces are asked for by name, which is far less to read."""
+    if resources and session in _maps and all(resource.is_interface for resource in resources):
+        wanted = "".join(f"<interface><name>{escape(name)}</name></interface>" for name, *_ in sorted(resources))
+        found = _interfaces(
+            session.get_config(f'<org-openroadm-device xmlns="{DEVICE}">{wanted}</org-openroadm-device>')
+        )
+        if len(found) == len(resources) and all(interface.port for interface in found.values()):
+            _maps[session].interfaces = _maps[session].interfaces | found
+            return _maps[session]
+    return port_map(session, refresh=bool(resources))
+
+
 def last_port_map(session: Session) -> PortMap:
     """What `port_map` last gave, for a thread that must not send requests."""
     return _maps[session]
@@ -131,6 +145,15 @@ def _filter(session: Session) -> str:
         f"{'<supporting-interface/>' if old else '<supporting-interface-list/>'}</interface>"
         "</org-openroadm-device>"
     )
+
+
+def _interfaces(data: Element) -> dict[str, Interface]:
+    listed = map(leaves, data.iterfind("{*}org-openroadm-device/{*}interface"))
+    by_name = {interface.get("name", ""): interface for interface in listed}
+    return {
+        name: Interface(interface.get("type", "").rpartition(":")[2], _port_under(name, by_name))
+        for name, interface in by_name.items()
+    }
 
 
 def _is_line_port(port: Element) -> bool:

@@ -49,7 +49,6 @@ class Poll(NamedTuple):
     texts: list[bytes]
     """Indexed by the positions in the layout's gauges."""
     sent_s: float
-    number: int
 
 
 class PmReader:
@@ -89,7 +88,7 @@ class PmReader:
         parts, layout = dialect.numbers.split(reply.message), self._layout
         if layout is None or layout.rest != parts[::2]:
             layout = self._layout = Layout(self._session.device, dialect, reply.message)
-        return Poll(layout, parts[1::2] + layout.constants, reply.sent_s, reply.number)
+        return Poll(layout, parts[1::2] + layout.constants, reply.sent_s)
 
 
 def best_gauges(gauges: Iterable[Gauge], home_of: Callable[[Resource], Home | None]) -> dict[str, list[Gauge]]:

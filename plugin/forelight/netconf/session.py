@@ -54,7 +54,6 @@ class RawReply(NamedTuple):
     message: bytes
     """Without its message-id, so that equal answers are equal bytes."""
     sent_s: float
-    number: int
     wire: Wire
 
 
@@ -239,7 +238,7 @@ class Session:
                 read_reply(self.device.name, _operation(body_xml), message)
             raise UnreachableError(f"{self.device.name}: the reply is not to the request that was sent")
         self._back_off.reset()
-        return RawReply(message.replace(answered[0], b"", 1), sent_s, self.requests, wire)
+        return RawReply(message.replace(answered[0], b"", 1), sent_s, wire)
 
 
 class Transaction:

@@ -12,12 +12,11 @@ from forelight.restoration.planning import Planner
 from forelight.restoration.record import FORELIGHT, Hold, Phase
 from forelight.restoration.records import Records
 from forelight.restoration.reservations import Holder
-from forelight.restoration.run import Run
+from forelight.restoration.run import QUEUES, Run
 
 MAX_GATHER_S = 1.0
 """How long a service waits for news of where its fault is, and of more important services that it may have hit."""
 
-QUEUES = frozenset({"busy", "priority", "moves-at-once", "turn-ups"})
 _MOVES = ("move", "revert")
 _UNUSED = (Phase.STAGE, Phase.MAKE, Phase.SETTLE, Phase.VERIFY, Phase.READY)
 

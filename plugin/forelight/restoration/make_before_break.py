@@ -11,6 +11,7 @@ from forelight.restoration.run import Run
 from forelight.restoration.sequence import RECHECK_S, RETRY_S, Sequence
 
 VERDICT_LASTS_S = 2.0
+MAX_YIELD_S = 10.0
 
 
 class MakeBeforeBreak(Sequence):
@@ -90,6 +91,10 @@ class MakeBeforeBreak(Sequence):
         return 0
 
     def soak(self, run: Run) -> float:
+        # Tidying up can wait: the devices are needed by services that are still queueing to move.
+        is_crowded = any(one.is_queueing and one.request.service != run.request.service for one in self.records.runs())
+        if is_crowded and self.clock.now_s() < run.phase_began_s + MAX_YIELD_S:
+            return RETRY_S
         if not self._selected(run, run.new):
             raise RefusedError("a selector went back to the old path")
         verdict = self.signal(run, run.new)

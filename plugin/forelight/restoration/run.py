@@ -6,6 +6,8 @@ from forelight.restoration.ledger import AlarmTrace, Step, Stopwatch
 from forelight.restoration.record import Edit, Phase, Request, Restoration, Status
 
 MAX_EDITS_KEPT = 200
+QUEUES = frozenset({"busy", "priority", "moves-at-once", "turn-ups"})
+"""Holds that end by themselves, as other restorations go on."""
 
 
 class Run:
@@ -47,6 +49,10 @@ class Run:
     def new(self) -> Lightpath:
         assert self.status.new
         return self.status.new
+
+    @property
+    def is_queueing(self) -> bool:
+        return self.status.hold is not None and self.status.hold.by in QUEUES
 
     def enter(self, phase: Phase, reason: str | None = None) -> None:
         self.status.phase, self.status.hold = phase, None

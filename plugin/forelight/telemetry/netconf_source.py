@@ -8,7 +8,7 @@ from operator import attrgetter
 from forelight.clock import Clock
 from forelight.netconf.alarms import AlarmWatch
 from forelight.netconf.gauges import CORRECTED, READING_FIELDS, UNCORRECTABLE
-from forelight.netconf.ports import Home, Resource, port_map
+from forelight.netconf.ports import Home, Resource, port_map_knowing
 from forelight.netconf.readings import Layout, PmReader, Poll, best_gauges
 from forelight.netconf.session import Session
 from forelight.network.inventory import receiver
@@ -104,17 +104,19 @@ class _Device:
         self._resources: set[Resource] = set()
         self._receivers: dict[str, Receiver] = {}
         self._counter_refresh = CounterRefresh()
-        self._last_request = 0
+        self._polls_begun = self._last_good_poll = 0
 
     def read(self) -> list[Reading]:
-        poll = self._reader.poll()
+        polls_begun = self._polls_begun
         with self._lock:
-            # Another thread may have asked later and got here first. Its answer is the newer one.
-            if poll.number > self._last_request:
+            # Callers that queue up share the first poll that begins after they came.
+            if self._last_good_poll <= polls_begun:
+                self._polls_begun += 1
+                poll = self._reader.poll()
                 if poll.layout is not self._layout:
                     self._attach(poll.layout)
                 self._update(poll)
-                self._last_request = poll.number
+                self._last_good_poll = self._polls_begun
             return [port.reading for port in self._receivers.values() if port.reading is not None]
 
     def subscribe(self, on_reading: Callable[[Reading], None]) -> None:
@@ -126,7 +128,7 @@ class _Device:
         home_of: Callable[[Resource], Home | None] = _own_home
         if layout.has_port_map and resources:
             # Read again whenever a resource appears, since a name that comes back may be on another port.
-            home_of = port_map(self._session, refresh=not resources <= self._resources).home_of
+            home_of = port_map_knowing(self._session, resources - self._resources).home_of
         self._resources = resources
         receivers = {}
         for name, gauges in best_gauges(layout.gauges, home_of).items():
