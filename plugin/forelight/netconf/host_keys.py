@@ -28,6 +28,9 @@ def fetch_host_key(device: Device, timeout_s: float) -> HostKey:
         ):
             transport.start_client(timeout=timeout_s)
             key = transport.get_remote_server_key()
+            # Let both sides end this connection before the login opens the next.
+            connection.shutdown(socket.SHUT_WR)
+            transport.join(timeout_s)
     except (OSError, EOFError, UnicodeError, paramiko.SSHException) as error:
         raise UnreachableError(f"{device.name}: no host key from {device.host} port {device.port}: {error}") from None
     line = f"{entry_name(device.host, device.port)} {key.get_name()} {key.get_base64()}"

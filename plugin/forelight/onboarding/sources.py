@@ -45,12 +45,21 @@ def sort_sources(sources: Sequence[str | Path]) -> Sources:
     return Sources(next(iter(networks), None), next(iter(tables), None), next(iter(urls), None), documents)
 
 
+def _api_of(documents: list[Path]) -> str:
+    loaded = [load(file) for file in documents]
+    if any(map(is_transportpce, loaded)):
+        return "transportpce"
+    if any(key.endswith("context") for document in loaded for key in document):
+        return "tapi"
+    raise InputError(f"{documents[0]} is not a GNPy network, a TransportPCE topology or a T-API context")
+
+
 def from_controller(given: Sources, options: dict[str, Any], folder: Path) -> tuple[ImportedNetwork, dict[str, Any]]:
     """The network, and the settings that make every path go through the controller."""
     options = {key: value for key, value in options.items() if value}
     name = options.pop("name", None)
     if given.url is None:
-        name = name or ("transportpce" if any(is_transportpce(load(file)) for file in given.documents) else "tapi")
+        name = name or _api_of(given.documents)
         network = (tapi if name == "tapi" else transportpce).from_documents(*given.documents)
         network = network._replace(notes=(*network.notes, "give the controller's `url` under `driver`"))
     else:
