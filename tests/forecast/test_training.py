@@ -122,7 +122,7 @@ def test_evaluation_compares_and_reports(tmp_path, monkeypatch):
     monkeypatch.setattr(baselines, "learners", lambda: forest)
     monkeypatch.setattr(training, "_STEPS", (100, 100))
     monkeypatch.setattr(training, "_MAX_COPIES", 1)
-    recording = simulate(replace(SHORT, faults={"drift": 4, "step": 1, "healthy": 1}), 16, seed=2)
+    recording = simulate(replace(SHORT, faults={"drift": 4, "step": 1, "healthy": 1}), 16, seed=7)
     with (tmp_path / "data.csv").open("w") as file:
         write_recording(file, recording)
     rows = evaluate(EvaluationRequest(SHIPPED, (tmp_path / "data.csv",), tmp_path / "r.html", baselines=True, seeds=2))
