@@ -21,7 +21,7 @@ from forelight.telemetry.reading import Reading
 
 EXPLAIN_AFTER_S = 0.5
 MAX_UNWRITTEN = 10_000
-SERVICES_PER_SNAPSHOT_S = 200
+SERVICES_PER_SNAPSHOT_S = 500
 
 
 class Chronicle:

@@ -1,0 +1,139 @@
+from collections import Counter, defaultdict
+from itertools import pairwise
+
+import pytest
+from rings import DETOUR, service
+
+from forelight.clock import VirtualClock
+from forelight.emulator import faults
+from forelight.events import EventStream
+from forelight.loop import chores, polling, upkeep
+from forelight.loop.chores import Chore, Chores
+from forelight.restoration.health import Health
+from forelight.scheduling.virtual import VirtualScheduler
+from forelight.telemetry.reading import Reading
+
+
+class Polled:
+    def __init__(self, count, period_s=1.0):
+        self.scheduler, self.times_s, self.deliveries = VirtualScheduler(VirtualClock()), defaultdict(list), []
+        devices = [f"device-{number}" for number in range(count)]
+        parts = self.scheduler, Health(None), EventStream(), self.deliveries.append
+        self.poller = polling.Poller(self, devices, period_s, *parts)
+        self.poller.start()
+
+    def read(self, device):
+        self.times_s[device].append(self.scheduler.clock.now_s())
+        return []
+
+    def subscribe(self, device, on_reading):
+        pass
+
+
+@pytest.fixture
+def as_if_large(monkeypatch):
+    monkeypatch.setattr(polling, "MOST_POLLED_TOGETHER", 0)
+    monkeypatch.setattr(polling, "GROUP_SIZE", 1)
+    monkeypatch.setattr(upkeep, "MOST_UNPACED", 0)
+
+
+@pytest.mark.parametrize("period_s", [0.1, 1, 60])
+def test_a_large_network_is_polled_in_groups_and_each_device_once_a_period(period_s):
+    net = Polled(250, period_s)
+    net.scheduler.run_for(3.99 * period_s)
+    firsts_s = Counter(times_s[0] for times_s in net.times_s.values())
+    assert max(firsts_s.values()) == polling.GROUP_SIZE
+    assert max(firsts_s) < min(period_s, 1)
+    gaps_s = [later - earlier for times_s in net.times_s.values() for earlier, later in pairwise(times_s)]
+    assert gaps_s == pytest.approx([period_s] * 750)
+
+
+def test_a_small_network_is_polled_together_and_scored_at_once():
+    net = Polled(polling.MOST_POLLED_TOGETHER)
+    net.scheduler.run_for(0.5)
+    assert {(delivery.asked_s, delivery.can_wait_s) for delivery in net.deliveries} == {(0, 0)}
+
+
+def test_a_device_keeps_its_turn_when_the_others_go_and_they_can_still_be_polled():
+    net = Polled(250)
+    net.scheduler.run_for(0.99)
+    net.poller.devices = ["device-100"]
+    net.poller.poll_now("device-7")
+    net.scheduler.run_for(1)
+    assert net.times_s["device-100"] == pytest.approx([0.4, 1.4])
+    assert [(one.polled[0], one.can_wait_s > 0) for one in net.deliveries[250:]] == [
+        ("device-7", False),
+        ("device-100", True),
+    ]
+
+
+def test_a_loss_of_signal_waits_for_no_batch(ring):
+    net = ring(warm_up_s=2.5)
+    subject, now_s = net.state().working.ports[0].subject, net.clock.now_s()
+    for values in ({"osnr_db": 25}, {"loss_of_signal": True}):
+        reading = Reading(subject=subject, time_s=now_s, **values)
+        net.loop.watch.deliver(polling.Delivery([reading], now_s, now_s, can_wait_s=0.1))
+        net.run_for(0)
+        assert (net.loop.health.latest[subject] is reading) == reading.loss_of_signal
+    assert net.seen("alarm.confirmed", kind="loss-of-signal")
+
+
+@pytest.mark.parametrize(("is_busy", "gap_s"), [(False, 1), (True, chores.SLOWER_WHILE_BUSY)])
+def test_chores_start_one_by_one_and_asking_again_neither_hurries_nor_repeats_them(is_busy, gap_s):
+    scheduler, done = VirtualScheduler(VirtualClock()), {}
+    queue = Chores(scheduler.run, True, lambda: is_busy)
+
+    def add(name, first=False, can_run=True):
+        queue.add(Chore(name, lambda: done.update({scheduler.clock.now_s(): name}), 1, lambda: can_run), first=first)
+
+    add("a")
+    add("hung", can_run=False)
+    add("b")
+    add("c")
+    scheduler.run_for(0.5)
+    add("b")
+    add("pressing", first=True)
+    scheduler.run_for(100)
+    assert done == {0: "a", gap_s: "pressing", 2 * gap_s: "b", 3 * gap_s: "c"}
+
+
+def test_chores_that_hang_take_only_a_few_threads():
+    scheduler, started = VirtualScheduler(VirtualClock()), []
+    queue = Chores(lambda key, job: scheduler.run(key, job) if key == "chores" else started.append(job), True, bool)
+    for number in range(100):
+        queue.add(Chore(number, lambda: None, 0.1))
+    scheduler.run_for(60)
+    assert len(started) == chores.MOST_UNDER_WAY
+    started[0]()
+    scheduler.run_for(1)
+    assert len(started) == chores.MOST_UNDER_WAY + 1
+
+
+def test_services_are_adopted_in_turn_and_first_those_that_cannot_move_until_then(ring, as_if_large):
+    net = ring(service("svc-1"), service("svc-2"), service("swings", ports=1), warm_up_s=0)
+
+    def adopted():
+        return [name for name, state in net.loop.records.services.items() if state.working.owned]
+
+    net.run_for(5, adopted)
+    assert adopted() == ["swings"]
+    net.run_for(5)
+    assert len(adopted()) == 3
+
+
+def test_a_cut_is_placed_and_restored_when_the_devices_are_polled_at_different_moments(ring, as_if_large):
+    net = ring(service("svc-1"), service("svc-2"), profile="instant", warm_up_s=12)
+    net.lab.inject(faults.FibreCut(at_s=0.1))
+    net.run_for(20)
+    (incident,) = net.loop.incidents()
+    assert (incident.cause, incident.place) == ("cut", "A-B/1")
+    assert net.route("svc-1") == net.route("svc-2") == DETOUR
+
+
+def test_status_gives_each_service_the_margin_of_its_worse_end(ring):
+    net = ring(service("short"), service("long", route=DETOUR), service("other", mode="200G-oFEC"), warm_up_s=5.5)
+    net.loop.poller.devices = []
+    net.run_for(2)
+    margins_db = {name: signal.margin_db for name, signal in net.loop.journal.snapshot().signals.items()}
+    assert margins_db == {name: round(net.loop.health.margin_db(net.state(name).working), 2) for name in margins_db}
+    assert len(set(margins_db.values())) == 3
