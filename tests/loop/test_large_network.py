@@ -2,7 +2,6 @@ from collections import Counter, defaultdict
 from itertools import pairwise
 
 import pytest
-from rings import DETOUR, service
 
 from forelight.clock import VirtualClock
 from forelight.emulator import faults
@@ -12,6 +11,7 @@ from forelight.loop.chores import Chore, Chores
 from forelight.restoration.health import Health
 from forelight.scheduling.virtual import VirtualScheduler
 from forelight.telemetry.reading import Reading
+from rings import DETOUR, service
 
 
 class Polled:
