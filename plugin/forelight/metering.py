@@ -1,9 +1,10 @@
 """Telling the time spent waiting for devices from our own, and keeping what was written to them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from threading import Lock
+from typing import NamedTuple
 
 from forelight.clock import Clock
 
@@ -21,9 +22,9 @@ class DeviceMeter:
 
     @contextmanager
     def request(self, device: str, write: bytes | None = None) -> Iterator[None]:
+        if write:
+            self.wrote(device, write.decode())
         with self._lock:
-            if write:
-                self.writes.append((device, self._clock.now_s(), write.decode()))
             if not self._requests_out:
                 self._since_s = self._clock.monotonic_s()
             self._requests_out += 1
@@ -35,14 +36,8 @@ class DeviceMeter:
                 if not self._requests_out:
                     self._total_s += self._clock.monotonic_s() - self._since_s
 
-    @contextmanager
-    def active(self) -> Iterator[None]:
-        """Charge the requests of this thread, and of the calls that it starts, to this meter."""
-        token = current_meter.set(self)
-        try:
-            yield
-        finally:
-            current_meter.reset(token)
+    def wrote(self, device: str, request: str) -> None:
+        self.writes.append((device, self._clock.now_s(), request))
 
     def take_s(self) -> float:
         with self._lock:
@@ -50,4 +45,27 @@ class DeviceMeter:
         return total_s
 
 
-current_meter: ContextVar[DeviceMeter | None] = ContextVar("current_meter", default=None)
+class _SharedMeter(NamedTuple):
+    """For a request that serves several restorations. Each keeps only its own part of a write, and does so itself."""
+
+    meters: list[DeviceMeter]
+
+    @contextmanager
+    def request(self, device: str, write: bytes | None = None) -> Iterator[None]:
+        with ExitStack() as requests:
+            for meter in self.meters:
+                requests.enter_context(meter.request(device))
+            yield
+
+
+current_meter: ContextVar[DeviceMeter | _SharedMeter | None] = ContextVar("current_meter", default=None)
+
+
+@contextmanager
+def charged_to(meters: Sequence[DeviceMeter | None]) -> Iterator[None]:
+    """Charge the requests of this thread, and of the calls that it starts."""
+    token = current_meter.set(meters[0] if len(meters) == 1 else _SharedMeter([meter for meter in meters if meter]))
+    try:
+        yield
+    finally:
+        current_meter.reset(token)

@@ -1,6 +1,8 @@
 """Stores, drivers and reading sources load by entry point, the built-in ones too."""
 
-from importlib.metadata import entry_points
+import sys
+from functools import cache
+from importlib.metadata import EntryPoints, distributions
 from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError, model_validator
@@ -20,7 +22,7 @@ class Plugin(BaseModel, extra="allow", frozen=True):
         return {"name": value} if isinstance(value, str) else value
 
     def load(self, kind: Literal["stores", "drivers", "sources", "detectors"]) -> Any:
-        installed = entry_points(group=f"forelight.{kind}")
+        installed = _installed(tuple(sys.path)).select(group=f"forelight.{kind}")
         if self.name not in installed.names:
             raise InputError(f"{self.name!r} is not among the installed {kind}: {', '.join(sorted(installed.names))}")
         return installed[self.name].load()
@@ -30,3 +32,10 @@ class Plugin(BaseModel, extra="allow", frozen=True):
             return model.model_validate(self.model_extra or {})
         except ValidationError as error:
             raise InputError(f"options of {self.name}: {describe(error)}") from None
+
+
+@cache
+def _installed(search_path: tuple[str, ...]) -> EntryPoints:
+    """Reading every package's metadata takes longer than the rest of a loop's start."""
+    points = (point for found in distributions(path=list(search_path)) for point in found.entry_points)
+    return EntryPoints(point for point in points if point.group.startswith("forelight."))

@@ -5,7 +5,7 @@ import shlex
 import signal
 import sys
 import time
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -30,7 +30,7 @@ def emulate(
         str | None, typer.Option(help="A shipped scenario or a YAML file. Default: amplifier-drift, 30 s later.")
     ] = None,
     profile: Annotated[ProfileChoice, typer.Option(help="How long light takes to settle.")] = ProfileChoice.lab,
-    release: Annotated[str, typer.Option(help="The devices' OpenROADM release: 18.0, 7.1 or 2.2.1.")] = "18.0",
+    release: Annotated[str, typer.Option(help="The devices: 18.0, 7.1, 2.2.1, openconfig or mixed.")] = "18.0",
     services: Annotated[int | None, typer.Option(min=1, help="Generate this many services. Default: one.")] = None,
     folder: Annotated[Path, typer.Option("--dir", help="Where to write the config.")] = Path(),
     autonomy: Annotated[AutonomyChoice, typer.Option(help="How far the config lets the loop go.")] = AutonomyChoice.act,
@@ -68,7 +68,7 @@ def emulate(
     show = event_printer(as_json)
     with (
         serve_controller(lab, controller) as through_controller,
-        streaming(lab, seed) if story.needs_polarimeters else nullcontext({}) as listening,
+        streaming(lab, seed, wanted=story.needs_polarimeters) as listening,
         serve(lab, folder, autonomy=autonomy.value, **through_controller | listening) as config,
     ):
         path = folder / DEFAULT_CONFIG

@@ -31,8 +31,10 @@ class OpenRoadmDevice:
         return port_map(self.session).place(port)
 
     def read(self, via: Session | Transaction, ports: Iterable[str], *more_filters: str) -> Configured:
-        interfaces = (xml.node("interface", xml.placed(self.place(port))) for port in ports)
-        return parse_configured(via.get_config(xml.device(*interfaces, *more_filters)))
+        return parse_configured(via.get_config(xml.device(*map(self.port_filter, ports), *more_filters)))
+
+    def port_filter(self, port: str) -> str:
+        return xml.node("interface", xml.placed(self.place(port)))
 
     def new_interfaces(self, port: str, mode: Mode) -> xml.NewInterfaces:
         return xml.NewInterfaces(self.is_2_2_1, port, self.place(port), self.lightpath.slots, mode, self.description)

@@ -10,6 +10,7 @@ from forelight.netconf import openroadm_edits as xml
 from forelight.netconf.openroadm_config import Configured, Connection, Interface
 from forelight.netconf.ports import port_map
 from forelight.netconf.session import Session
+from forelight.netconf.sharing import shared_transaction
 from forelight.network.lightpath import DeviceObject, Lightpath
 from forelight.network.modes import Mode
 from forelight.network.plant import Crossing, is_degree
@@ -44,8 +45,9 @@ class Roadm(OpenRoadmDevice):
 
     def configure(self, mode: Mode, *, degrees_only: bool = False) -> list[DeviceObject]:
         ports = [port for port in self.ports if is_degree(port) or not degrees_only]
-        with self.session.transaction() as write:
-            there = self.read(write, ports, *map(_connection_filter, map(self._connection_name, self.ports)))
+        connections = map(_connection_filter, map(self._connection_name, self.ports))
+        with shared_transaction(self.session) as write:
+            there = write.read(*map(self.port_filter, ports), *connections)
             wanted: list[xml.NewObject] = []
             for port in ports:
                 self.refuse_strangers(
@@ -60,15 +62,15 @@ class Roadm(OpenRoadmDevice):
                     raise RefusedError(f"{self.name}: someone else's connection is already called {name}")
                 wanted.append(xml.NewObject("connection", name, xml.connection(name, *ends)))
             # A connection that is there may be lit already, and creating it again would switch it off.
-            missing = [new.xml for new in wanted if new.name not in there.interfaces | there.connections]
+            missing = [new.xml for new in wanted if not (new.name in there.interfaces or new.name in there.connections)]
             if missing:
-                write.edit(xml.device(*missing))
+                write.edit(*missing)
         return [self.as_object(new) for new in wanted]
 
     def control(self, settings: Iterable[Setting]) -> bool:
         """Apply the settings to connections of ours. Returns whether any was needed."""
-        with self.session.transaction() as write:
-            there = self.read(write, (), *self._own_filters())
+        with shared_transaction(self.session) as write:
+            there = write.read(*self._own_filters())
             ours = {there.interfaces[found.destination].place: found for found in self._own_connections(there)}
             edits = []
             for towards, mode, faded in settings:
@@ -82,7 +84,7 @@ class Roadm(OpenRoadmDevice):
                 target_dbm = xml.FADED_DBM if faded else self._target_dbm(there, towards) if is_levelling else None
                 edits.append(xml.control(connection.name, mode, target_dbm))
             if edits:
-                write.edit(xml.device(*edits))
+                write.edit(*edits)
         return bool(edits)
 
     def find(self) -> list[DeviceObject]:

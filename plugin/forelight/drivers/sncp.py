@@ -5,9 +5,9 @@ from xml.sax.saxutils import escape
 
 from forelight.errors import BusyError, RefusedError
 from forelight.netconf import openroadm_edits as xml
-from forelight.netconf.openroadm_config import parse_configured
 from forelight.netconf.ports import port_map
 from forelight.netconf.session import Session, Transaction
+from forelight.netconf.sharing import Answer, SharedTransaction, shared_transaction
 from forelight.netconf.xml import text_at
 from forelight.network.inventory import End
 from forelight.network.lightpath import LinePort
@@ -52,23 +52,23 @@ class SncpGroup:
         raise RefusedError(f"{self._label} is on {group.active or 'nothing'}, which is none of the service's ports")
 
     def join(self, port: str) -> None:
-        with self._session.transaction() as write:
+        with shared_transaction(self._session) as write:
             group = self._read(write)
             odu = self._odu(group, port)
             if odu not in group.members:
                 if len(group.members) > 1:
                     raise RefusedError(f"{self._label} already has two members")
-                write.edit(xml.device(xml.selector(self._name, xml.leaf("pg-interfaces", odu))))
+                write.edit(xml.selector(self._name, xml.leaf("pg-interfaces", odu)))
 
     def switch(self, port: str) -> None:
-        with self._session.transaction() as write:
+        with shared_transaction(self._session) as write:
             group = self._read(write)
             odu = self._odu(group, port)
             if group.active != odu:
                 group = self._select(write, group, odu)
             # A revertive group would otherwise go back once the command is released.
             if group.working != odu and not group.operator_command:
-                write.edit(xml.device(xml.selector(self._name, xml.leaf("working-if", odu))))
+                write.edit(xml.selector(self._name, xml.leaf("working-if", odu)))
                 group = self._read(write)
             if group.command == "Manual" or (self._unanswered_commands and not group.command):
                 self._command(write, odu, "Release")
@@ -84,7 +84,7 @@ class SncpGroup:
                 member = xml.deletion("pg-interfaces", escape(str(odu)))
                 write.edit(xml.device(xml.selector(self._name, xml.leaf("working-if", group.active), member)))
 
-    def _select(self, write: Transaction, group: _Group, odu: str) -> _Group:
+    def _select(self, write: SharedTransaction, group: _Group, odu: str) -> _Group:
         if group.operator_command:
             raise RefusedError(f"{self._label} is under an operator's {group.operator_command}")
         # The model does not say whether a command names the interface to take or to leave. If one had a second to
@@ -101,7 +101,7 @@ class SncpGroup:
             raise BusyError(f"{self._label} accepted the command, but has not switched")
         return group
 
-    def _command(self, write: Transaction, interface: str, command: str) -> None:
+    def _command(self, write: SharedTransaction, interface: str, command: str) -> None:
         reply = write.action(xml.selector_command(self._name, interface, command))
         if reply.findtext(".//{*}status", "").strip() != "Successful":
             cause = reply.findtext(".//{*}status-message") or "no reason given"
@@ -112,12 +112,16 @@ class SncpGroup:
             raise RefusedError(f"{self._end.device}: {port} has no ODU interface")
         return group.odus[port]
 
-    def _read(self, via: Session | Transaction) -> _Group:
+    def _read(self, via: Session | Transaction | SharedTransaction) -> _Group:
         ports: dict[tuple[str, str], str] = {port_map(self._session).place(port): port for port in self._end.ports}
-        interfaces = (xml.node("interface", xml.placed(place)) for place in ports)
-        alarms = "" if self._has_request_state else xml.node("active-alarm-list", module="alarm")
-        data = via.get(xml.device(*interfaces, xml.selector(self._name)) + alarms)
-        group = data.find("*/{*}protection-grps/{*}odu-sncp-pg")
+        filters = *(xml.node("interface", xml.placed(place)) for place in ports), xml.selector(self._name)
+        alarms = not self._has_request_state
+        if isinstance(via, SharedTransaction):
+            answer = via.read_state(*filters, with_alarms=alarms)
+        else:
+            answer = Answer(via.get(xml.device(*filters) + (xml.ALARMS if alarms else "")))
+        groups = answer.data.iterfind("*/{*}protection-grps/{*}odu-sncp-pg")
+        group = next((group for group in groups if text_at(group, "name") == self._name), None)
         if group is None:
             raise RefusedError(f"{self._label} does not exist")
         members = [(member.text or "").strip() for member in group.iterfind("{*}pg-interfaces")]
@@ -126,10 +130,10 @@ class SncpGroup:
             return self._read(via)
         hints = [text_at(group, "request-state")] + [
             text_at(alarm, "probableCause/cause")
-            for alarm in data.iterfind("{*}active-alarm-list/{*}activeAlarms")
+            for alarm in answer.data.iterfind("{*}active-alarm-list/{*}activeAlarms")
             if text_at(alarm, "resource/resource/odu-sncp-pg-name") == self._name
         ]
-        odus = [found for found in parse_configured(data).interfaces.values() if found.kind == "odu"]
+        odus = [odu for place in ports for odu in answer.configured.on(place, "odu")]
         return _Group(
             members=members,
             working=text_at(group, "working-if"),

@@ -5,6 +5,7 @@ from forelight.errors import RefusedError
 from forelight.netconf import openroadm_edits as xml
 from forelight.netconf.openroadm_config import Configured, Interface, parse_configured
 from forelight.netconf.session import Session
+from forelight.netconf.sharing import shared_transaction
 from forelight.network.lightpath import DeviceObject, Lightpath, LinePort
 from forelight.network.modes import Mode
 
@@ -22,12 +23,14 @@ class Transponder(OpenRoadmDevice):
         if self.is_2_2_1 and mode.rate_gbps > _FASTEST_OCH_GBPS:
             raise RefusedError(f"{self.name}: OpenROADM 2.2.1 has no OTSi, which mode {mode.name} needs")
         wanted = self.new_interfaces(self.port, mode).on_transponder()
-        with self.session.transaction() as write:
-            same_names = (xml.change_interface(new.name) for new in wanted)
-            there = self.read(write, [self.port], *same_names, self._pack_filter())
-            self.refuse_strangers(found for found in there.interfaces.values() if found.kind in LINE_KINDS)
+        names = [new.name for new in wanted]
+        with shared_transaction(self.session) as write:
+            there = write.read(self.port_filter(self.port), *map(xml.change_interface, names), self._pack_filter())
+            self.refuse_strangers(
+                [*self._line(there), *(there.interfaces[name] for name in there.interfaces.keys() & names)]
+            )
             if missing := [new.xml for new in wanted if new.name not in there.interfaces]:
-                write.edit(xml.device(*missing, self._pack_state(there, "available", "inuse")))
+                write.edit(*missing, self._pack_state(there, "available", "inuse"))
         return [self.as_object(new) for new in wanted]
 
     def retune(self) -> None:
@@ -70,8 +73,8 @@ class Transponder(OpenRoadmDevice):
         return there.on(self.place(self.port), *LINE_KINDS)
 
     def _set_on_laser(self, setting: str) -> None:
-        with self.session.transaction() as write:
-            lasers = self.read(write, [self.port]).on(self.place(self.port), *LASER_KINDS)
+        with shared_transaction(self.session) as write:
+            lasers = write.read(self.port_filter(self.port)).on(self.place(self.port), *LASER_KINDS)
             if not lasers:
                 raise RefusedError(f"{self.name}: {self.port} has no optical channel")
-            write.edit(xml.device(xml.change_interface(lasers[0].name, xml.laser(lasers[0].kind, setting))))
+            write.edit(xml.change_interface(lasers[0].name, xml.laser(lasers[0].kind, setting)))

@@ -47,8 +47,11 @@ class Polarimeters:
 
 
 @contextmanager
-def streaming(lab: Lab, seed: int = 0) -> Iterator[dict[str, Any]]:
+def streaming(lab: Lab, seed: int = 0, *, wanted: bool = True) -> Iterator[dict[str, Any]]:
     """Sends every link's samples to a free loopback port, and yields the config of a loop that listens there."""
+    if not wanted:
+        yield {}
+        return
     polarimeters, stop = Polarimeters(lab, seed), threading.Event()
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]

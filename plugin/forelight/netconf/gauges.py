@@ -1,7 +1,7 @@
 """What the dialects have in common: a reply is a list of gauges, each a quantity of a resource."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from forelight.netconf.ports import Resource
@@ -29,6 +29,12 @@ class Gauge(NamedTuple):
     rank: tuple[int, ...] = ()
     suspect: bool = False
 
+    def moved(self, to: Sequence[int]) -> "Gauge":
+        resource, field, value_at, retrieved_at, started_at, is_binned, rank, suspect = self
+        retrieved_at = None if retrieved_at is None else to[retrieved_at]
+        started_at = None if started_at is None else to[started_at]
+        return Gauge(resource, field, to[value_at], retrieved_at, started_at, is_binned, rank, suspect)
+
 
 class Dialect(NamedTuple):
     filters: Mapping[str, str]
@@ -37,3 +43,5 @@ class Dialect(NamedTuple):
     """Matches the leaves that change between polls. It ends with its one group, the whole text of the leaf."""
     gauges: Callable[[Element, Mapping[str, str], Position], Iterator[Gauge]]
     has_port_map: bool
+    entry: bytes = b""
+    """The list element that can be read without the others, if there is one."""

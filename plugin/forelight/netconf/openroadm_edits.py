@@ -8,6 +8,7 @@ from forelight.network.modes import Mode
 from forelight.network.spectrum import Slots
 
 OPENROADM = "http://org/openroadm"
+ALARMS = f'<active-alarm-list xmlns="{OPENROADM}/alarm"/>'
 FADED_DBM = -60.0
 FIRST_TRANSMIT_DBM = -5.0
 STAIRCASE_FEC_MAX_BER = 1e-2
@@ -35,7 +36,9 @@ def identity(name: str, module: str, value: str) -> str:
 
 
 def device(*children: str) -> str:
-    return node("org-openroadm-device", *children, module="device")
+    # A container may appear only once, however many selectors are named in it.
+    content = "".join(sorted(children, key=lambda child: child.startswith("<protection-grps>")))
+    return node("org-openroadm-device", content.replace("</protection-grps><protection-grps>", ""), module="device")
 
 
 def deletion(name: str, content: str) -> str:

@@ -76,4 +76,5 @@ DIALECT = Dialect(
     numbers=re.compile(rb"e>(?=[-+0-9])(?:(?<=Value>)|(?<=-time>))([-+.:0-9TZeE]+)(?=</)"),
     gauges=_gauges,
     has_port_map=True,
+    entry=b"current-pm-entry",
 )

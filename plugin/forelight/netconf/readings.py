@@ -6,6 +6,7 @@ position standing in for it, to learn the new layout. A number that is not cut o
 """
 
 from collections.abc import Callable, Iterable
+from hashlib import blake2b
 from itertools import count
 from typing import NamedTuple
 
@@ -21,26 +22,55 @@ _DIALECTS = (openroadm_pm.DIALECT, openconfig_pm.DIALECT)
 _MARK = "\ue000"
 
 
-class Layout:
-    """What is where in replies of one shape."""
+class _Shape:
+    """What is where in one reply. Positions count the numbers that were cut out, and then the constants."""
 
     def __init__(self, device: Device, dialect: Dialect, message: bytes) -> None:
         positions = count()
-        marked, self._cut_count = dialect.numbers.subn(
+        marked, self.cut_count = dialect.numbers.subn(
             lambda number: number[0].removesuffix(number[1]) + f"{_MARK}{next(positions)}".encode(), message
         )
-        self._constants: dict[bytes, int] = {}
+        self.constants: dict[bytes, int] = {}
         data = read_data(device.name, "get", marked)
-        self.rest = dialect.numbers.split(message)[::2]
         self.gauges = list(dialect.gauges(data, device.extensions, self._position))
-        self.constants = list(self._constants)
         self.is_empty = len(data) == 0
-        self.has_port_map = dialect.has_port_map
 
     def _position(self, text: str) -> int:
-        if text.startswith(_MARK) and text[1:].isdecimal() and int(text[1:]) < self._cut_count:
+        if text.startswith(_MARK) and text[1:].isdecimal() and int(text[1:]) < self.cut_count:
             return int(text[1:])
-        return self._constants.setdefault(text.encode(), self._cut_count + len(self._constants))
+        return self.constants.setdefault(text.encode(), self.cut_count + len(self.constants))
+
+
+class Layout:
+    """What is where in replies of one shape. Only the entries that `earlier` did not have are parsed."""
+
+    def __init__(self, device: Device, dialect: Dialect, message: bytes, earlier: "Layout | None") -> None:
+        self.rest = dialect.numbers.split(message)[::2]
+        self.has_port_map = dialect.has_port_map
+        self.gauges: list[Gauge] = []
+        self.constants: list[bytes] = []
+        self._shapes: dict[bytes, _Shape] = {}
+        known, numbers_before = earlier._shapes if earlier else {}, 0
+        head, entries, tail = _entries(dialect, message)
+        for entry in entries:
+            key = blake2b(b"\0".join([head, *dialect.numbers.split(entry)[::2], tail])).digest()
+            shape = self._shapes[key] = known.get(key) or _Shape(device, dialect, head + entry + tail)
+            first_constant = len(self.rest) - 1 + len(self.constants)
+            at = [*range(numbers_before, numbers_before + shape.cut_count)]
+            at += range(first_constant, first_constant + len(shape.constants))
+            self.gauges += [gauge.moved(at) for gauge in shape.gauges]
+            self.constants += shape.constants
+            numbers_before += shape.cut_count
+        self.is_empty = all(shape.is_empty for shape in self._shapes.values())
+
+
+def _entries(dialect: Dialect, message: bytes) -> tuple[bytes, list[bytes], bytes]:
+    """A reply as its head, its list's entries, and its tail. One that is not plainly that is a single entry."""
+    head, start_tag, body = message.partition(b"<%b>" % dialect.entry)
+    *entries, tail = (start_tag + body).split(end_tag := b"</%b>" % dialect.entry)
+    if not entries or b"<!" in message or end_tag in head or dialect.numbers.search(head + tail):
+        return b"", [message], b""
+    return head, [entry + end_tag for entry in entries], tail
 
 
 class Poll(NamedTuple):
@@ -87,7 +117,7 @@ class PmReader:
     def _decode(self, dialect: Dialect, reply: RawReply) -> Poll:
         parts, layout = dialect.numbers.split(reply.message), self._layout
         if layout is None or layout.rest != parts[::2]:
-            layout = self._layout = Layout(self._session.device, dialect, reply.message)
+            layout = self._layout = Layout(self._session.device, dialect, reply.message, layout)
         return Poll(layout, parts[1::2] + layout.constants, reply.sent_s)
 
 

@@ -80,7 +80,7 @@ class Session:
         self._wire_lock = threading.Lock()
         self._next_in_line = threading.Lock()
         # A NETCONF lock belongs to the session, so it does not keep this session's threads apart.
-        self._writer = threading.RLock()
+        self._writer = threading.Lock()
 
     @property
     def capabilities(self) -> tuple[str, ...]:

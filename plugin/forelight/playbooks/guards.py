@@ -49,7 +49,7 @@ def before_start(record: Restoration, now: Situation) -> Hold | None:
         or _calendar(record, now)
         or _history(record, now)
         or _approval(record, now)
-        or _room(record, now)
+        or lacks_room(record, now)
     )
 
 
@@ -110,7 +110,7 @@ def _history(record: Restoration, now: Situation) -> Hold | None:
     return None
 
 
-def _room(record: Restoration, now: Situation) -> Hold | None:
+def lacks_room(record: Restoration, now: Situation) -> Hold | None:
     moving = [other.status for other in now.recent if other.status.phase in _MOVING]
     if len(moving) >= now.guards.max_moves_at_once:
         return Hold(by="moves-at-once", reason=f"{now.guards.max_moves_at_once} moves are under way")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from forelight.clock import Clock
 from forelight.errors import InputError
 from forelight.network.routes import NoRouteError
-from forelight.playbooks.guards import Situation, before_start
+from forelight.playbooks.guards import Situation, before_start, lacks_room
 from forelight.restoration.health import Health
 from forelight.restoration.ownership import with_ownership
 from forelight.restoration.planning import Planner
@@ -38,6 +38,8 @@ class Admission:
             return is_leisurely, -(service.priority if service else 0), run.request.automatic, run.status.created_s
 
         for run in sorted((run for run in self._records.runs() if run.status.phase == Phase.PENDING), key=urgency):
+            if run.is_queueing and not run.request.cancelled_by and lacks_room(run.record, now) == run.status.hold:
+                continue  # Its route is chosen again when there is room.
             began_s = self._clock.monotonic_s()
             was_held = run.status.hold is not None
             before = (run.status.hold, run.status.new and run.status.new.route, run.announced[2:])

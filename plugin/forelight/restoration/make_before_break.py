@@ -91,8 +91,8 @@ class MakeBeforeBreak(Sequence):
         return 0
 
     def soak(self, run: Run) -> float:
-        # Tidying up can wait: the devices are needed by services that are still queueing to move.
-        is_crowded = any(one.is_queueing and one.request.service != run.request.service for one in self.records.runs())
+        # Tidying up can wait while other services need the devices to get their traffic back.
+        is_crowded = any(other.is_urgent for other in self.records.runs())
         if is_crowded and self.clock.now_s() < run.phase_began_s + MAX_YIELD_S:
             return RETRY_S
         if not self._selected(run, run.new):

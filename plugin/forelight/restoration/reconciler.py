@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from forelight.clock import Clock
 from forelight.errors import BusyError, DeviceError, UnreachableError, WritesStoppedError
+from forelight.metering import charged_to
 from forelight.playbooks.guards import before_write
 from forelight.restoration.ledger import Step
 from forelight.restoration.make_before_break import MakeBeforeBreak
@@ -45,7 +46,7 @@ class Reconciler:
             status = run.status
             before = (status.phase, status.hold, status.stage, status.new, status.old)
             step: Step = "rollback" if status.returning else _STEP_OF[status.phase]
-            with run.stopwatch.meter.active():
+            with charged_to([run.stopwatch.meter]):
                 wait_s = self._attempt(run)
             # Leaving the wait for a confirmation is no work of that wait's.
             run.stopwatch.worked("reconcile" if step == "persistence" and status.phase != Phase.READY else step)

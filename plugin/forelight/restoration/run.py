@@ -54,6 +54,12 @@ class Run:
     def is_queueing(self) -> bool:
         return self.status.hold is not None and self.status.hold.by in QUEUES
 
+    @property
+    def is_urgent(self) -> bool:
+        """Its traffic is lost, and nothing but the work itself stands between it and the switch."""
+        is_moving = self.status.phase in (Phase.MAKE, Phase.SETTLE, Phase.VERIFY, Phase.SWITCH) and not self.status.hold
+        return self.request.automatic and self.request.accept_outage and (is_moving or self.is_queueing)
+
     def enter(self, phase: Phase, reason: str | None = None) -> None:
         self.status.phase, self.status.hold = phase, None
         self.status.reason = reason or self.status.reason
