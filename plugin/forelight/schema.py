@@ -95,18 +95,21 @@ def _check_shape(path: Path, content: bytes) -> None:
     open_nodes: list[_OpenNode] = []
     values = 0
     for event in yaml.parse(content, yaml.CSafeLoader):
-        where = f"{path}, line {event.start_mark.line + 1 if event.start_mark else 1}"
         if isinstance(event, yaml.CollectionEndEvent):
             closed = open_nodes.pop()
             anchored[closed.anchor or ""] = values - closed.values_before
         elif isinstance(event, yaml.NodeEvent):
             if open_nodes and open_nodes[-1].repeats(event):
-                raise InputError(f"{where}: this key appears twice")
+                raise InputError(f"{_where(path, event)}: this key appears twice")
             values += 1 + (anchored.get(event.anchor or "", 0) if isinstance(event, yaml.AliasEvent) else 0)
             if isinstance(event, yaml.CollectionStartEvent):
                 open_nodes.append(_OpenNode(event, values))
         if len(open_nodes) > MAX_DEPTH or values > MAX_VALUES:
-            raise InputError(f"{where}: over the limit of {MAX_DEPTH} levels or {MAX_VALUES:,} values")
+            raise InputError(f"{_where(path, event)}: over the limit of {MAX_DEPTH} levels or {MAX_VALUES:,} values")
+
+
+def _where(path: Path, event: yaml.Event) -> str:
+    return f"{path}, line {event.start_mark.line + 1 if event.start_mark else 1}"
 
 
 class _OpenNode:

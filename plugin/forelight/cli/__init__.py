@@ -4,6 +4,7 @@ Every module here registers its commands on import, and imports the heavy librar
 `--help` stays quick.
 """
 
+import gc
 import importlib
 import io
 import os
@@ -19,6 +20,8 @@ for _module in pkgutil.iter_modules(__path__):
 
 
 def main() -> None:
+    # Loading a large config makes millions of objects, and at its usual pace the collector would take a third longer.
+    gc.set_threshold(50_000)
     cast(io.TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")
     try:
         app(prog_name="forelight")
