@@ -23,6 +23,7 @@ from playwright.sync_api import sync_playwright
 from forelight.cli.output import print_rows
 from forelight.web.remote import remote_control
 
+PAGE_SETTLES_S = 3
 ENDINGS = ("restoration.completed", "restoration.refused", "restoration.rolled-back")
 
 
@@ -80,6 +81,7 @@ def compare(events: Iterator[dict], pairs: int) -> dict:
                 if is_open != (page.url != "about:blank"):
                     page.goto(f"{url}/#token={token}" if is_open else "about:blank")
                     page.wait_for_selector(".chart" if is_open else "body", state="attached", timeout=120_000)
+                    time.sleep(PAGE_SETTLES_S)
                 times_ms[is_open].append(there_and_back_ms(control, events, service, chance))
         page.goto("about:blank")
         ratios = [opened / closed for opened, closed in zip(times_ms[True], times_ms[False], strict=True)]
