@@ -37,7 +37,7 @@ from forelight.telemetry.stokes.sender import StokesSender
 from forelight.telemetry.stokes_settings import StreamSettings
 from vibration import waveplates
 
-TEST_SEED = 1000
+TEST_SEED = 5000
 
 
 def verdict(block, model=None):
@@ -90,14 +90,15 @@ def other(options):
 
 
 def delay(options):
-    """From the start of lasting digging to the first red."""
-    delays_s = []
+    """From the start of lasting digging to the first red, for slow instruments and for the others."""
+    delays_s = {"50 and 100": [], "250 and more": []}
     for level, block, onset_s in simulated_recordings(options.recordings, TEST_SEED):
-        reds_s = [look.time_s for look in score_recording([block]) if look.level == "red"] if level == "red" else []
-        delays_s += [time_s - onset_s for time_s in reds_s[:1]]
-    least_s, median_s, most_s = np.quantile(delays_s, (0, 0.5, 1)).tolist()
-    late = sum(bool(delay_s > 6) for delay_s in delays_s)
-    yield {"reds": len(delays_s), "least_s": least_s, "median_s": median_s, "most_s": most_s, "after_6_s": late}
+        if level == "red":
+            rates = "50 and 100" if np.median(np.diff(block.times_s)) > 0.009 else "250 and more"
+            delays_s[rates] += [look.time_s - onset_s for look in score_recording([block]) if look.level == "red"][:1]
+    for rates, each_s in delays_s.items():
+        spread = dict(zip(("least_s", "median_s", "most_s"), np.quantile(each_s, (0, 0.5, 1)).tolist(), strict=True))
+        yield {"rates_hz": rates, "reds": len(each_s), **spread, "after_6_s": int(np.sum(np.array(each_s) > 6))}
 
 
 def background(options):

@@ -58,6 +58,22 @@ def test_an_ordinary_hour_is_never_red():
     assert {look.level for look in score_recording(ordinary_hour(77))} - {"orange"} == {"green", "yellow"}
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_ordinary_sounds_at_once_are_not_digging(seed):
+    fibre = SimulatedFibre("duct", seed)
+    fibre.disturb("train", 0, 25, swing_deg=6, frequency_hz=13)
+    fibre.disturb("lorry", 8, 10, swing_deg=5, frequency_hz=5)
+    fibre.disturb("machine", 0, 25, swing_deg=4.8, frequency_hz=6)
+    assert verdict(fibre.block_until(25)) in ("yellow", "orange")
+
+
+def test_a_slow_instrument_does_not_take_a_hammer_for_its_own_noise():
+    fibres = [SimulatedFibre("duct", seed, rate_hz=50) for seed in range(20)]
+    for fibre in fibres:
+        fibre.disturb("hammering", 1, 9, swing_deg=40, frequency_hz=15)
+    assert [verdict(fibre.block_until(7)) for fibre in fibres].count("red") >= 19
+
+
 @pytest.mark.parametrize(("kind", "level"), [(None, "green"), *KINDS.items()])
 def test_a_verdict_survives_rotation_half_the_rate_and_lost_samples(kind, level):
     block = recording(kind)
@@ -124,7 +140,7 @@ def test_a_cut_fibre_is_dark(reported):
     assert {look.level for look in looks(StokesBlock("duct", block.times_s, samples)) if look.time_s > 2.3} == {"dark"}
 
 
-@pytest.mark.parametrize(("rate_hz", "noise_deg"), [(1500, 20), (1500, 35), (100, 15)])
+@pytest.mark.parametrize(("rate_hz", "noise_deg"), [(1500, 20), (1500, 35), (100, 15), (50, 8)])
 def test_the_noise_of_fading_light_is_not_digging(rate_hz, noise_deg):
     assert verdict(recording(rate_hz=rate_hz, noise_deg=noise_deg)) in ("green", "yellow")
     assert verdict(recording("drilling", rate_hz=rate_hz, noise_deg=noise_deg)) == "red"

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -57,8 +58,10 @@ def test_a_site_without_digging_can_only_fine_tune_and_keeps_hearing_it(examples
     with pytest.raises(InputError, match="yellow/ and orange/ and red/ must hold at least 2"):
         train_model(calm, "site")
     shipped = VibrationModel.load()
-    tuned = train_model(calm, "site", shipped)
-    assert tuned.motion.threshold > shipped.motion.threshold
+    jumpy = replace(shipped, motion=replace(shipped.motion, threshold=0.01))
+    tuned = train_model(calm, "site", jumpy)
+    before, after = (sum(model.motion.agrees(each.motion).any() for each in calm) for model in (jumpy, tuned))
+    assert after <= 1 < before
     assert (tuned.shaking, tuned.red_after_s) == (shipped.shaking, shipped.red_after_s)
 
 

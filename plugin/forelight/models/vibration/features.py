@@ -28,6 +28,7 @@ _ROLLING_WINDOWS = 8
 _EPOCH_WINDOWS = 40
 _EPOCHS_KEPT, _EPOCHS_NEEDED = 30, 6
 _FINEST_DEG = 0.02
+_FEW_BINS = 16
 
 
 class Features(NamedTuple):
@@ -103,13 +104,15 @@ def features_of(fibres: Sequence[tuple[FibreHistory, Sequence[Window]]]) -> Feat
 
 def _shaking(spectra: Spectra) -> tuple[list[Floats], Floats]:
     """Each size is less the most that noise usually adds to it, so that fading light does not pass for digging."""
-    noise = spectra.noise_deg2
+    noise, bins = spectra.noise_deg2, spectra.heard_bins
     excess = spectra.power_deg2 - noise
     clear = np.maximum(excess - 5 * noise, 0)
     drift_deg2 = np.maximum((spectra.velocity_deg_s**2).sum(axis=1) * WINDOW_S**2 / 12 - 3 * noise[:, 0], 0)
     drift_deg_s = np.sqrt(12 * drift_deg2) / WINDOW_S
-    swings = _amplitude(excess @ _UNDER + drift_deg2[:, None] - 3 * noise * np.sqrt(_UNDER.sum(axis=0)))
-    peaks_deg = np.sqrt(np.maximum(spectra.peaks_deg**2 - 6 * noise * _PEAK_BINS, 0))
+    swings = _amplitude(
+        excess @ _UNDER + drift_deg2[:, None] - 3 * noise * np.sqrt(np.minimum(_UNDER.sum(axis=0), bins))
+    )
+    peaks_deg = np.sqrt(np.maximum(spectra.peaks_deg**2 - 6 * noise * np.minimum(_PEAK_BINS, bins), 0))
     total = clear.sum(axis=1) + _FINEST_DEG**2
     speed_deg_s = np.sqrt(clear @ _RADIANS_S**2 + drift_deg_s**2)
     main_hz = FREQUENCIES_HZ[clear.argmax(axis=1)]
@@ -126,8 +129,10 @@ def _shaking(spectra: Spectra) -> tuple[list[Floats], Floats]:
         clear.max(axis=1) / total,
         peaks_deg[:, 1] / (swings[:, _SLOW] + _FINEST_DEG),
     ]
-    # Where nothing stands out of the noise, the sizes are chance, however large.
-    distinct = np.maximum(spectra.power_deg2.max(axis=1), drift_deg2)[:, None] > 10 * noise
+    # Where nothing stands out of the noise, the sizes are chance, however large. A slow instrument has so few
+    # bins that a hammer raises most of them, and so the estimate of the noise: there, less must be enough.
+    least_ratio = np.where(bins <= _FEW_BINS, 6, 10)
+    distinct = np.maximum(spectra.power_deg2.max(axis=1), drift_deg2)[:, None] > least_ratio * noise
     return [_scale(np.column_stack(columns) * distinct)], np.column_stack([swings[:, -1], speed_deg_s, main_hz])
 
 

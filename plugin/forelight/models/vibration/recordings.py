@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from forelight.models.vibration.disturbances import Kind
 from forelight.models.vibration.levels import LEVELS, Level
@@ -15,6 +16,9 @@ NOISY_DEG = (0.2, 6.0)
 
 _RATES_HZ = (1500, 1500, 1500, 1500, 1525.9, 3000, 1000, 750, 500, 250, 100, 50)
 _ORDINARY_HZ: dict[Kind, tuple[float, float]] = {"lorry": (4, 30), "train": (8, 90), "wind": (0.5, 3)}
+_SLOW_HZ: dict[Kind, tuple[float, float]] = {**_ORDINARY_HZ, "machine": (2, 60)}
+_CROWD_DEG = (6.5, 9.5)  # as the amplitude of one tone with the same power
+_PROBE_HZ = 400
 # Each kind's frequencies in Hz, and its swings in degrees.
 _STRONG: dict[Kind, tuple[tuple[float, float], tuple[float, float]]] = {
     "drilling": ((3, 46), (12, 70)),
@@ -76,7 +80,10 @@ class _Scene:
                 "machine", -1, length_s + 2, self.spread(0.01, 0.08), self.spread(5, 0.45 * self._rate_hz)
             )
         onset_s = 0.0
-        if level == "yellow" or (level != "green" and random.random() < 0.4):
+        is_busy = level == "yellow" or (level != "green" and random.random() < 0.4)
+        if is_busy and random.random() < 0.35:
+            self._crowd(length_s)
+        elif is_busy:
             kinds: list[Kind] = [*_ORDINARY_HZ, "machine", "machine"]
             kind = kinds[random.integers(len(kinds))]
             duration_s = random.uniform(6, 20) if kind in ("wind", "train") else self.spread(1.5, 16)
@@ -99,6 +106,22 @@ class _Scene:
             frequency_hz, loudest_deg = self.spread(2, min(60, highest_hz)), 0.8 * loudest_deg
         faintest_deg += 3 * self._drift_deg_s / frequency_hz**0.5
         self.fibre.disturb(kind, at_s, duration_s, self.spread(faintest_deg, loudest_deg), frequency_hz)
+
+    def _crowd(self, length_s: float) -> None:
+        """Up to four slow sounds at once, whose loudest half second together comes close to strong shaking."""
+        random, kinds = self.random, list(_SLOW_HZ)
+        times_s = np.arange(0, length_s, 1 / _PROBE_HZ)
+        sounds = []
+        for choice in random.integers(len(kinds), size=random.integers(1, 5)):
+            frequency_hz = min(self.spread(*_SLOW_HZ[kinds[choice]]), 0.225 * self._rate_hz)
+            before_s, after_s = random.uniform(0.1, 10, 2)
+            duration_s = before_s + length_s + after_s
+            sounds.append(self.fibre.disturb(kinds[choice], -before_s, duration_s, self.spread(3, 6), frequency_hz))
+        across_rad = np.sum([sound.birefringence_rad(times_s)[1:] for sound in sounds], axis=0)
+        mean_square = uniform_filter1d((across_rad**2).sum(axis=0), _PROBE_HZ // 2).max()
+        factor = np.radians(random.uniform(*_CROWD_DEG)) / np.sqrt(2 * mean_square)
+        for sound in sounds:
+            sound.axes_rad[:] *= factor
 
     def _dig(self, length_s: float, lasting: bool) -> float:
         random = self.random

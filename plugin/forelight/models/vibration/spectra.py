@@ -34,10 +34,13 @@ class Spectra(NamedTuple):
     """The straight drift, as a vector."""
     peaks_deg: Floats
     """The largest angle from the window's centre, under each cutoff."""
+    heard_bins: Floats
+    """How many bins lie under half the rate."""
 
 
 def spectra_of(paths: Sequence[Floats]) -> Spectra:
-    result = Spectra(*(np.empty((len(paths), width), np.float32) for width in (BINS, 1, 3, len(PEAK_CUTOFFS_HZ))))
+    widths = (BINS, 1, 3, len(PEAK_CUTOFFS_HZ), 1)
+    result = Spectra(*(np.empty((len(paths), width), np.float32) for width in widths))
     by_size = defaultdict(list)
     for row, path in enumerate(paths):
         by_size[path.shape[1]].append(row)
@@ -68,7 +71,7 @@ def _transform(paths: Floats) -> Spectra:
     for cutoff_hz in PEAK_CUTOFFS_HZ:
         slow = scipy.fft.irfft(spectrum[:, :, : int(cutoff_hz * WINDOW_S) + 1], _PEAK_POINTS, norm="forward") + drift
         peaks.append(np.sqrt((slow**2).sum(axis=1).max(axis=1)))
-    return Spectra(power, noise, velocity, np.column_stack(peaks))
+    return Spectra(power, noise, velocity, np.column_stack(peaks), np.full_like(noise, heard.shape[1]))
 
 
 @lru_cache(maxsize=256)
