@@ -11,7 +11,7 @@ import numpy as np
 from forelight.alarms.alarm import Alarm
 from forelight.alarms.settings import AlarmSettings
 from forelight.alarms.stages import RAISING_SIGNS, Change, Signs, Stages
-from forelight.models.forecast.features import NAMES, Features, features, levelled_off, marked, stirring
+from forelight.models.forecast.features import NAMES, Features, descent, features, margin_marked, marked, stirring
 from forelight.models.forecast.levels import MARGIN
 from forelight.models.forecast.model import Belief, ForecastModel
 from forelight.models.forecast.trends import READINGS_BEFORE_USUAL, States, Trends, fall_db, level_db
@@ -24,6 +24,7 @@ _CLEAR_HORIZONS = 1.5
 _EARLY_END_SHARE = 0.85
 _DOUBTFUL_CHANCE = 0.3
 _CERTAIN_CHANCE = 0.985
+_LONGEST_SHIFT_S = 30
 _SIGNS = [Signs(*bits) for bits in product((False, True), repeat=len(Signs._fields))]
 _BITS = 1 << np.arange(len(Signs._fields))[::-1]
 _DARK, _LEAST_RAISING = _BITS[0], _BITS[RAISING_SIGNS - 1]
@@ -121,12 +122,17 @@ class Detector:
         # Once a failure is all but certain, a wide range confirms early: it may be only a minute away already.
         early_s = np.where(chance >= _CERTAIN_CHANCE, times_s[:, 1] / _EARLY_END_SHARE, np.inf)
         nearest_s = np.minimum(times_s[:, 0], early_s) - wait_s
-        real, level = marked(states), levelled_off(states)
+        real, fall, margin_db = marked(states), descent(states), level_db(states)[:, MARGIN]
+        likely = real & (chance >= settings.warning_chance) & (times_s[:, 1] <= horizon_s)
+        # The model doubts an even fall until most of the margin is gone, which is too late to light a standby.
+        falling = margin_marked(states) & fall.keeps_pace & (fall.lasted_s >= _LONGEST_SHIFT_S)
+        at_risk_db = fall.db_per_s * horizon_s
+        distant &= fall.levelled_off | (margin_db > _CLEAR_HORIZONS * at_risk_db)
         return {
-            "failure_near": real & (chance >= settings.warning_chance) & (times_s[:, 1] <= horizon_s),
+            "failure_near": likely | (falling & (margin_db <= at_risk_db)),
             "failure_imminent": real & (chance >= settings.confirm_chance) & (nearest_s <= settings.confirm_horizon_s),
-            "no_failure_near": distant & (level_db(states)[:, MARGIN] >= 0),
-            "levelled_off": level & (chance < 0.5),
+            "no_failure_near": distant & (margin_db >= 0),
+            "levelled_off": fall.levelled_off & (chance < 0.5),
         }
 
     def _changes(self, slots: Indices, time_s: Floats, codes: Indices) -> list[tuple[int, Change]]:

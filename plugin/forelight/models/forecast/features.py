@@ -4,7 +4,7 @@ Rates are for each sample period, so that one model serves every period. Everyth
 and roughly logarithmic, so that a ratio of two quantities is a difference of two features.
 """
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +22,7 @@ from forelight.models.forecast.trends import (
     States,
     fall_db,
 )
-from forelight.telemetry.recording import Bools
+from forelight.telemetry.recording import Bools, Floats
 
 Features = NDArray[np.float32]
 Group = Literal[
@@ -83,25 +83,47 @@ def stirring(states: States) -> Bools:
     return np.asarray(fall_db(states).max(axis=1) > np.minimum(STIR_DB, np.maximum(usual_db / 4, 0.1)))
 
 
-def marked(states: States) -> Bools:
-    """Whether a level has fallen by more than healthy lightpaths wander and shift. No forecast alarms without that."""
+def margin_marked(states: States) -> Bools:
+    """Whether the margin has fallen by more than healthy lightpaths wander and shift."""
     usual_db = states["first"][:, MARGIN] + states["usual"][:, MARGIN]
+    return np.asarray(fall_db(states)[:, MARGIN] > np.maximum(usual_db * _MARKED_SHARE, np.clip(usual_db / 2, 0.1, 1)))
+
+
+def marked(states: States) -> Bools:
+    """Whether any level has. No forecast alarms without that."""
     fall = fall_db(states)
-    by_margin = fall[:, MARGIN] > np.maximum(usual_db * _MARKED_SHARE, np.clip(usual_db / 2, 0.1, 1))
-    return np.asarray(by_margin | (fall[:, LASER] > _MARKED_LASER_DB) | (fall[:, BER_MARGIN] > _MARKED_BER_DB))
+    return margin_marked(states) | (fall[:, LASER] > _MARKED_LASER_DB) | (fall[:, BER_MARGIN] > _MARKED_BER_DB)
 
 
-def levelled_off(states: States) -> Bools:
-    """Whether the margin's recent slope is small beside its mean slope since the fall began."""
-    periods = np.maximum((states["clock_s"] - states["above_at"][:, 2]) / states["period_s"], 1)
-    window = np.maximum(np.searchsorted(WINDOWS, periods / 5) - 1, 0)
+class Descent(NamedTuple):
+    """How the margin has been falling."""
+
+    lasted_s: Floats
+    """Since it was last within STIR_DB of usual."""
+    db_per_s: Floats
+    """Over the last fifth of that time, or so."""
+    fall_db: Floats
+
+    @property
+    def levelled_off(self) -> Bools:
+        """Whether the recent rate is small beside the mean rate."""
+        return np.asarray(np.abs(self.db_per_s) * self.lasted_s < 0.4 * self.fall_db)
+
+    @property
+    def keeps_pace(self) -> Bools:
+        """Whether the recent rate is about the mean rate, or more."""
+        return np.asarray(self.db_per_s * self.lasted_s >= 0.8 * (self.fall_db - STIR_DB))
+
+
+def descent(states: States) -> Descent:
+    lasted_s = np.maximum(states["clock_s"] - states["above_at"][:, 2], states["period_s"])
+    window = np.maximum(np.searchsorted(WINDOWS, lasted_s / states["period_s"] / 5) - 1, 0)
     rows, sums = np.arange(len(states)), states["sums"]
     recent, earlier = (
         sums[rows, :, place] / sums[rows, WEIGHT, place, None] for place in (window, window + len(WINDOWS))
     )
     change = recent - earlier
-    slope = change[:, MARGIN] * states["period_s"] / np.maximum(change[:, CLOCK], 1e-9)
-    return np.asarray(np.abs(slope) * periods < 0.4 * fall_db(states)[:, MARGIN])
+    return Descent(lasted_s, -change[:, MARGIN] / np.maximum(change[:, CLOCK], 1e-9), fall_db(states)[:, MARGIN])
 
 
 def lines(states: States) -> tuple[Features, Features, Features, Features]:
