@@ -41,8 +41,9 @@ class Chronicle:
         busy_s = len(context.plant.services) / SERVICES_PER_SNAPSHOT_S
         self.snapshot_period_s = max(context.config.poll_period_s, max(busy_s, 1.0) * self._clock.speed)
 
-    def keep(self, alarm: Alarm, services: list[str]) -> None:
-        evidence = None if alarm.kind == "vibration" else self._monitor.evidence(alarm.subject)
+    def keep(self, alarm: Alarm, services: list[str], evidence: Evidence | None = None) -> None:
+        if evidence is None and alarm.kind != "vibration":
+            evidence = self._monitor.evidence(alarm.subject)
         self._unwritten.append((alarm, services, evidence))
         self._scheduler.run("journal", self._write_alarm, EXPLAIN_AFTER_S * self._clock.speed)
 

@@ -104,16 +104,19 @@ class Incidents:
     def any_open(self) -> bool:
         return bool(self._open)
 
+    def devices_along(self, path: Lightpath) -> set[str]:
+        """Those whose readings locate a fault on it."""
+        ways = (
+            way for hops in self._examiner.directions(path) for hop in hops for way in self._examiner.line.ways(*hop)
+        )
+        return {way.feeder for way in ways if way.feeder} | {port.device for port in path.ports}
+
     def _awaits_powers(self, path: Lightpath, alarms: list[Alarm]) -> bool:
         """A sudden fault is heard before the line has been polled, so poll it now."""
         began_s = max(alarm.since_s for alarm in alarms)
         if self._clock.now_s() >= max(alarm.time_s for alarm in alarms) + MAX_GATHER_S:
             return False
-        ways = (
-            way for hops in self._examiner.directions(path) for hop in hops for way in self._examiner.line.ways(*hop)
-        )
-        devices = {way.feeder for way in ways if way.feeder} | {port.device for port in path.ports}
-        stale = {device for device in devices if self._health.has_no_news(device, began_s)}
+        stale = {device for device in self.devices_along(path) if self._health.has_no_news(device, began_s)}
         for device in sorted(stale):
             if self._polled_s.get(device, -1.0) < began_s:
                 self._polled_s[device] = self._clock.now_s()

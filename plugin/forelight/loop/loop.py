@@ -18,6 +18,7 @@ from forelight.loop.model_versions import model_digests
 from forelight.loop.playbook_file import PlaybookFile
 from forelight.loop.polling import Poller
 from forelight.loop.responder import Responder
+from forelight.loop.sharing import Sharing
 from forelight.loop.upkeep import ROUND_S, Upkeep
 from forelight.loop.watch import Watch
 from forelight.network.routes import Router
@@ -56,7 +57,6 @@ class Loop:
         self.router = Router(plant, settings.min_margin_db)
         self.watch = Watch(context, health, journal, self._wake_decision, self._on_readings)
         self.poller = Poller(source, plant.devices, config.poll_period_s, scheduler, health, events, self.watch.deliver)
-        self.listening = Listening(context, records, health, self._on_vibration) if config.sensors else None
         self.store_problem: str | None = None
 
         verifier = Verifier(source, scheduler, settings.max_reading_age_s * clock.speed)
@@ -68,7 +68,14 @@ class Loop:
             records, health, self._incidents, clock, settings.retry_after_s, digests, self._wake
         )
         self._admission = Admission(records, Planner(plant, self.router, records, health), health, clock, self._wake)
-        self._upkeep = Upkeep(plant, records, drivers, events, self.situation, self._schedule)
+        self._upkeep = Upkeep(plant, records, drivers, events, self.situation, self._schedule, health.blind)
+        self._sharing, sensed, on_vibration = None, health, self._on_vibration
+        # Only a store that can serve several loops at once has these.
+        if members := getattr(records.store, "members", None):
+            along = self._incidents.devices_along
+            self._sharing = Sharing(context, members, records, health, self.watch, self.poller, along, on_vibration)
+            sensed, on_vibration = self._sharing.sensed, self._sharing.on_own_vibration
+        self.listening = Listening(context, records, sensed, on_vibration) if config.sensors else None
         self._store_changed = True
         self._was_paused = False
         records.on_service_change = lambda name: self.watch.follow(records.services[name])
@@ -86,6 +93,8 @@ class Loop:
         )
         self.watch.start()
         self.poller.start()
+        if self._sharing:
+            self._sharing.start()
         if self.listening:
             self.listening.start()
         self._wake_decision()

@@ -20,6 +20,7 @@ MOST_POLLED_TOGETHER = 40
 GROUP_SIZE = 10
 GROUP_GAP_S = 0.04
 BATCH_S = 0.1
+SELDOM_BEATS = 10
 
 
 class Delivery(NamedTuple):
@@ -45,6 +46,8 @@ class Poller:
     ) -> None:
         self.devices = list(devices)
         """Those polled on the beat. It may be replaced at any time, by any of the devices that it began with."""
+        self.seldom: frozenset[str] = frozenset()
+        """Polled on one beat in `SELDOM_BEATS`. It may be replaced at any time."""
         self.polls = 0
         self.skipped_polls = 0
         self._source = source
@@ -60,6 +63,7 @@ class Poller:
         self._gap_s = min(period_s / groups, GROUP_GAP_S * self._clock.speed)
         self._batch_s = min(BATCH_S * self._clock.speed, period_s / 4) if is_large else 0.0
         self._next_beats_s = [0.0] * groups
+        self._beats = [0] * groups
         self._asked_s: dict[str, float] = {}
 
     def start(self) -> None:
@@ -76,7 +80,9 @@ class Poller:
 
     def _beat(self, group: int) -> float:
         now_s = self._clock.now_s()
-        devices = [device for device in self.devices if self._group_of[device] == group]
+        self._beats[group] += 1
+        resting = self.seldom if self._beats[group] % SELDOM_BEATS else ()
+        devices = [device for device in self.devices if self._group_of[device] == group and device not in resting]
         for device in devices:
             if not self._scheduler.is_running(("poll", device)):
                 self._asked_s[device] = now_s

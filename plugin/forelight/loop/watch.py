@@ -1,14 +1,15 @@
 """From readings to standing alarms. All that arrived since the last turn is scored in one batch."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from functools import partial
 from threading import Lock
 from typing import TypeVar
 
 from forelight.alarms.alarm import Alarm
-from forelight.alarms.signal import Observation, SignalMonitor
+from forelight.alarms.detectors import Detector
+from forelight.alarms.signal import Evidence, Observation, SignalMonitor
 from forelight.drivers.context import Context
 from forelight.loop.chronicle import Chronicle
 from forelight.loop.detectors import load_detectors
@@ -37,8 +38,9 @@ class Watch:
         on_alarm: Callable[[], None],
         on_readings: Callable[[list[Reading]], None],
     ) -> None:
-        self._detectors = load_detectors(context)
-        self.monitor = self._detectors.monitor
+        panel = load_detectors(context)
+        self.detectors: Detector = panel
+        self.monitor = panel.monitor
         self.dropped_readings = 0
         self._plant = context.plant
         self._scheduler = context.scheduler
@@ -51,7 +53,7 @@ class Watch:
         self._backlog: deque[Delivery] = deque()
         self._max_backlog = BACKLOG_POLLS * max(len(context.plant.devices), 10)
         self._changes: deque[Callable[[], None]] = deque()
-        self._path_of: dict[str, Lightpath] = {}
+        self.path_of: dict[str, Lightpath] = {}
         self._working: dict[str, Lightpath] = {}
         self._subjects_of: dict[str, set[str]] = {}
         self._horizons_s: dict[str, float] = {}
@@ -69,10 +71,10 @@ class Watch:
 
     def follow(self, state: ServiceState) -> None:
         """Watch the receivers of a service's lit paths, and no others: a dark standby raises no alarm."""
-        self._later(partial(self._follow, state))
+        self.later(partial(self._follow, state))
 
     def set_horizons(self, horizons_s: dict[str, float]) -> None:
-        self._later(partial(self._set_horizons, horizons_s))
+        self.later(partial(self._set_horizons, horizons_s))
 
     def ask(self, question: Callable[[SignalMonitor], Answer]) -> Future[Answer]:
         """Look at the monitor from another thread."""
@@ -84,34 +86,42 @@ class Watch:
             except Exception as error:
                 answer.set_exception(error)
 
-        self._later(look)
+        self.later(look)
         return answer
 
     def alarmed_services(self) -> set[str]:
-        paths = (self._path_of.get(subject) for subject in list(self._health.alarms))
+        paths = (self.path_of.get(subject) for subject in list(self._health.alarms))
         return {path.service for path in paths if path}
 
     def note_vibration(self, alarm: Alarm, services: list[str]) -> None:
         alarm.publish(self._events, services=services)
         if alarm.stage != "cleared":
-            now_s = self._clock.monotonic_s()
-            trace = AlarmTrace(now_s - (alarm.time_s - alarm.since_s) / self._clock.speed, now_s, now_s, now_s, now_s)
             self._chronicle.keep(alarm, services)
             with self._lock:
-                self._traces |= dict.fromkeys(services, trace)
+                self._traces |= dict.fromkeys(services, self._trace_from_now(alarm))
+
+    def take_alarms(self, changes: Iterable[tuple[Alarm, Evidence | None]]) -> None:
+        """That other replicas bring about. Call it through `later`."""
+        for alarm, evidence in changes:
+            self._raise(alarm, self._trace_from_now(alarm), evidence)
+        self._on_alarm()
 
     def take_traces(self) -> dict[str, AlarmTrace]:
         with self._lock:
             traces, self._traces = self._traces, {}
         return traces
 
-    def _later(self, change: Callable[[], None]) -> None:
+    def later(self, change: Callable[[], None]) -> None:
         """The monitor belongs to this job's thread."""
         self._changes.append(change)
         self._scheduler.run("watch", self._work)
 
+    def _trace_from_now(self, alarm: Alarm) -> AlarmTrace:
+        now_s = self._clock.monotonic_s()
+        return AlarmTrace(now_s - (alarm.time_s - alarm.since_s) / self._clock.speed, now_s, now_s, now_s, now_s)
+
     def _ask_for_snapshot(self) -> float:
-        self._later(partial(self._chronicle.snapshot, self._working))
+        self.later(partial(self._chronicle.snapshot, self._working))
         return self._chronicle.snapshot_period_s
 
     def _work(self) -> None:
@@ -121,7 +131,7 @@ class Watch:
         readings = self._new.filter(reading for delivery in deliveries for reading in delivery.readings)
         self._health.latest.update((reading.subject, reading) for reading in readings)
         self._on_readings(readings)
-        observation = self._detectors.observe(readings) if readings else Observation([])
+        observation = self.detectors.observe(readings) if readings else Observation([])
         scored_s = self._clock.monotonic_s()
         delivery_of = {r.subject: d for d in deliveries for r in d.readings} if observation.alarms else {}
         for alarm in observation.alarms:
@@ -145,14 +155,14 @@ class Watch:
             self._events.emit("loop.overloaded", self._clock.now_s(), "loop", dropped=self.dropped_readings - before)
         return deliveries
 
-    def _raise(self, alarm: Alarm, trace: AlarmTrace | None = None) -> None:
-        service = self._path_of[alarm.subject].service
+    def _raise(self, alarm: Alarm, trace: AlarmTrace | None = None, evidence: Evidence | None = None) -> None:
+        service = self.path_of[alarm.subject].service
         standing = {
             kind: other for kind, other in self._health.alarms.get(alarm.subject, {}).items() if kind != alarm.kind
         }
         if alarm.stage != "cleared":
             standing[alarm.kind] = alarm
-            self._chronicle.keep(alarm, [service])
+            self._chronicle.keep(alarm, [service], evidence)
             if trace:
                 with self._lock:
                     self._traces[service] = trace
@@ -168,7 +178,7 @@ class Watch:
             if subject not in paths or paths[subject].name != self._health.watching.get(subject):
                 self._forget(subject)
         self._working[state.name], self._subjects_of[state.name] = state.working, set(paths)
-        self._path_of.update(paths)
+        self.path_of.update(paths)
         for subject, path in paths.items():
             self._health.watching[subject] = path.name
             self._watch(subject, state.name)
@@ -180,16 +190,16 @@ class Watch:
             self._raise(
                 Alarm(stage="cleared", kind=kind, subject=subject, time_s=now_s, since_s=now_s, details=details)
             )
-        self._detectors.forget(subject)
+        self.detectors.forget(subject)
         self._health.latest.pop(subject, None)
         self._health.watching.pop(subject, None)
-        del self._path_of[subject]
+        del self.path_of[subject]
 
     def _set_horizons(self, horizons_s: dict[str, float]) -> None:
         self._horizons_s = horizons_s
-        for subject, path in self._path_of.items():
+        for subject, path in self.path_of.items():
             self._watch(subject, path.service)
 
     def _watch(self, subject: str, service: str) -> None:
         mode = self._plant.mode_of(self._plant.services[service]) or plain_limit()
-        self._detectors.watch(subject, mode, self._horizons_s.get(service))
+        self.detectors.watch(subject, mode, self._horizons_s.get(service))

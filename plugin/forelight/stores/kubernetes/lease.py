@@ -129,7 +129,7 @@ class Lease:
         return 0.0
 
     def _write(self, found: Object | None, now_s: float) -> None:
-        stamp = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        stamp = time_stamp()
         spec = self._seen["spec"] | {"renewTime": stamp, "leaseDurationSeconds": self._duration_s}
         if spec.get("holderIdentity") != self._identity:
             transitions = spec.get("leaseTransitions", -1) + 1
@@ -142,6 +142,10 @@ class Lease:
         self.notes = notes
         # Counted from before the request, as a rival counts from after it.
         self._held = (number + (time.monotonic() >= until_s), now_s + self._duration_s * (1 - 1 / RENEWALS))
+
+
+def time_stamp() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
 def _precondition(found: Object | None) -> Object:

@@ -13,6 +13,7 @@ from forelight.stores.kubernetes.api import Api, Object, name_of, version_of
 from forelight.stores.kubernetes.archive import Archive
 from forelight.stores.kubernetes.janitor import Janitor
 from forelight.stores.kubernetes.leadership import Leadership
+from forelight.stores.kubernetes.members import LeaseMembers
 from forelight.stores.kubernetes.mirror import Mirror
 from forelight.stores.kubernetes.resources import (
     PAUSE,
@@ -30,12 +31,15 @@ from forelight.stores.kubernetes.writers import LeaseWriters
 LEASE_NAME = "forelight-leader"
 PAUSE_NAME = "network"
 WRITES_AT_ONCE = 8
+SHORTEST_MEMBER_S = 2
 
 
 class KubernetesStore:
     def __init__(self, api: Api, lease_s: int, keep_finished: int) -> None:
-        identity = f"{socket.gethostname()}_{os.getpid()}_{secrets.token_hex(4)}"
+        token = secrets.token_hex(4)
+        identity = f"{socket.gethostname()}_{os.getpid()}_{token}"
         self.writers = LeaseWriters(api, LEASE_NAME, identity, lease_s)
+        self.members = LeaseMembers(api, f"forelight-member-{token}", identity, max(lease_s // 2, SHORTEST_MEMBER_S))
         self._api = api
         self._records = Mirror(api, RESTORATION, request_essence)
         self._services = Mirror(api, SERVICE)
@@ -139,6 +143,7 @@ class KubernetesStore:
     def close(self) -> None:
         self._janitor.stop()
         self._leadership.stop()
+        self.members.leave()
         for mirror in self._mirrors:
             mirror.stop()
         self._api.close()

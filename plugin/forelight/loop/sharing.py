@@ -1,0 +1,179 @@
+"""Replicas share the polling and scoring. In any doubt a device is watched twice, rather than not at all.
+
+A replica scores its own share, and every device that its owner does not answer for. It polls those on every beat, and
+so it does along any path that has an alarm or is being moved. It polls the rest seldom: enough to know what is normal.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Protocol
+
+from forelight.alarms.alarm import Alarm
+from forelight.drivers.context import Context
+from forelight.loop.alarm_pool import AlarmPool
+from forelight.loop.member_report import MemberReport, Sighting
+from forelight.loop.polling import Poller
+from forelight.loop.shares import owners
+from forelight.loop.watch import Watch
+from forelight.network.inventory import receiver
+from forelight.network.lightpath import Lightpath
+from forelight.restoration.health import Health
+from forelight.restoration.records import Records
+
+LOOK_S = 0.5
+OVERLAP_POLLS = 15
+"""A device that has gone to another replica is scored here as well, until that one has a trend."""
+
+
+class Members(Protocol):
+    """The replicas of one network. No method but `join` waits or raises."""
+
+    name: str
+
+    def join(self, on_change: Callable[[], None]) -> None: ...
+
+    def publish(self, report: str, *, at_once: bool) -> None:
+        """A replica that stops calling this is soon taken for dead."""
+
+    def others(self) -> dict[str, str]:
+        """The latest report of each that is known to be alive."""
+
+
+class Sharing:
+    """All its work is done on the watch's thread."""
+
+    def __init__(
+        self,
+        context: Context,
+        members: Members,
+        records: Records,
+        health: Health,
+        watch: Watch,
+        poller: Poller,
+        devices_along: Callable[[Lightpath], set[str]],
+        on_vibration: Callable[[Alarm], None],
+    ) -> None:
+        self.sensed = Health(context.plant)
+        """What this replica's own vibration sensors say."""
+        self._context = context
+        self._clock = context.scheduler.clock
+        self._members = members
+        self._records = records
+        self._health = health
+        self._watch = watch
+        self._poller = poller
+        self._devices_along = devices_along
+        self._on_vibration = on_vibration
+        self._pool = watch.detectors = AlarmPool(watch.detectors, health, self._clock, self._note_own_alarm)
+        self._pool.is_scored = lambda subject: self._device_of.get(subject) not in self._unscored
+        ends = (end for service in context.plant.services.values() for end in service.ends)
+        self._device_of = {receiver(end.device, port): end.device for end in ends for port in end.ports}
+        self._sensors = {sensor.name: sensor.port for sensor in context.config.sensors}
+        self._reports: dict[str, tuple[str, MemberReport]] = {}
+        self._owner = dict.fromkeys(context.plant.devices, members.name)
+        self._wanted_s: dict[str, float] = {}
+        self._unscored: frozenset[str] = frozenset()
+        self._is_review_due = self._has_news = False
+
+    def start(self) -> None:
+        self._members.join(self._wake)
+        self._context.scheduler.run("sharing", self._look)
+
+    def on_own_vibration(self, alarm: Alarm) -> None:
+        _, spans = self.sensed.shaking.get(alarm.subject, (alarm, frozenset[str]()))
+        self._watch.later(partial(self._take_vibration, Sighting(alarm=alarm, spans=spans)))
+
+    def _take_vibration(self, sighting: Sighting) -> None:
+        if change := self._pool.take_own(sighting):
+            self._raise([change])
+
+    def _look(self) -> float:
+        self._wake()
+        return LOOK_S * self._clock.speed
+
+    def _note_own_alarm(self) -> None:
+        if self._reports:
+            self._has_news = True
+            self._wake()
+
+    def _wake(self) -> None:
+        if not self._is_review_due:
+            self._is_review_due = True
+            self._watch.later(self._review)
+
+    def _review(self) -> None:
+        self._is_review_due = False
+        reports = self._read_reports()
+        self._pool.hear(reports, self._sensors)
+        self._choose_scored(reports)
+        self._choose_polled()
+        self._raise(self._pool.changes())
+        # Only the leader is in a hurry to hear.
+        self._members.publish(self._report().packed(), at_once=self._has_news and not self._records.leading)
+        self._has_news = False
+
+    def _read_reports(self) -> dict[str, MemberReport]:
+        before, name = self._reports, self._members.name
+        self._reports = {
+            member: before[member] if before.get(member, [None])[0] == text else (text, MemberReport.unpacked(text))
+            for member, text in self._members.others().items()
+        }
+        if self._reports.keys() != before.keys():
+            self._owner = owners(self._context.plant.devices, [name, *self._reports])
+            self._has_news = True
+            facts = {"replicas": len(self._reports) + 1, "devices": list(self._owner.values()).count(name)}
+            self._context.events.emit("loop.sharing", self._clock.now_s(), "loop", **facts)
+        return {member: report for member, (_, report) in self._reports.items()}
+
+    def _choose_scored(self, reports: dict[str, MemberReport]) -> None:
+        now_s, pool = self._clock.now_s(), self._pool
+        # An alarm stays with the replica that saw it build up.
+        subjects = pool.doubted.union(key[0] for key in pool.own if key[1] != "loss-of-signal" and pool.counts(key))
+        kept = set(map(self._device_of.get, subjects))
+        for device, owner in self._owner.items():
+            if device in kept or owner not in reports or device not in reports[owner].devices:
+                self._wanted_s[device] = now_s
+        since_s = now_s - OVERLAP_POLLS * self._context.config.poll_period_s
+        self._unscored = frozenset(device for device in self._owner if self._wanted_s.get(device, -math.inf) < since_s)
+
+    def _choose_polled(self) -> None:
+        seldom = self._unscored and self._unscored.difference(self._of_interest())
+        awakened, self._poller.seldom = self._poller.seldom - seldom, seldom
+        for device in sorted(awakened):
+            # A diagnosis must not compare its old powers with its neighbours' new ones.
+            self._health.polled_s[device] = -math.inf
+            self._poller.poll_now(device)
+
+    def _of_interest(self) -> Iterator[str]:
+        services, alarmed = self._records.services, {subject for subject, _ in (*self._pool.own, *self._pool.heard)}
+        paths = [path for subject in alarmed if (path := self._watch.path_of.get(subject))]
+        for status in [run.status for run in self._records.runs()] if self._records.leading else ():
+            paths += filter(None, (status.old, status.new))
+            neighbours = (services[name].working for name in status.neighbour_margins_db if name in services)
+            yield from (port.device for path in neighbours for port in path.ports)
+        for path in paths:
+            yield from self._devices_along(path)
+        yield from self._health.blind.copy()
+        yield from (self._device_of[port] for port in self._sensors.values() if port in self._device_of)
+
+    def _raise(self, changes: list[Sighting]) -> None:
+        if of_signals := [(one.alarm, one.evidence) for one in changes if one.alarm.kind != "vibration"]:
+            self._watch.take_alarms(of_signals)
+        for alarm, spans in ((one.alarm, one.spans) for one in changes if one.alarm.kind == "vibration"):
+            if alarm.stage == "cleared":
+                self._health.shaking.pop(alarm.subject, None)
+            else:
+                self._health.shaking[alarm.subject] = alarm, spans
+            self._on_vibration(alarm)
+
+    def _report(self) -> MemberReport:
+        """A replica that is alone, or may not know where the services run, answers for nothing."""
+        if not self._reports or self._records.store.problem():
+            return MemberReport()
+        sightings = [sighting for key, sighting in self._pool.own.items() if self._pool.counts(key)]
+        for sighting in sightings:
+            if sighting.lightpath and sighting.evidence is None:
+                sighting.evidence = self._watch.monitor.evidence(sighting.alarm.subject)
+        answering = self._health.polled_s.keys() - self._unscored - self._health.blind.copy().keys()
+        return MemberReport(sent_s=self._clock.now_s(), devices=frozenset(answering), sightings=sightings)
