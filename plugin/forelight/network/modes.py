@@ -5,14 +5,17 @@ from collections.abc import Mapping
 from functools import cached_property
 from itertools import pairwise
 from statistics import NormalDist
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
 from pydantic import Field, PositiveFloat, model_validator
 
 from forelight.errors import InputError
 from forelight.schema import Name, Strict
+
+# numpy is imported where it is used: every command loads the config, and most never look up a curve.
+if TYPE_CHECKING:
+    from numpy import float64
+    from numpy.typing import ArrayLike, NDArray
 
 DEFAULT_LIMIT_DB = 15.0
 LOWEST_BER = 1e-15
@@ -58,12 +61,16 @@ class Mode(Strict):
         table = [(osnr_db, ber) for osnr_db, ber in [*below, *points, *above] if ber > 1e-30]
         return tuple(osnr_db for osnr_db, _ in table), tuple(-math.log10(ber) for _, ber in table)
 
-    def osnr_db_from_ber(self, ber: ArrayLike) -> NDArray[np.float64]:
+    def osnr_db_from_ber(self, ber: "ArrayLike") -> "NDArray[float64]":
         """The effective OSNR, which includes nonlinear noise."""
+        import numpy as np
+
         osnr_db, decades = self._table
         return np.asarray(np.interp(-np.log10(np.maximum(ber, LOWEST_BER)), decades, osnr_db))
 
-    def ber_from_osnr_db(self, osnr_db: ArrayLike) -> NDArray[np.float64]:
+    def ber_from_osnr_db(self, osnr_db: "ArrayLike") -> "NDArray[float64]":
+        import numpy as np
+
         return np.asarray(10 ** -np.interp(np.asarray(osnr_db, dtype=float), *self._table))
 
 

@@ -1,7 +1,7 @@
 """One fault on the emulated ring, met twice: proactively, live over SSH, and reactively, for comparison."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event
@@ -63,11 +63,10 @@ def live_ring(
     clock = SteadyClock(speed, start_s=0.0)
     lab = _ring(clock)
     settings = {"alarms": AlarmSettings(warning_horizon_s=WARNING_HORIZON_S), **(overrides or {})}
-    polarimeters: AbstractContextManager[dict[str, Any]] = streaming(lab) if has_polarimeters else nullcontext({})
     with (
         TemporaryDirectory(prefix="forelight-demo-") as folder,
         serve_controller(lab, controller) as through_controller,
-        polarimeters as listening,
+        streaming(lab, wanted=has_polarimeters) as listening,
         serve(lab, Path(folder), **settings | through_controller | listening) as config,
         run_live(config, events, clock, lab.topology) as loop,
     ):
