@@ -71,6 +71,8 @@ def describe(error: ValidationError) -> str:
 
 def _describe(problem: Any) -> str:
     message = "unknown key" if problem["type"] == "extra_forbidden" else problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "literal_error" and problem["loc"][-1:] == ("version",):
+        message = f"this Forelight reads only format {problem['ctx']['expected']}"
     place = ".".join(str(part) for part in problem["loc"])
     return f"{place}: {message}" if place else message
 

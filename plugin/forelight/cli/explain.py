@@ -8,7 +8,7 @@ import typer
 
 from forelight.cli.app import DEFAULT_CONFIG, ConfigOption, JsonOption, app
 from forelight.cli.operate import UrlOption, control_of
-from forelight.errors import InputError
+from forelight.errors import InputError, StoreError
 
 
 class Verdict(StrEnum):
@@ -41,9 +41,12 @@ def explain(
     url: UrlOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Draw the history, the forecast and the contributions behind an alarm."""
+    """Draw the history, forecast and reasons behind an alarm."""
+    from pydantic import ValidationError
+
     from forelight.alarms.signal import Evidence, Explanation, draw_text, save_figure
     from forelight.cli.output import clock_text, plain, print_rows
+    from forelight.schema import describe
 
     with control_of(config, url) as control:
         entry = control.alarm(alarm)
@@ -59,7 +62,10 @@ def explain(
         if not as_json:
             print(plain(summary["reason"]))
         return
-    evidence, explanation = Evidence.model_validate(entry.evidence), Explanation.model_validate(entry.explanation)
+    try:
+        evidence, explanation = Evidence.model_validate(entry.evidence), Explanation.model_validate(entry.explanation)
+    except ValidationError as error:
+        raise StoreError(f"cannot read the evidence of alarm {entry.id}: {describe(error)}") from None
     if not as_json:
         print(draw_text(evidence, explanation))
     if plot:
@@ -81,7 +87,7 @@ def verdict(
 
 @app.command()
 def verdicts(config: ConfigOption = DEFAULT_CONFIG, url: UrlOption = None) -> None:
-    """Print the judged alarms as JSON lines, for `train forecast --verdicts`."""
+    """Print the judged alarms. The JSON lines are for `train forecast --verdicts`."""
     from forelight.cli.output import print_rows
 
     with control_of(config, url) as control:

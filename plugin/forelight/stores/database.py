@@ -7,7 +7,10 @@ from pathlib import Path
 from threading import RLock
 from typing import Any
 
+from pydantic import ValidationError
+
 from forelight.errors import InputError, StoreError
+from forelight.schema import Document, describe
 
 FORMAT_VERSION = 1
 APPLICATION_ID = 0x464C4954
@@ -50,6 +53,13 @@ class Database:
         with self._guarded(), self._connection:
             self._connection.execute("BEGIN IMMEDIATE")
             self._connection.executemany(statement, rows)
+
+    def decoded(self, model: type[Document], content: str, what: str) -> Document:
+        """The JSON in a row. Skipping a damaged one would forget a pause, or a path that is lit."""
+        try:
+            return model.model_validate_json(content)
+        except ValidationError as error:
+            raise StoreError(f"{what} in the database {self.path} is damaged: {describe(error)}") from None
 
     def note(self, name: str) -> str | None:
         return next((content for (content,) in self.rows("SELECT content FROM notes WHERE name = ?", name)), None)

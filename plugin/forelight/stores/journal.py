@@ -83,7 +83,7 @@ class Journal:
 
     def snapshot(self) -> Snapshot | None:
         note = self._database.note("snapshot")
-        return Snapshot.model_validate_json(note) if note else None
+        return self._database.decoded(Snapshot, note, "the snapshot") if note else None
 
     def save_snapshot(self, snapshot: Snapshot) -> None:
         self._database.set_note("snapshot", snapshot.model_dump_json(exclude_defaults=True))
@@ -91,6 +91,8 @@ class Journal:
     def _select(self, condition: str, *values: object) -> list[AlarmEntry]:
         rows = self._database.rows(f"SELECT id, entry, verdict FROM alarms WHERE {condition}", *values)
         return [
-            AlarmEntry.model_validate_json(entry).model_copy(update={"id": number, "verdict": verdict})
+            self._database.decoded(AlarmEntry, entry, f"alarm {number}").model_copy(
+                update={"id": number, "verdict": verdict}
+            )
             for number, entry, verdict in rows
         ]

@@ -36,7 +36,7 @@ class SqliteStore:
 
     def requests(self) -> dict[str, Request]:
         rows = self._database.rows("SELECT name, request FROM restorations WHERE finished_s IS NULL ORDER BY rowid")
-        return {name: Request.model_validate_json(request) for name, request in rows}
+        return {name: self._database.decoded(Request, request, f"restoration {name}") for name, request in rows}
 
     def restoration(self, name: str) -> Restoration | None:
         return next(iter(self._select("name = ?", name)), None)
@@ -61,7 +61,7 @@ class SqliteStore:
 
     def services(self) -> dict[str, ServiceState]:
         rows = self._database.rows("SELECT name, state FROM services")
-        return {name: ServiceState.model_validate_json(state) for name, state in rows}
+        return {name: self._database.decoded(ServiceState, state, f"service {name}") for name, state in rows}
 
     def save_services(self, *states: ServiceState) -> None:
         rows = [(state.name, state.model_dump_json()) for state in states]
@@ -69,7 +69,7 @@ class SqliteStore:
 
     def pause(self) -> Pause | None:
         note = self._database.note("pause")
-        return Pause.model_validate_json(note) if note else None
+        return self._database.decoded(Pause, note, "the pause") if note else None
 
     def set_pause(self, pause: Pause | None) -> None:
         self._database.set_note("pause", pause.model_dump_json() if pause else None)
@@ -121,7 +121,9 @@ class SqliteStore:
         statement = f"SELECT name, request, status FROM restorations WHERE {condition} ORDER BY rowid"
         return [
             Restoration(
-                name=name, request=Request.model_validate_json(request), status=Status.model_validate_json(status)
+                name=name,
+                request=self._database.decoded(Request, request, f"restoration {name}"),
+                status=self._database.decoded(Status, status, f"restoration {name}"),
             )
             for name, request, status in self._database.rows(statement, value)
         ]
