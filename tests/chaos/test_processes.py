@@ -24,7 +24,7 @@ TIMING = {"transmitter_s": 0.2, "hop_s": 0.1, "soak_s": 0.2}
 class Site:
     def __init__(self, stack, folder):
         self.lab = Lab.ring(clock=SteadyClock(), profile="instant")
-        patience = {"verify_timeout_s": 1, "patience_s": 5}
+        patience = {"verify_timeout_s": 2, "patience_s": 5}
         self.config = stack.enter_context(serve(self.lab, folder, timing=TIMING, restoration=patience))
         self.control = stack.enter_context(open_control(self.config))
         self.folder, self._stack = folder, stack

@@ -1,10 +1,13 @@
 """Cause, place, and one incident for one fault."""
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from forelight.clock import VirtualClock
 from forelight.emulator import faults
 from forelight.emulator.lab import Lab
+from forelight.models.classifier.training import train
 from forelight.network.gnpy_network import import_network
 from forelight.network.ring import ring_network
 from forelight.network.topology import Link, Site, Topology
@@ -105,3 +108,16 @@ def test_an_incident_closes_when_nobody_has_felt_it_for_a_while(ring):
         "incident.opened",
         "incident.closed",
     ]
+
+
+def test_status_flags_a_signal_that_looks_like_another_class(ring, tmp_path):
+    snr_db = np.linspace(20, 32, 200)
+    table = pd.DataFrame({"snr_db": snr_db, "class": np.where(snr_db > 25.8, "short reach", "long reach")})
+    train(table, "class", keep=["snr_db"], methods=["tree"]).classifier.save(tmp_path / "classes.model")
+    net = ring(service("near"), service("far", route=DETOUR), warm_up_s=0)
+    services = [one.model_copy(update={"service_class": "short reach"}) for one in net.config.services]
+    net.restart(services=services, service_class_model=tmp_path / "classes.model")
+    net.run_for(5)
+    shown = [(row["looks_like"], row["class_differs"]) for row in net.control.services()]
+    assert shown == [("short reach", False), ("long reach", True)]
+    assert net.records() == []

@@ -2,6 +2,7 @@
 
 from forelight.emulator.faults import Drilling, Vibration
 from forelight.emulator.lab import load_scenario
+from forelight.telemetry.reading import Reading
 from rings import DETOUR, HOME
 
 LISTENING = {"polarimeters": True, "poll_period_s": 5, "warm_up_s": 15}
@@ -65,3 +66,14 @@ def test_if_the_standbys_fibre_shakes_too_traffic_stays(ring):
     net.run_for(50)
     assert net.phases() == ["rolled-back", "pending"]
     assert (net.route(), net.lost_ms(), net.changed_devices()) == (HOME, 0, set())
+
+
+def test_a_receivers_sop_rate_stands_for_the_path_that_it_ends(ring):
+    port = "XPDR-B/XPDR1-NETWORK1"
+    net = ring(sensors=[{"name": "coarse", "port": port}], poll_period_s=5, warm_up_s=0)
+    for second in range(90):
+        rate_krad_s = 0.1 if second < 60 else 2 + second % 3
+        net.loop.listening.take([Reading(subject=port, time_s=net.clock.now_s(), sop_rate_krad_s=rate_krad_s)])
+        net.run_for(1)
+    assert (net.last().request.trigger.place, net.last().request.avoid) == ("coarse", ("A-B/1", "A-B/2"))
+    assert net.route() == DETOUR

@@ -6,7 +6,12 @@ from contextlib import ExitStack
 
 import pytest
 
+from forelight.clock import SteadyClock
+from forelight.emulator.faults import FibreCut
+from forelight.emulator.lab import Lab
+from forelight.emulator.ssh import serve
 from processes import Process
+from rings import DETOUR, service
 
 QUICK_DRIFT = "duration_s: 600\nfaults: [{kind: amplifier-drift, at_s: 10, db: 20, over_s: 150}]"
 
@@ -70,3 +75,24 @@ def test_the_operators_commands_and_a_kill(start, forelight, tmp_path):
     assert (loop.stop(), emulator.stop()) == (0, 0)
     assert emulator.events[-1]["route"] == ["A-B"]
     assert emulator.events[-1]["traffic_lost_ms"] <= 40
+
+
+def test_many_services_leave_a_cut_at_once(start, tmp_path):
+    plans = [service(f"svc-{number}") for number in range(20)]
+    lab = Lab.ring(3, plans, clock=SteadyClock(), profile="instant", release={"XPDR-B": "7.1", "ROADM-C": "2.2.1"})
+    with serve(lab, tmp_path):
+        loop = start("run")
+        loop.wait_for("web.listening")
+        lab.inject(FibreCut())
+        assert len({loop.wait_for("restoration.completed")["subject"] for _ in plans}) == len(plans)
+        assert loop.stop() == 0
+    assert {lab.witness.route(plan.name).a_to_z for plan in plans} == {DETOUR}
+    assert not {"loop.error", "restoration.rolled-back"} & {event["event"] for event in loop.events}
+    assert not any(device.server.locks for device in lab.devices.values())
+
+
+def test_the_drilling_demo_moves_before_the_cut(forelight):
+    *events, summary = lines(forelight("demo", "--scenario", "drilling", "--speed", "6", "--json"))
+    assert [event["kind"] for event in events if event["event"] == "alarm.confirmed"] == ["vibration"]
+    assert summary["restorations"] == 1
+    assert summary["traffic_lost_ms"] <= 50

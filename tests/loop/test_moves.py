@@ -115,6 +115,17 @@ def test_a_playbook_can_set_a_wait_to_restore(ring, playbook):
     assert net.route() == HOME
 
 
+def test_a_revert_that_was_held_is_dropped_once_an_operator_has_moved_the_service(ring, playbook):
+    rule = {"name": "cut", "when": {"kind": "loss-of-signal"}, "do": "move", "revert_after_s": 30}
+    net = ring(playbook=playbook(rules=[rule]), poll_period_s=5)
+    net.lab.inject(FibreCut(for_s=20))
+    net.run_for(100)
+    assert net.last().status.hold.by == "damping"
+    net.reroute(avoid=["A-C"])
+    net.reroute()
+    assert net.phases() == ["completed", "cancelled", "completed", "completed"]
+
+
 def test_a_path_that_is_not_adopted_stays_and_can_be_returned_to(ring):
     net = ring(service(adopt=False), warm_up_s=3)
     assert "not adopted" in net.reroute().status.reason

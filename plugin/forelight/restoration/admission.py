@@ -61,6 +61,10 @@ class Admission:
         if run.request.service not in now.plant.services:
             run.enter(Phase.REFUSED, f"there is no service {run.request.service}")
             return
+        due_s = self._records.services[run.request.service].revert_at_s
+        if run.request.automatic and run.request.goal == "revert" and (due_s is None or now.now_s < due_s):
+            run.enter(Phase.CANCELLED, "the service has moved again since its wait-to-restore ended")
+            return
         try:
             if run.request.goal in ("adopt", "release"):
                 self._hand_over(run, now)
