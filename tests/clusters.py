@@ -8,6 +8,7 @@ import pytest
 
 from forelight.stores.kubernetes.api import Api
 from forelight.studies.local_cluster import LocalCluster, local_cluster
+from processes import Process
 
 _RUNNING = pytest.StashKey[LocalCluster]()
 
@@ -42,3 +43,13 @@ def store_options(namespace, **options):
 
 def admin_api(namespace):
     return Api(namespace.admin_kubeconfig, None, None, timeout_s=30)
+
+
+def start_replica(config, folder):
+    folder.mkdir()
+    (folder / "forelight.yaml").write_text(config.model_copy(update={"database": folder / "forelight.db"}).to_yaml())
+    return Process("run", cwd=folder)
+
+
+def pid_of(lease):
+    return int(lease["spec"]["holderIdentity"].split("_")[-2])

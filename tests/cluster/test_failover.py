@@ -11,7 +11,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from clusters import admin_api, eventually, store_options
+from clusters import admin_api, eventually, pid_of, start_replica, store_options
 from forelight.clock import SteadyClock
 from forelight.control import open_control
 from forelight.emulator.lab import Lab
@@ -20,7 +20,6 @@ from forelight.stores.kubernetes.lease import LEASE
 from forelight.stores.kubernetes.resources import RESTORATION
 from forelight.stores.kubernetes.store import LEASE_NAME
 from forelight.studies.cluster_tools import tool_path
-from processes import Process
 from rings import DETOUR
 
 WRITES = (b"<edit-config", b"<commit", b"protection-switch")
@@ -53,10 +52,7 @@ class Replicas:
             device.handle = self._watched(device.handle)
 
     def start(self):
-        (temporary := self._folder / f"tmp{len(self.processes)}").mkdir()
-        settings = self.config.model_copy(update={"database": temporary / "forelight.db"})
-        (temporary / "forelight.yaml").write_text(settings.to_yaml())
-        process = self._stack.enter_context(Process("run", cwd=temporary))
+        process = self._stack.enter_context(start_replica(self.config, self._folder / f"tmp{len(self.processes)}"))
         self.processes[process.popen.pid] = process
         return process
 
@@ -87,7 +83,7 @@ class Replicas:
         assert not any(device.server.locks for device in self.lab.devices.values())
 
     def _leader(self):
-        return int(self._api.get(LEASE, LEASE_NAME)["spec"]["holderIdentity"].split("_")[-2])
+        return pid_of(self._api.get(LEASE, LEASE_NAME))
 
     def _phases(self):
         return [found.get("status", {}).get("phase") for found in self._api.list(RESTORATION)["items"]]
