@@ -18,7 +18,7 @@ def adopt(
     config: ConfigOption = DEFAULT_CONFIG,
     as_json: JsonOption = False,
 ) -> None:
-    """Let Forelight remove a service's present path once traffic has left it. It first shows every object."""
+    """Take over a service's path. Forelight may then remove it once traffic has left. It first shows every object."""
     from forelight.cli.output import plain, print_rows
     from forelight.config import load_config
     from forelight.onboarding import adoption

@@ -1,11 +1,35 @@
 """The root command, and the options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
+
+_SECTIONS = {
+    "Try it": "demo demo-cluster emulate simulate",
+    "Set it up": "init check adopt poll playbook token terraform",
+    "Run it": "run status pause resume approve reject reroute revert backup send-stokes",
+    "See what happened": "alarms explain verdict verdicts report export",
+    "Recordings and models": "replay forecast vibration classify train evaluate generate",
+}
+_SUMMARY_WIDTH = 60
+
+
+class _Sections(TyperGroup):
+    """Lists the commands by what they are for. A command's summary is the first sentence of its docstring."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for title, names in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(one.ljust(width), self.commands[one].get_short_help_str(_SUMMARY_WIDTH)) for one in names.split()]
+                )
+
 
 app = typer.Typer(
+    cls=_Sections,
     help="Sees an optical failure coming, lights a safe path, and moves the traffic before it is lost.",
     no_args_is_help=True,
     add_completion=False,

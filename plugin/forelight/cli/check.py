@@ -22,7 +22,7 @@ def check(
     config: ConfigOption = DEFAULT_CONFIG,
     as_json: JsonOption = False,
 ) -> None:
-    """Check the config against the devices, and tell whether each service can move without a hit."""
+    """Check the config against the devices. It also tells whether each service can move without a hit."""
     from forelight.cli.output import plain, print_rows
     from forelight.config import load_config
     from forelight.onboarding import check as checking

@@ -35,7 +35,7 @@ def train_classifier(
     seed: SeedOption = 0,
     as_json: JsonOption = False,
 ) -> None:
-    """Vet a labelled table, compare methods by cross-validation, and keep the best."""
+    """Train a classifier on a labelled table. It vets the table, compares methods, and keeps the best."""
     _check_outputs([out, *filter(None, [report])], tables)
     from forelight.models.classifier import training
     from forelight.models.classifier.loading import load_for_training
@@ -78,7 +78,7 @@ def classify(
     columns: MapOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Print the class of each row or fault event, or "unsure", as CSV."""
+    """Print the class of each row or fault event, as CSV. The class may be "unsure"."""
     from forelight.models.classifier import Classifier
     from forelight.models.classifier.evaluation import classify_tables
     from forelight.tables import parse_map, write_csv

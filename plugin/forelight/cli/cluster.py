@@ -15,7 +15,7 @@ def demo_cluster(
     speed: Annotated[float, typer.Option(min=0.1, max=50, help="Of the scenario's clock.")] = 4,
     as_json: JsonOption = False,
 ) -> None:
-    """The demo through a real Kubernetes API server and real Terraform runs, all on loopback."""
+    """The demo through Kubernetes and Terraform. Both are the real programs, on loopback."""
     from forelight.cli.output import event_printer
     from forelight.cli.timeline import tell
     from forelight.emulator.lab import load_scenario

@@ -40,7 +40,7 @@ def demo(
     autonomy: Annotated[AutonomyChoice, typer.Option(help="How far the loop may go.")] = AutonomyChoice.act,
     as_json: JsonOption = False,
 ) -> None:
-    """Watch the loop meet one fault on an emulated three-node ring."""
+    """Watch the loop meet one fault on an emulated ring."""
     from forelight.cli.output import event_printer
     from forelight.cli.timeline import tell
     from forelight.emulator.lab import load_scenario

@@ -45,7 +45,7 @@ def emulate(
     seed: SeedOption = 0,
     as_json: JsonOption = False,
 ) -> None:
-    """Serve an emulated network over NETCONF, and write a config that points at it."""
+    """Serve an emulated network, and write a config for it."""
     from forelight.cli.output import event_printer, print_rows
     from forelight.clock import SteadyClock
     from forelight.emulator.controllers import serve_controller

@@ -83,7 +83,7 @@ def revert(
     url: UrlOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Move a service back to its home route, once that has been lit and verified."""
+    """Move a service back to its home route. That is lit and verified first."""
     with control_of(config, url) as control:
         _follow(control, control.revert(service, getpass.getuser(), accept_outage).name, wait, as_json)
 
@@ -97,7 +97,7 @@ def approve(name: RestorationArgument, config: ConfigOption = DEFAULT_CONFIG, ur
 
 @app.command()
 def reject(name: RestorationArgument, config: ConfigOption = DEFAULT_CONFIG, url: UrlOption = None) -> None:
-    """Turn down a proposed restoration, or roll back one in flight."""
+    """Turn down a proposal, or roll back a move in flight."""
     with control_of(config, url) as control:
         print(f"cancelling {control.cancel(name, getpass.getuser()).name}")
 

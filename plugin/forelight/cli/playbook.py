@@ -75,7 +75,7 @@ def try_on_recording(
     columns: MapOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show what a playbook would have done with a recording, and whether that was right."""
+    """Try a playbook on a recording. It shows what it would have done, and whether that was right."""
     from forelight.alarms.replay import replay
     from forelight.cli.output import clock_text, event_printer, plain, print_rows
     from forelight.config import Config, load_config

@@ -44,7 +44,7 @@ def replay(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Run recorded telemetry or Stokes samples through the models and alarms."""
+    """Print the alarms that a recording would have raised. It may hold telemetry or Stokes samples."""
     from pydantic import ValidationError
 
     from forelight.alarms import replay as replaying

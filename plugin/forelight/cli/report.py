@@ -24,7 +24,7 @@ def report(
     url: UrlOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show where a restoration's time went, and each step's percentiles."""
+    """Show where a restoration's time went. Each step's percentiles follow."""
     from forelight.cli.output import print_rows
     from forelight.restoration.latency import waterfall
 
@@ -49,7 +49,7 @@ def report(
 
 @app.command()
 def export(name: RestorationArgument, config: ConfigOption = DEFAULT_CONFIG, url: UrlOption = None) -> None:
-    """Print all about one move as JSON: readings, model and playbook versions, approver and device edits."""
+    """Print all about one move, as JSON. That is its readings, model and playbook versions, approver and edits."""
     from pydantic_core import to_json
 
     with control_of(config, url) as control:

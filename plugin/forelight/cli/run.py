@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @app.command()
 def run(config: ConfigOption = DEFAULT_CONFIG, as_json: JsonOption = False) -> None:
-    """Run the loop until interrupted, serve its console and API, and print its events."""
+    """Run the loop, with its console and API. It prints its events until it is interrupted."""
     from forelight.cli.output import event_printer
     from forelight.config import load_config
     from forelight.loop.assembly import run_live

@@ -35,7 +35,7 @@ def simulate(
     report: ReportOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Compare reactive restoration, permanent 1+1 and Forelight over a simulated year of faults."""
+    """Simulate a year of faults. It compares reactive restoration, permanent 1+1 and Forelight."""
     if network is None and (services or equipment):
         raise InputError("--services and --equipment go with a NETWORK; a config has its own")
     if network is None and not config.exists():

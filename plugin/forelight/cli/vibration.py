@@ -69,7 +69,7 @@ def train_vibration(
     seed: SeedOption = 0,
     as_json: JsonOption = False,
 ) -> None:
-    """Learn the levels from recordings sorted by the highest level that each reaches."""
+    """Train a vibration model. Its recordings are sorted by the highest level that each reaches."""
     from forelight.models.vibration.folders import labelled_files
     from forelight.models.vibration.model import VibrationModel
     from forelight.models.vibration.training import examples_of, train_model
