@@ -1,3 +1,4 @@
+import resource
 from collections import Counter, defaultdict
 from itertools import pairwise
 
@@ -8,6 +9,8 @@ from forelight.emulator import faults
 from forelight.events import EventStream
 from forelight.loop import chores, polling, upkeep
 from forelight.loop.chores import Chore, Chores
+from forelight.netconf.ssh import ssh_connector
+from forelight.network.inventory import Login
 from forelight.restoration.health import Health
 from forelight.scheduling.virtual import VirtualScheduler
 from forelight.telemetry.reading import Reading
@@ -18,9 +21,19 @@ class Polled:
     def __init__(self, count, period_s=1.0):
         self.scheduler, self.times_s, self.deliveries = VirtualScheduler(VirtualClock()), defaultdict(list), []
         devices = [f"device-{number}" for number in range(count)]
-        parts = self.scheduler, Health(None), EventStream(), self.deliveries.append
+        self.health, self.scores = Health(None), True
+        parts = self.scheduler, self.health, EventStream(), self.deliver
         self.poller = polling.Poller(self, devices, period_s, *parts)
         self.poller.start()
+
+    def deliver(self, delivery):
+        self.deliveries.append(delivery)
+        self.health.polled_s.update([delivery.polled] if self.scores else [])
+
+    def forget_the_start(self, after_s):
+        self.scheduler.run_for(after_s)
+        self.times_s.clear()
+        self.deliveries.clear()
 
     def read(self, device):
         self.times_s[device].append(self.scheduler.clock.now_s())
@@ -40,8 +53,9 @@ def as_if_large(monkeypatch):
 @pytest.mark.parametrize("period_s", [0.1, 1, 60])
 def test_a_large_network_is_polled_in_groups_and_each_device_once_a_period(period_s):
     net = Polled(250, period_s)
-    net.scheduler.run_for(3.99 * period_s)
-    firsts_s = Counter(times_s[0] for times_s in net.times_s.values())
+    net.forget_the_start(9.99 * period_s)
+    net.scheduler.run_for(4 * period_s)
+    firsts_s = Counter(times_s[0] - 10 * period_s for times_s in net.times_s.values())
     assert max(firsts_s.values()) == polling.GROUP_SIZE
     assert max(firsts_s) < min(period_s, 1)
     gaps_s = [later - earlier for times_s in net.times_s.values() for earlier, later in pairwise(times_s)]
@@ -56,15 +70,43 @@ def test_a_small_network_is_polled_together_and_scored_at_once():
 
 def test_a_device_keeps_its_turn_when_the_others_go_and_they_can_still_be_polled():
     net = Polled(250)
-    net.scheduler.run_for(0.99)
+    net.forget_the_start(1.99)
     net.poller.devices = ["device-100"]
     net.poller.poll_now("device-7")
     net.scheduler.run_for(1)
-    assert net.times_s["device-100"] == pytest.approx([0.4, 1.4])
-    assert [(one.polled[0], one.can_wait_s > 0) for one in net.deliveries[250:]] == [
+    assert net.times_s["device-100"] == pytest.approx([2.4])
+    assert [(one.polled[0], one.can_wait_s > 0) for one in net.deliveries] == [
         ("device-7", False),
         ("device-100", True),
     ]
+
+
+def test_first_polls_start_a_few_at_a_time_and_hung_ones_give_up_their_places():
+    net = Polled(250, period_s=60)
+    net.scheduler.is_running = lambda key: True
+    net.scheduler.run_for(0.9 * polling.FIRST_POLL_PATIENCE_S)
+    assert len(net.times_s) == polling.FIRST_POLLS_TOGETHER
+    net.scheduler.run_for(20)
+    assert len(net.times_s) == 250
+
+
+def test_polls_slow_down_but_never_stop_while_their_readings_wait_to_be_scored():
+    net = Polled(250)
+    net.forget_the_start(1.99)
+    net.scores = False
+    net.scheduler.run_for(7)
+    assert net.times_s["device-0"] == [2, 5, 8]
+    assert net.poller.skipped_polls >= 4 * 250
+
+
+def test_the_limit_of_open_files_is_raised_for_the_sessions(tmp_path):
+    before = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1000, before[1]))
+    try:
+        ssh_connector(Login(), tmp_path / "known_hosts", 1)
+        assert resource.getrlimit(resource.RLIMIT_NOFILE)[0] > 1000
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, before)
 
 
 def test_a_loss_of_signal_waits_for_no_batch(ring):

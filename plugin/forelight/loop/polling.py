@@ -20,6 +20,10 @@ MOST_POLLED_TOGETHER = 40
 GROUP_SIZE = 10
 GROUP_GAP_S = 0.04
 BATCH_S = 0.1
+FIRST_POLLS_TOGETHER = 20
+"""A first poll logs in and learns the device. Hundreds at once would take twice the memory."""
+FIRST_POLL_PATIENCE_S = 1.0
+PERIODS_WAITED_FOR_SCORING = 3
 SELDOM_BEATS = 10
 
 
@@ -65,6 +69,9 @@ class Poller:
         self._next_beats_s = [0.0] * groups
         self._beats = [0] * groups
         self._asked_s: dict[str, float] = {}
+        self._strangers = set(self.devices if is_large else ())
+        self._first_polls_s: dict[str, float] = {}
+        self._delivered_s: dict[str, float] = {}
 
     def start(self) -> None:
         now_s = self._clock.now_s()
@@ -83,19 +90,50 @@ class Poller:
         self._beats[group] += 1
         resting = self.seldom if self._beats[group] % SELDOM_BEATS else ()
         devices = [device for device in self.devices if self._group_of[device] == group and device not in resting]
-        for device in devices:
-            if not self._scheduler.is_running(("poll", device)):
-                self._asked_s[device] = now_s
-                self._scheduler.run(("poll", device), partial(self._poll, device, self._batch_s))
-                continue
-            self.skipped_polls += 1
-            silent_s = now_s - self._asked_s.setdefault(device, now_s)
-            if silent_s >= max(SILENT_POLLS * self._period_s, 3.0 * self._clock.speed):
-                self._note(device, f"{device} has not answered for {silent_s:.0f} s")
+        if self._strangers.intersection(devices):
+            self._scheduler.run("first polls", self._start_first_polls)
+        for device in (device for device in devices if device not in self._strangers):
+            self._take_turn(device, now_s)
         missed_beats = max(int((now_s - self._next_beats_s[group]) / self._period_s), 0)
         self.skipped_polls += missed_beats * len(devices)
         self._next_beats_s[group] += (missed_beats + 1) * self._period_s
         return self._next_beats_s[group] - self._clock.now_s()
+
+    def _take_turn(self, device: str, now_s: float) -> None:
+        if self._scheduler.is_running(("poll", device)):
+            self.skipped_polls += 1
+            silent_s = now_s - self._asked_s.setdefault(device, now_s)
+            if silent_s >= max(SILENT_POLLS * self._period_s, 3.0 * self._clock.speed):
+                self._note(device, f"{device} has not answered for {silent_s:.0f} s")
+        elif self._awaits_scoring(device, now_s):
+            self.skipped_polls += 1
+        else:
+            self._begin(device, now_s)
+
+    def _awaits_scoring(self, device: str, now_s: float) -> bool:
+        """Short of CPU, hundreds of polling threads would starve the one that raises alarms."""
+        last_s = self._delivered_s.get(device, -math.inf)
+        is_recent = now_s - last_s < PERIODS_WAITED_FOR_SCORING * self._period_s
+        return is_recent and self._health.polled_s.get(device, -math.inf) < last_s
+
+    def _begin(self, device: str, now_s: float) -> None:
+        self._asked_s[device] = now_s
+        self._scheduler.run(("poll", device), partial(self._poll, device, self._batch_s))
+
+    def _start_first_polls(self) -> float | None:
+        """A device that takes long to answer gives up its place."""
+        now_s, speed = self._clock.now_s(), self._clock.speed
+        self._first_polls_s = {
+            device: began_s
+            for device, began_s in self._first_polls_s.items()
+            if self._scheduler.is_running(("poll", device)) and now_s - began_s < FIRST_POLL_PATIENCE_S * speed
+        }
+        waiting = [device for device in self.devices if device in self._strangers]
+        for device in waiting[: FIRST_POLLS_TOGETHER - len(self._first_polls_s)]:
+            self._first_polls_s[device] = now_s
+            self._begin(device, now_s)
+            self._strangers.discard(device)
+        return GROUP_GAP_S * speed if waiting else None
 
     def _poll(self, device: str, can_wait_s: float = 0.0) -> None:
         asked_s, polled = self._clock.monotonic_s(), (device, self._clock.now_s())
@@ -103,6 +141,8 @@ class Poller:
             readings = self._source.read(device)
             self.polls += 1
             self._note(device, None)
+            if can_wait_s:
+                self._delivered_s[device] = polled[1]
             self._deliver(Delivery(readings, asked_s, self._clock.monotonic_s(), polled, can_wait_s))
             self._source.subscribe(device, self._notified)
         except ForelightError as error:

@@ -25,11 +25,13 @@ from forelight.netconf.known_hosts import entry_name, trusted_keys
 from forelight.netconf.wire import Connect, Wire
 from forelight.netconf.xml import local_name, parse, text_at
 from forelight.network.inventory import Device, Login
+from forelight.open_files import allow_open_files
 
 _BASES = ("urn:ietf:params:netconf:base:1.0", "urn:ietf:params:netconf:base:1.1")
 _SSH_ERRORS = (OSError, EOFError, paramiko.SSHException, NCClientError)
 _PACKET_BYTES = 128 * 1024
 _READ_BYTES = 4 * 2**20
+_OPEN_FILES = 10_240  # A device takes two sockets. macOS allows no more than this.
 
 # Every failure reaches the caller as an error, so the libraries' tracebacks would only repeat it.
 for _library in ("ncclient", "paramiko"):
@@ -38,6 +40,7 @@ for _library in ("ncclient", "paramiko"):
 
 def ssh_connector(login: Login, known_hosts: Path, timeout_s: float) -> Connect:
     """`timeout_s` bounds reaching the device, and then the whole of key exchange, login and hello."""
+    allow_open_files(_OPEN_FILES)
 
     def connect(device: Device) -> Wire:
         return _SshWire(device, device.login or login, known_hosts.expanduser(), timeout_s)

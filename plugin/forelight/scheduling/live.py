@@ -17,7 +17,7 @@ from forelight.scheduling import Item, Job, Result
 
 RETRY_AFTER_ERROR_S = 2.0
 _CLOCK_STEP_S = 0.05
-_NEW_OBJECTS_PER_COLLECTION = 100_000
+_NEW_OBJECTS_PER_COLLECTION = 20_000
 """At Python's default, readings that last one poll count as old. It then stops all threads to walk the whole heap."""
 
 
