@@ -1,6 +1,5 @@
 """Jobs in real time: APScheduler keeps the timers, and a thread pool does the work."""
 
-import gc
 import time
 from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -14,11 +13,10 @@ from apscheduler.schedulers.background import BackgroundScheduler
 
 from forelight.clock import SteadyClock
 from forelight.scheduling import Item, Job, Result
+from forelight.scheduling.memory import tune_memory
 
 RETRY_AFTER_ERROR_S = 2.0
 _CLOCK_STEP_S = 0.05
-_NEW_OBJECTS_PER_COLLECTION = 20_000
-"""At Python's default, readings that last one poll count as old. It then stops all threads to walk the whole heap."""
 
 
 class _SteadyTimers(BackgroundScheduler):  # type: ignore[misc]
@@ -51,6 +49,7 @@ def _wall_time(monotonic_s: float) -> datetime:
 class LiveScheduler:
     def __init__(self, clock: SteadyClock, max_threads: int, on_error: Callable[[Hashable, Exception], None]) -> None:
         """Threads start only when needed. Allow one for each device, so that hung devices hold up no others."""
+        tune_memory()
         self.clock = clock
         self._on_error = on_error
         self._jobs = ThreadPoolExecutor(max_threads, "forelight-job")
@@ -62,8 +61,6 @@ class LiveScheduler:
         self._stopped = False
         self._timers = _SteadyTimers()
         self._timers.start()
-        self._collector_thresholds = gc.get_threshold()
-        gc.set_threshold(_NEW_OBJECTS_PER_COLLECTION)
 
     def run(self, key: Hashable, job: Job, delay_s: float = 0.0) -> None:
         due_s = time.monotonic() + delay_s / self.clock.speed
@@ -98,7 +95,6 @@ class LiveScheduler:
         self._timers.shutdown()
         self._jobs.shutdown(wait=False)
         self._calls.shutdown(wait=False)
-        gc.set_threshold(*self._collector_thresholds)
 
     def _on_timer(self, due_s: float, key: Hashable, job: Job) -> None:
         with self._changed:
