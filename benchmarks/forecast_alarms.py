@@ -16,14 +16,16 @@ from forelight.models.forecast.simulation import Population, simulate
 BATCH = 200
 
 
-def leads(receiver, lightpaths, seed):
-    population = Population(dict.fromkeys(GRADUAL, 1.0), (receiver,), healthy_readings=(40, 600), fault_s=(150, 2400))
+def leads(receiver, period_s, lightpaths, seed):
+    faults = dict.fromkeys(GRADUAL, 1.0)
+    population = Population(faults, (receiver,), (period_s, period_s), healthy_readings=(40, 600), fault_s=(150, 2400))
     recording = simulate(population, lightpaths, (seed, len(receiver)))
     known = Truth.of(recording)
     leads_s = np.array(list(alarm_record(known, open_model(None), AlarmSettings()).leads_s.values()))
     ahead = int((leads_s >= LEAD_S).sum())
     return {
         "receiver": receiver,
+        "period_s": period_s,
         "failures": len(leads_s),
         "confirmed_ahead": ahead / len(leads_s),
         "at_least": share_bound(ahead, len(leads_s)),
@@ -52,7 +54,8 @@ def main():
     parser.add_argument("--seed", type=int, default=2001)
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
-    print_rows([leads(each, options.failures, options.seed) for each in ("osnr", "counters")], options.json)
+    cases = (("osnr", 1), ("counters", 1), ("osnr", 5))
+    print_rows([leads(*case, options.failures, options.seed) for case in cases], options.json)
     sys.stdout.flush()
     hours = {"healthy": options.hours, "plateau": options.hours / 40}
     print_rows([false_alarms(fault, hours[fault], options.seed) for fault in hours], options.json)

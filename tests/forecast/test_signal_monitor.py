@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from forelight.alarms.replay import replay
-from forelight.alarms.signal import Evidence, SignalMonitor, draw_text, explain, margin_db, save_figure
+from forelight.alarms.signal import AlarmSettings, Evidence, SignalMonitor, draw_text, explain, margin_db, save_figure
 from forelight.models.forecast.model import open_model
 from forelight.models.forecast.offline import forecast
 from forelight.models.forecast.shapley import expected_log_s
@@ -52,6 +52,30 @@ def test_a_twenty_minute_drift_leaves_time_to_light_a_field_standby(period_s):
     seen = times(watching(400).observe(readings([(0, 8), (300, 8), (1500, 0)], period_s)).alarms)
     assert 400 <= 1500 - seen["warning", "failure-forecast"] < 1000
     assert 30 <= 1500 - seen["confirmed", "failure-forecast"] < 200
+
+
+def test_a_steady_fall_is_warned_of_by_its_trend_while_the_model_still_doubts():
+    monitor = SignalMonitor(AlarmSettings(warning_chance=0.9999))
+    monitor.watch("rx", MODE, 360)
+    alarms = monitor.observe(readings([(0, 8), (100, 8), (300, 4.8)])).alarms
+    assert [alarm.stage for alarm in alarms] == ["warning"]
+    assert 600 - alarms[0].time_s > 320
+    doubted = monitor.evidence("rx").model_copy(update={"ttf_s": None})
+    assert explain(doubted).sentence.endswith("unless it levels off, it runs out in 5 min.")
+
+
+def test_the_warning_of_a_fall_clears_once_it_has_levelled_off():
+    monitor = watching()
+    alarms = monitor.observe(readings([(0, 8), (100, 8), (300, 4), (900, 4)])).alarms
+    assert [alarm.stage for alarm in alarms if alarm.kind == "failure-forecast"] == ["warning", "cleared"]
+    assert explain(monitor.evidence("rx")).sentence.endswith("no failure is in sight.")
+
+
+@pytest.mark.parametrize("period_s", [0.1, 1, 5])
+@pytest.mark.parametrize("over_s", [1, 5, 15])
+def test_a_quick_shift_lights_no_standby(period_s, over_s):
+    alarms = watching(400).observe(readings([(0, 6), (200, 6), (200 + over_s, 4), (600, 4)], period_s)).alarms
+    assert {alarm.kind for alarm in alarms} <= {"degradation"}
 
 
 def test_hourly_readings_are_forecast_in_seconds():

@@ -23,7 +23,7 @@ _CLEAR_MARGIN_DB = 0.3
 _CLEAR_HORIZONS = 1.5
 _EARLY_END_SHARE = 0.85
 _DOUBTFUL_CHANCE = 0.3
-_CERTAIN_CHANCE = 0.985
+_LAST_MOMENT_DOUBT = 3
 _LONGEST_SHIFT_S = 30
 _SIGNS = [Signs(*bits) for bits in product((False, True), repeat=len(Signs._fields))]
 _BITS = 1 << np.arange(len(Signs._fields))[::-1]
@@ -119,9 +119,6 @@ class Detector:
         wait_s = np.maximum(settings.persistence.hold_s, settings.persistence.k * states["period_s"])
         horizon_s = np.maximum(self.warning_horizon_s[slots], settings.confirm_horizon_s) + wait_s
         distant = (chance < _DOUBTFUL_CHANCE) | (times_s[:, 1] > _CLEAR_HORIZONS * horizon_s)
-        # Once a failure is all but certain, a wide range confirms early: it may be only a minute away already.
-        early_s = np.where(chance >= _CERTAIN_CHANCE, times_s[:, 1] / _EARLY_END_SHARE, np.inf)
-        nearest_s = np.minimum(times_s[:, 0], early_s) - wait_s
         real, fall, margin_db = marked(states), descent(states), level_db(states)[:, MARGIN]
         likely = real & (chance >= settings.warning_chance) & (times_s[:, 1] <= horizon_s)
         # The model doubts an even fall until most of the margin is gone, which is too late to light a standby.
@@ -130,10 +127,18 @@ class Detector:
         distant &= fall.levelled_off | (margin_db > _CLEAR_HORIZONS * at_risk_db)
         return {
             "failure_near": likely | (falling & (margin_db <= at_risk_db)),
-            "failure_imminent": real & (chance >= settings.confirm_chance) & (nearest_s <= settings.confirm_horizon_s),
+            "failure_imminent": real & self._imminent(chance, times_s, wait_s),
             "no_failure_near": distant & (margin_db >= 0),
             "levelled_off": fall.levelled_off & (chance < 0.5),
         }
+
+    def _imminent(self, chance: Floats, times_s: Floats, wait_s: Floats) -> Bools:
+        horizon_s, doubt = self._settings.confirm_horizon_s, (1 - chance) / (1 - self._settings.confirm_chance)
+        # A wide range confirms by its early end: the failure may be only a minute away already.
+        nearest_s = np.minimum(times_s[:, 0], times_s[:, 1] / _EARLY_END_SHARE)
+        # A fall that may yet level off is given until half of the horizon to do so.
+        last_moment = (doubt <= _LAST_MOMENT_DOUBT) & (times_s[:, 0] - wait_s <= horizon_s / 2)
+        return np.asarray(last_moment | ((doubt <= 1) & (nearest_s - wait_s <= horizon_s)))
 
     def _changes(self, slots: Indices, time_s: Floats, codes: Indices) -> list[tuple[int, Change]]:
         """Only subjects with something going on have stages, and only their rows are visited."""

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, PositiveFloat
 
 from forelight.alarms.history import Point
 from forelight.errors import InputError
-from forelight.models.forecast.features import NAMES, Features
+from forelight.models.forecast.features import NAMES, Features, descent_of
 from forelight.models.forecast.model import ForecastModel, open_model
 from forelight.models.forecast.shapley import shapley
 
@@ -89,6 +89,10 @@ def _sentence(evidence: Evidence, cause: str) -> str:
     if usual_db - margin_db > _SMALL_FALL_DB:
         state = f"The margin has fallen from {usual_db:.1f} to {margin_db:.1f} dB"
     if evidence.ttf_s is None:
+        fall = descent_of(evidence.feature_row(), margin_db, usual_db - margin_db)
+        rate = float(fall.db_per_s[0])
+        if usual_db - margin_db > min(1, usual_db / 2) and not fall.levelled_off[0] and rate > 0:
+            return f"{state}; unless it levels off, it runs out in {duration_text(margin_db / rate)}."
         return f"{state}, and no failure is in sight."
     early = duration_text(evidence.ttf_low_s or 0)
     spread = f"{early} or more" if evidence.ttf_high_s is None else f"{early} to {duration_text(evidence.ttf_high_s)}"

@@ -17,7 +17,7 @@ class AlarmSettings(Strict):
     confirm_horizon_s: PositiveFloat = Field(60.0, description="a failure this near is confirmed")
     warning_horizon_s: PositiveFloat = Field(300.0, description="until set-up times have been measured")
     warning_chance: float = Field(0.85, gt=0, lt=1, description="how likely a failure must be for a warning")
-    confirm_chance: float = Field(0.95, gt=0, lt=1, description="how likely it must be for a confirmation")
+    confirm_chance: float = Field(0.985, gt=0, lt=1, description="how likely it must be for a confirmation")
     degradation_db: float = Field(2.0, ge=1, description="under the usual level")
     degradation_s: NonNegativeFloat = 30.0
     persistence: SignalPersistence = SignalPersistence()

@@ -22,7 +22,7 @@ from forelight.models.forecast.trends import (
     States,
     fall_db,
 )
-from forelight.telemetry.recording import Bools, Floats
+from forelight.telemetry.recording import Bools, Floats, Indices
 
 Features = NDArray[np.float32]
 Group = Literal[
@@ -38,6 +38,8 @@ _SLOW_WINDOWS = slice(3, None, 2)
 _NOISE_WINDOW = 4
 _LAST_READINGS = 4
 _FULL_HISTORY = 4096
+_URGENCY_GAIN = 1500
+_PERIODS_A_UNIT = 15
 _CURVED_TERMS = np.flatnonzero(np.concatenate([np.arange(terms) >= 2 for _, terms in SHAPES]))
 _LEVEL_GAINS = np.array([0.3, 0.1, 0.5])
 
@@ -117,13 +119,25 @@ class Descent(NamedTuple):
 
 def descent(states: States) -> Descent:
     lasted_s = np.maximum(states["clock_s"] - states["above_at"][:, 2], states["period_s"])
-    window = np.maximum(np.searchsorted(WINDOWS, lasted_s / states["period_s"] / 5) - 1, 0)
+    window = _last_fifth(lasted_s / states["period_s"])
     rows, sums = np.arange(len(states)), states["sums"]
     recent, earlier = (
         sums[rows, :, place] / sums[rows, WEIGHT, place, None] for place in (window, window + len(WINDOWS))
     )
     change = recent - earlier
     return Descent(lasted_s, -change[:, MARGIN] / np.maximum(change[:, CLOCK], 1e-9), fall_db(states)[:, MARGIN])
+
+
+def descent_of(row: Features, margin_db: float, fallen_db: float) -> Descent:
+    """The same, read back from a stored row of features."""
+    plain, period_s = np.sinh(2 * row.astype(float)), period_s_of(row)
+    periods = plain[[NAMES.index(f"time_under_{STIR_DB:g}_db")]] * _PERIODS_A_UNIT
+    urgency = plain[NAMES.index(f"urgency_{WINDOWS[0]:g}") + _last_fifth(periods)] / _URGENCY_GAIN
+    return Descent(periods * period_s, urgency * margin_db / period_s, np.array([fallen_db]))
+
+
+def _last_fifth(periods: Floats) -> Indices:
+    return np.asarray(np.maximum(np.searchsorted(WINDOWS, periods / 5) - 1, 0))
 
 
 def lines(states: States) -> tuple[Features, Features, Features, Features]:
@@ -154,13 +168,13 @@ def features(states: States) -> Features:
         margin * 2,
         (usual_margin - margin) * 5,
         slope * reach * -12,
-        slope / np.maximum(margin, 0.1) * -1500,
-        curved_slope / np.maximum(start + curved_level[:, MARGIN], 0.1) * -1500,
+        slope / np.maximum(margin, 0.1) * -_URGENCY_GAIN,
+        curved_slope / np.maximum(start + curved_level[:, MARGIN], 0.1) * -_URGENCY_GAIN,
         (slope - curved_slope) * reach / (np.abs(slope) * reach + 0.05) * 4,
         states["shapes"][:, _CURVED_TERMS] * 8,
         (1 - margin[:, _SIDE_WINDOWS] / np.maximum(usual_margin, 0.3)) * 10,
         (states["recent"][:, MARGIN, -_LAST_READINGS:] - level[:, 1:2]) * 2,
-        (states["clock_s"][:, None] - states["above_at"]) / period_s / 15,
+        (states["clock_s"][:, None] - states["above_at"]) / period_s / _PERIODS_A_UNIT,
         np.sqrt(np.maximum(square - mean**2, 0)) * 10,
         noise * 40,
         usual_margin,
