@@ -1,5 +1,9 @@
-"""Three replicas as real processes. The devices tell who polls them, and the witness what moves."""
+"""Three replicas as real processes. The devices tell who polls them, and the witness what moves.
 
+With FORELIGHT_STACKS set, they poll at the default rate, and the API server goes away for a while.
+"""
+
+import os
 import signal
 import time
 from collections import Counter
@@ -17,7 +21,8 @@ from forelight.stores.kubernetes.members import LABEL, LeaseMembers
 from forelight.stores.kubernetes.store import LEASE_NAME
 from rings import DETOUR, service
 
-POLL_PERIOD_S = 0.25
+IS_THOROUGH = "FORELIGHT_STACKS" in os.environ
+POLL_PERIOD_S = 1.0 if IS_THOROUGH else 0.25
 WINDOW_S = 8 * POLL_PERIOD_S
 SERVICES = ("svc-1", "svc-2", "svc-3")
 
@@ -59,7 +64,7 @@ class Polls:
         return counted
 
 
-def test_three_replicas_share_evenly_take_over_in_time_and_move_each_service_once(namespace, tmp_path):
+def test_three_replicas_share_evenly_take_over_in_time_and_move_each_service_once(cluster, namespace, tmp_path):
     lab, api = (
         Lab.ring(3, [service(name) for name in SERVICES], clock=SteadyClock(), profile="instant"),
         admin_api(namespace),
@@ -79,6 +84,13 @@ def test_three_replicas_share_evenly_take_over_in_time_and_move_each_service_onc
         for process in started:
             process.wait_for("loop.sharing", replicas=3)
         pollers = eventually(shared_out)
+        if IS_THOROUGH:
+            cluster.stop_api_server()
+            try:
+                eventually(lambda: len(polls.on_the_beat()) == 3 * len(everything))
+            finally:
+                cluster.start_api_server()
+            pollers = eventually(shared_out, 120)
 
         first = processes.pop(pid_of(api.get(LEASE, LEASE_NAME)))
         killed_s = time.monotonic()

@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 from contextlib import ExitStack
+from itertools import combinations
 
 import pytest
 from hypothesis import given
@@ -63,6 +64,19 @@ def test_a_drift_that_only_a_follower_scores_is_located_and_left_in_time(replica
     assert {"XPDR-A", "XPDR-B"} <= net.leader.loop.poller.seldom
 
 
+def test_one_fault_that_two_replicas_see_is_one_incident_and_no_slot_is_given_twice(replicas):
+    net = replicas(service("svc-1"), service("svc-2"), service("svc-3", a="B", z="A"))
+    net.lab.inject(SpanLoss(place="A-B/1", db=16))
+    net.run_for(60, lambda: net.phases() == ["completed"] * 3)
+    records = net.leader.restorations()
+    (incident,) = net.leader.loop.incidents()
+    assert {event["subject"][:6] for event in net.leader.seen("alarm.confirmed")} == {"XPDR-A", "XPDR-B"}
+    assert (incident.place, {record.request.trigger.incident for record in records}) == ("A-B/1", {incident.name})
+    assert not any(one.status.new.slots.mask & two.status.new.slots.mask for one, two in combinations(records, 2))
+    for name in net.leader.services():
+        assert [move.route.a_to_z for move in net.witness.moves(name)] in ([DETOUR], [DETOUR[::-1]])
+
+
 def test_a_cut_waits_for_no_other_replica_and_is_raised_once(replicas):
     net = replicas()
     net.at_a.is_alive = net.at_b.is_alive = False
@@ -97,9 +111,9 @@ def test_the_alarm_of_a_dead_replica_does_not_stand_for_ever(replicas):
     assert not net.leader.loop.health.alarms
 
 
-@pytest.mark.parametrize("is_detour_dead", [False, True])
-def test_the_darkness_of_a_swing_moves_nothing_again(replicas, is_detour_dead):
-    net = replicas(service(ports=1), profile="lab", restoration={"retry_after_s": 1})
+@pytest.mark.parametrize(("profile", "is_detour_dead"), [("instant", False), ("instant", True), ("lab", True)])
+def test_the_darkness_of_a_swing_moves_nothing_again(replicas, profile, is_detour_dead):
+    net = replicas(service(ports=1), profile=profile, restoration={"retry_after_s": 1})
     if is_detour_dead:
         net.lab.inject(HiddenLoss(place="A-C", db=20))
     loop = net.leader.loop

@@ -16,6 +16,8 @@ from forelight.telemetry.reading import Reading
 Key = tuple[str, Kind]
 
 _NEED_NO_TREND = ("loss-of-signal", "vibration")
+_LONGEST_TRANSIT_S = 5.0
+"""An alarm seems younger than it is, by the time that its report took."""
 
 
 class AlarmPool:
@@ -29,14 +31,14 @@ class AlarmPool:
         self.own: dict[Key, Sighting] = {}
         self.heard: dict[Key, Sighting] = {}
         self.doubted: set[str] = set()
-        """Receivers at which another replica's alarm is older than this one's fresh start."""
+        """Receivers at which another replica's alarm may be older than this one's fresh start."""
         self.is_scored: Callable[[str], bool] = lambda subject: True
         self._detectors = detectors
         self._health = health
         self._clock = clock
         self._on_own_alarm = on_own_alarm
         self._standing: dict[Key, Sighting] = {}
-        self._afresh_s: dict[str, float] = {}
+        self._trusted_from_s: dict[str, float] = {}
         self._first_heard: dict[tuple[str, Key, float], Alarm] = {}
 
     def watch(self, subject: str, mode: Mode, warning_horizon_s: float | None, /) -> None:
@@ -44,7 +46,7 @@ class AlarmPool:
 
     def forget(self, subject: str, /) -> None:
         self._detectors.forget(subject)
-        self._afresh_s[subject] = self._clock.now_s()
+        self._trusted_from_s[subject] = self._clock.now_s() + _LONGEST_TRANSIT_S * self._clock.speed
         for kind in get_args(Kind):
             for sightings in (self.own, self.heard, self._standing):
                 sightings.pop((subject, kind), None)
@@ -79,7 +81,7 @@ class AlarmPool:
                 else:
                     is_about_ours = sighting.lightpath == self._health.watching.get(alarm.subject)
                 # A path that was swung back to has its old name, and the others do not know that we darkened it.
-                if is_about_ours and alarm.since_s < self._afresh_s.get(alarm.subject, -math.inf):
+                if is_about_ours and alarm.since_s < self._trusted_from_s.get(alarm.subject, -math.inf):
                     self.doubted.add(alarm.subject)
                 elif is_about_ours and (key not in self.heard or alarm.stage == "confirmed"):
                     self.heard[key] = sighting.model_copy(update={"alarm": alarm})

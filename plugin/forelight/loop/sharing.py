@@ -72,6 +72,7 @@ class Sharing:
         self._sensors = {sensor.name: sensor.port for sensor in context.config.sensors}
         self._reports: dict[str, tuple[str, MemberReport]] = {}
         self._owner = dict.fromkeys(context.plant.devices, members.name)
+        self._along: dict[str, set[str]] = {}
         self._wanted_s: dict[str, float] = {}
         self._unscored: frozenset[str] = frozenset()
         self._is_review_due = self._has_news = False
@@ -152,8 +153,9 @@ class Sharing:
             paths += filter(None, (status.old, status.new))
             neighbours = (services[name].working for name in status.neighbour_margins_db if name in services)
             yield from (port.device for path in neighbours for port in path.ports)
-        for path in paths:
-            yield from self._devices_along(path)
+        self._along = {path.name: self._along.get(path.name) or self._devices_along(path) for path in paths}
+        for devices in self._along.values():
+            yield from devices
         yield from self._health.blind.copy()
         yield from (self._device_of[port] for port in self._sensors.values() if port in self._device_of)
 

@@ -1,5 +1,6 @@
 """From readings to standing alarms. All that arrived since the last turn is scored in one batch."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
@@ -56,6 +57,7 @@ class Watch:
         self.path_of: dict[str, Lightpath] = {}
         self._working: dict[str, Lightpath] = {}
         self._subjects_of: dict[str, set[str]] = {}
+        self._forgotten_s: dict[str, float] = {}
         self._horizons_s: dict[str, float] = {}
         self._traces: dict[str, AlarmTrace] = {}
         self._lock = Lock()
@@ -128,7 +130,13 @@ class Watch:
         while self._changes:
             self._changes.popleft()()
         deliveries = self._take_backlog()
-        readings = self._new.filter(reading for delivery in deliveries for reading in delivery.readings)
+        readings = self._new.filter(
+            reading
+            for delivery in deliveries
+            for reading in delivery.readings
+            # After a swing, darkness that was still on its way here is not the new path's.
+            if not (reading.loss_of_signal and delivery.asked_s <= self._forgotten_s.get(reading.subject, -math.inf))
+        )
         self._health.latest.update((reading.subject, reading) for reading in readings)
         self._on_readings(readings)
         observation = self.detectors.observe(readings) if readings else Observation([])
@@ -191,6 +199,7 @@ class Watch:
                 Alarm(stage="cleared", kind=kind, subject=subject, time_s=now_s, since_s=now_s, details=details)
             )
         self.detectors.forget(subject)
+        self._forgotten_s[subject] = self._clock.monotonic_s()
         self._health.latest.pop(subject, None)
         self._health.watching.pop(subject, None)
         del self.path_of[subject]
