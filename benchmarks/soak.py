@@ -70,6 +70,9 @@ def soak(minutes: float, folder: Path) -> dict[str, object]:
             median(one[name] for one in part) for part in (samples[sixth : 2 * sixth], samples[-2 * sixth :])
         )
         result |= {name: round(late, 1), f"{name}_growth": round(late - early, 1)}
+    result["rss_mb_by_sixth"] = [
+        round(median(one["rss_mb"] for one in samples[n * sixth :][:sixth]), 1) for n in range(6)
+    ]
     counted = ("restoration.completed", "restoration.rolled-back", "device.back", "loop.error")
     return result | {name: seen[name] for name in counted}
 

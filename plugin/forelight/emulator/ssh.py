@@ -2,7 +2,6 @@
 
 import asyncio
 import hmac
-import resource
 import secrets
 import threading
 from collections.abc import Iterator
@@ -23,6 +22,7 @@ from forelight.emulator.server import BASE_1_0, BASE_1_1, Session
 from forelight.emulator.xmltree import BASE, RpcError, parse
 from forelight.errors import DeviceError
 from forelight.netconf.framing import Deframer, frame
+from forelight.open_files import allow_open_files
 
 LOOPBACK = "127.0.0.1"
 _TICK_S = 0.05
@@ -35,7 +35,7 @@ def serve(lab: Lab, folder: Path, **config_overrides: Any) -> Iterator[Config]:
     """Serve every device from a background thread, and write into `folder` what a loop needs to reach them."""
     password = secrets.token_urlsafe(18)
     host_key = asyncssh.generate_private_key("ssh-ed25519")
-    _allow_open_files(_FILES_PER_DEVICE * len(lab.devices) + 256)
+    allow_open_files(_FILES_PER_DEVICE * len(lab.devices) + 256)
     with claimed(folder):
         listening: Future[dict[str, int]] = Future()
         stop: Future[None] = Future()
@@ -187,9 +187,3 @@ class _Channel(asyncssh.SSHServerSession[bytes]):
             yield
         except (DeviceError, RpcError):
             self._connection.abort()
-
-
-def _allow_open_files(count: int) -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < count:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (count if hard < 0 else min(count, hard), hard))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
+from itertools import product
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 from xml.sax.saxutils import escape
@@ -55,21 +56,30 @@ class Home(NamedTuple):
 class PortMap:
     def __init__(self, device: str, data: Element) -> None:
         self._device = device
-        self._elements: dict[Port, Element] = {}
+        elements: dict[Port, Element] = {}
         points = {}
         for pack in data.iterfind("{*}org-openroadm-device/{*}circuit-packs"):
             pack_name = text_at(pack, "circuit-pack-name")
             for element in pack.iterfind("{*}ports"):
                 port = Port(pack_name, text_at(element, "port-name"))
-                self._elements[port], points[port] = element, text_at(element, "logical-connection-point")
+                elements[port], points[port] = element, text_at(element, "logical-connection-point")
         taken = set(points.values())
-        for port, point in _line_port_names(data, self._elements):
+        for port, point in _line_port_names(data, elements):
             if not points[port] and point not in taken:
                 points[port] = point
         uses = Counter(map(_plain, points.values()))
         # A degree's internal ports all share one point, which therefore names none of them.
         self.points = {port: point for port, point in points.items() if point and uses[_plain(point)] == 1}
         self._ports = {_plain(point): port for port, point in self.points.items()}
+        # Copied out, since keeping one element would keep the whole reply in memory.
+        self.line_ports = [point for port, point in self.points.items() if _is_line_port(elements[port])]
+        self._max_powers_dbm = {
+            (port, kind, direction): power_dbm
+            for port in self.points
+            for kind, direction in product(("roadm-port", "transponder-port"), ("rx", "tx"))
+            if (power_dbm := number(text_at(elements[port], f"{kind}/port-power-capability-max-{direction}")))
+            is not None
+        }
         self.interfaces = _interfaces(data)
         self.transport_interfaces: dict[tuple[str, str], list[str]] = {}
         """The OTS interfaces of each port."""
@@ -83,17 +93,13 @@ class PortMap:
             raise RefusedError(f"{self._device} has no port whose logical-connection-point is {point}")
         return self._ports[_plain(point)]
 
-    @property
-    def line_ports(self) -> list[str]:
-        return [point for port, point in self.points.items() if _is_line_port(self._elements[port])]
-
     def port_at(self, place: tuple[str, str]) -> str | None:
         """The logical connection point at a circuit pack and port, as the device spells it."""
         return self.points.get(Port(*place))
 
     def max_power_dbm(self, point: str, kind: str, direction: str) -> float | None:
         """`kind` is `roadm-port` or `transponder-port`, and `direction` is `rx` or `tx`."""
-        return number(text_at(self._elements[self.place(point)], f"{kind}/port-power-capability-max-{direction}"))
+        return self._max_powers_dbm.get((self.place(point), kind, direction))
 
     def home_of(self, resource: Resource) -> Home | None:
         """None for one channel of a ROADM: it can be dark while its degree is well."""

@@ -8,6 +8,7 @@ position standing in for it, to learn the new layout. A number that is not cut o
 from collections.abc import Callable, Iterable
 from hashlib import blake2b
 from itertools import count
+from secrets import token_hex
 from typing import NamedTuple
 
 from forelight.errors import InputError, RefusedError
@@ -19,7 +20,8 @@ from forelight.netconf.session import RawReply, Session
 from forelight.network.inventory import Device
 
 _DIALECTS = (openroadm_pm.DIALECT, openconfig_pm.DIALECT)
-_MARK = "\ue000"
+_MARK = f"#{token_hex(4)}#"
+"""Random, so that no text in a reply is taken for it."""
 
 
 class _Shape:
@@ -36,8 +38,8 @@ class _Shape:
         self.is_empty = len(data) == 0
 
     def _position(self, text: str) -> int:
-        if text.startswith(_MARK) and text[1:].isdecimal() and int(text[1:]) < self.cut_count:
-            return int(text[1:])
+        if text.startswith(_MARK) and text[len(_MARK) :].isdecimal():
+            return int(text[len(_MARK) :])
         return self.constants.setdefault(text.encode(), self.cut_count + len(self.constants))
 
 
@@ -45,7 +47,8 @@ class Layout:
     """What is where in replies of one shape. Only the entries that `earlier` did not have are parsed."""
 
     def __init__(self, device: Device, dialect: Dialect, message: bytes, earlier: "Layout | None") -> None:
-        self.rest = dialect.numbers.split(message)[::2]
+        kept_once: dict[bytes, bytes] = {}
+        self.rest = [kept_once.setdefault(part, part) for part in dialect.numbers.split(message)[::2]]
         self.has_port_map = dialect.has_port_map
         self.gauges: list[Gauge] = []
         self.constants: list[bytes] = []
@@ -68,7 +71,8 @@ def _entries(dialect: Dialect, message: bytes) -> tuple[bytes, list[bytes], byte
     """A reply as its head, its list's entries, and its tail. One that is not plainly that is a single entry."""
     head, start_tag, body = message.partition(b"<%b>" % dialect.entry)
     *entries, tail = (start_tag + body).split(end_tag := b"</%b>" % dialect.entry)
-    if not entries or b"<!" in message or end_tag in head or dialect.numbers.search(head + tail):
+    are_siblings = all(entry.lstrip().startswith(start_tag) for entry in entries) and dialect.entry not in head + tail
+    if not entries or not are_siblings or b"<!" in message or dialect.numbers.search(head + tail):
         return b"", [message], b""
     return head, [entry + end_tag for entry in entries], tail
 

@@ -82,7 +82,7 @@ class Records:
         # Statuses first: a service's state is saved before the status that depends on it.
         stored = self.store.restorations(since_s=since_s)
         self.store.save_services(*self.load_services())
-        self._finished = {record.name: record for record in stored if record.finished}
+        self._finished = {record.name: _outline(record) for record in stored if record.finished}
         for record in stored:
             if not record.finished:
                 self._resume(record)
@@ -128,7 +128,7 @@ class Records:
         self._reserve(run.record)
         announce(run, self._events, self._clock.now_s())
         if run.record.finished:
-            self._finished[run.name] = run.record
+            self._finished[run.name] = _outline(run.record)
             self._runs.pop(run.name, None)
 
     def change_service(self, name: str, by: Run | None = None, /, **changes: object) -> None:
@@ -207,3 +207,8 @@ class Records:
             if unknown := [link for link in path.route if link not in self._plant.topology.links]:
                 raise InputError(f"service {service.name} uses link {unknown[0]}, which the network no longer has")
         return state
+
+
+def _outline(record: Restoration) -> Restoration:
+    """What the guards need of a finished record. Its edits and plans, which are most of it, stay in the store."""
+    return record.model_copy(update={"status": record.status.model_copy(update={"edits": [], "plans": []})})
