@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from forelight.alarms.settings import AlarmSettings
 from forelight.alarms.vibration_settings import VibrationSettings
+from forelight.errors import InputError
 from forelight.network.inventory import Autonomy, Device, Login, Sensor, Service
 from forelight.network.modes import BUILT_IN_MODES, Mode
 from forelight.network.timing import PROFILES, Profile, Timing
@@ -113,7 +114,10 @@ def anchored(part: Part, folder: Path) -> Part:
     """`part`, with every relative path in it placed under `folder`."""
     result: Any = part
     if isinstance(part, Path):
-        result = folder / part.expanduser()
+        try:
+            result = folder / part.expanduser()
+        except RuntimeError:
+            raise InputError(f"cannot find {part}: there is no home folder {part.parts[0]}") from None
     elif isinstance(part, tuple) and part and isinstance(part[0], BaseModel):
         result = tuple(anchored(item, folder) for item in part)
     elif isinstance(part, Strict):

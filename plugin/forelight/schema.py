@@ -1,5 +1,6 @@
 """The base of every model that users write, and the one reader of their YAML files."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -26,6 +27,21 @@ class Strict(BaseModel):
 Document = TypeVar("Document", bound=BaseModel)
 
 
+class _Loader(yaml.CSafeLoader):
+    """YAML reads the names `010`, `1.10` and `1:1` as 8, 1.1 and 61. Here the model decides what they are."""
+
+    def number_or_text(self, node: yaml.ScalarNode) -> float | str:
+        with suppress(ValueError):
+            number = int(node.value) if node.tag.endswith("int") else float(node.value)
+            if str(number) == node.value:
+                return number
+        return str(node.value)
+
+
+for _tag in ("int", "float"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.number_or_text)
+
+
 def read_document(path: Path) -> bytes:
     """The bytes of a settings or topology file, within the size limit."""
     try:
@@ -43,7 +59,7 @@ def load_yaml(path: Path, model: type[Document]) -> Document:
     content = read_document(path)
     try:
         _check_shape(path, content)
-        return model.model_validate(yaml.load(content, yaml.CSafeLoader) or {})
+        return model.model_validate(yaml.load(content, _Loader) or {})
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(f"{path}, line {line}: {error.problem}") from None
@@ -72,7 +88,7 @@ def describe(error: ValidationError) -> str:
 def _describe(problem: Any) -> str:
     message = "unknown key" if problem["type"] == "extra_forbidden" else problem["msg"].removeprefix("Value error, ")
     if problem["type"] == "literal_error" and problem["loc"][-1:] == ("version",):
-        message = f"this Forelight reads only format {problem['ctx']['expected']}"
+        message = f"must be the number {problem['ctx']['expected']}, the only format that this Forelight reads"
     place = ".".join(str(part) for part in problem["loc"])
     return f"{place}: {message}" if place else message
 

@@ -82,7 +82,7 @@ def load_model(path: Path, kind: ModelKind | None = None) -> ModelFile:
             return ModelFile(header["kind"], dict(header["model"]), arrays)
     except OSError as error:
         raise InputError(f"cannot read the model {path}: {error.strerror or error}") from None
-    except _DAMAGE:
+    except (*_DAMAGE, OverflowError):
         raise InputError(f"{path} is damaged, or is not a Forelight model file") from None
 
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from forelight.errors import InputError
+from forelight.schema import MAX_DOCUMENT_BYTES
 
 
 def entry_name(host: str, port: int) -> str:
@@ -18,11 +19,15 @@ def trusted_keys(known_hosts: Path, host: str, port: int) -> dict[str, str]:
     Only the lines of this host are decoded: paramiko's own reader takes quadratic time, and stops at a marker.
     """
     try:
-        lines = [line.split() for line in known_hosts.read_text(encoding="utf-8-sig", errors="replace").splitlines()]
+        with known_hosts.open(encoding="utf-8-sig", errors="replace") as file:
+            text = file.read(MAX_DOCUMENT_BYTES + 1)
     except FileNotFoundError:
         return {}
     except OSError as error:
         raise InputError(f"cannot read {known_hosts}: {error.strerror}") from None
+    if len(text) > MAX_DOCUMENT_BYTES:
+        raise InputError(f"{known_hosts} is over the limit of {MAX_DOCUMENT_BYTES // 1_000_000} MB")
+    lines = [line.split() for line in text.splitlines()]
     revoked = {fields[3] for fields in lines if len(fields) > 3 and fields[0] == "@revoked"}
     entries = [fields for fields in lines if len(fields) > 2 and not fields[0].startswith(("#", "@"))]
     for name in (f"[{host.lower()}]:{port}", host.lower()):

@@ -57,8 +57,9 @@ DIALECT = Dialect(
         ),
         AMPLIFIER: f'<optical-amplifier xmlns="{AMPLIFIER}"><amplifiers/></optical-amplifier>',
     },
-    # Every number but those that are names, whose tag ends in `name`, `optical-channel` or an attribute.
-    numbers=re.compile(rb">(?=[-+0-9])(?<!name>)(?<![\x22\x27\s]>)(?<!optical-channel>)([-+.0-9eE]+)(?=</)"),
+    # Every number but those that are names, whose tag ends in `name`, `optical-channel` or an attribute,
+    # and those that follow a comment or CDATA, which may be only the end of a number.
+    numbers=re.compile(rb">(?=[-+0-9])(?<!name>)(?<![-?\]\x22\x27\s]>)(?<!optical-channel>)([-+.0-9eE]+)(?=</)"),
     gauges=_gauges,
     has_port_map=False,
 )

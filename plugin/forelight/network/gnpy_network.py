@@ -15,10 +15,11 @@ from gnpy.core.info import create_input_spectral_information
 from gnpy.tools.convert_legacy_yang import yang_to_legacy
 from gnpy.tools.json_io import load_equipment, network_from_json
 from gnpy.tools.worker_utils import designed_network
+from pydantic import ValidationError
 
 from forelight.errors import InputError
 from forelight.network.topology import Link, Site, Span, Topology
-from forelight.schema import read_document
+from forelight.schema import describe, read_document
 
 EXAMPLES = Path(str(files("gnpy") / "example-data"))
 MAX_ELEMENTS = 50_000
@@ -55,7 +56,11 @@ def import_network(content: bytes, equipment_path: Path | None = None) -> Topolo
         return _topology(network, equipment)
     except _GNPY_ERRORS as error:
         raise InputError(f"GNPy refuses this network: {error}") from None
-    except (KeyError, TypeError, ValueError, AttributeError, IndexError, ArithmeticError) as error:
+    except KeyError as error:
+        raise InputError(f"not a usable GNPy network: {error} is missing") from None
+    except ValidationError as error:
+        raise InputError(f"not a usable GNPy network: {describe(error)}") from None
+    except (TypeError, ValueError, AttributeError, IndexError, ArithmeticError) as error:
         raise InputError(f"not a usable GNPy network ({type(error).__name__}: {error})") from None
 
 
@@ -71,6 +76,8 @@ def _check_elements(document: Any) -> None:
         if "type_variety" not in fibre:
             raise InputError(f"fibre {fibre['uid']!r} has no type_variety, such as SSMF")
         params = fibre.get("params", {})
+        if quoted := [key for key in ("length", "loss_coef") if isinstance(params.get(key), str)]:
+            raise InputError(f"fibre {fibre['uid']!r}: {quoted[0]} must be a number, without quotes")
         units_per_km = {"km": 1, "m": 1000}.get(params.get("length_units"))
         if not units_per_km or not 0 < float(params.get("length", 0)) / units_per_km <= MAX_FIBRE_KM:
             raise InputError(

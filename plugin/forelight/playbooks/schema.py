@@ -20,7 +20,7 @@ _Value = TypeVar("_Value")
 
 
 def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
+    return [value] if isinstance(value, str | int | float) else value
 
 
 OneOrMore = Annotated[tuple[_Value, ...], BeforeValidator(_listed)]

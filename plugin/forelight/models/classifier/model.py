@@ -131,7 +131,7 @@ class Classifier:
             trial = model._answer(np.zeros((1, len(model.features)))).probabilities
             if trial.shape != (1, len(model.classes)) or not np.isfinite(trial).all():
                 raise ValueError("the parts do not fit")
-        except (LookupError, TypeError, ValueError):
+        except (LookupError, TypeError, ValueError, OverflowError):
             raise InputError(f"{path} is damaged: its parts do not make a classifier") from None
         return model
 
