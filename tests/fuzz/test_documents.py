@@ -21,6 +21,7 @@ from forelight.models.vibration.model import VibrationModel
 from forelight.network.gnpy_network import import_network
 from forelight.network.ring import ring_network
 from forelight.playbooks.schema import SHIPPED, load_playbook
+from forelight.telemetry.stokes.files import read_stokes
 
 SAMPLES = Path(__file__).parents[1] / "stored/format-1"
 REMOVED = object()
@@ -120,3 +121,8 @@ def test_a_name_that_looks_like_a_number_stays_as_written(written, name):
 
 def test_a_leading_zero_does_not_make_a_number_octal(written):
     assert load_playbook(written("rules: []\nguards: {max_moves_at_once: 010}")).guards.max_moves_at_once == 10
+
+
+def test_an_empty_stokes_column_is_named(written):
+    with pytest.raises(InputError, match="the column 'S3' has no values"):
+        list(read_stokes(written("time,S1,S2,S3\n0,1,0,\n0.01,1,0,\n")))

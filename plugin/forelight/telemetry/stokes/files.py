@@ -56,13 +56,17 @@ def _read_table(path: Path, mapping: dict[str, str], timed: bool) -> Iterator[Ro
     if timed and "time" not in mapping and (finer := find_header(table.headers, _FINER_TIME)):
         table = Table(path, wanted, mapping | {"time": finer})
     in_decibels = "s0" in table.found and table.unit("s0") in ("db", "dbm")
+    empty = {column.name for column in _STOKES}
     for chunk in table.chunks():
+        empty = {name for name in empty if chunk[name].isna().all()}
         names = ["s0", "s1", "s2", "s3"] if "s0" in chunk and chunk["s0"].notna().all() else ["s1", "s2", "s3"]
         with np.errstate(over="ignore"):
             samples = chunk[names].to_numpy(np.float32)
             if in_decibels and "s0" in names:
                 samples[:, 0] = 10 ** (samples[:, 0] / 10)
         yield chunk["time"].to_numpy(np.float64) if timed else np.zeros(len(chunk)), samples
+    if empty:
+        raise InputError(f"{path}: the column {table.found[min(empty)]!r} has no values")
 
 
 def _counted(pieces: Iterator[Rows], rate_hz: float) -> Iterator[Rows]:
