@@ -1,0 +1,117 @@
+"""Runs the benchmarks one after the other, and writes their figures as one Markdown page."""
+
+import argparse
+import json
+import os
+import platform
+import subprocess
+import sys
+import time
+from datetime import UTC, datetime
+from importlib.util import find_spec
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+class Benchmark(NamedTuple):
+    words: str
+    quick: str = ""
+    """Options that make it small."""
+    needs: str = ""
+
+    def command(self, is_quick):
+        return f"benchmarks/{self.words} {self.quick * is_quick} --json".split()
+
+    def obstacle(self):
+        if self.needs == "reference" and "FORELIGHT_REFERENCE" not in os.environ:
+            return "it needs the measured data in the folder that FORELIGHT_REFERENCE names"
+        if self.needs == "torch" and not find_spec("torch"):
+            return "it needs torch"
+        return None
+
+
+BENCHMARKS = {
+    "latency": Benchmark("latency.py", "--runs 5 --stock-runs 1"),
+    "mass-restoration": Benchmark("mass_restoration.py", "--runs 1"),
+    "scale": Benchmark("scale.py", "--devices 26 --lightpaths 200 --seconds 10"),
+    "netconf": Benchmark("netconf.py", "--rounds 3"),
+    "width": Benchmark("width.py", "--scale 0.2"),
+    "console": Benchmark("console.py", "--network sweden --services 10 --pairs 3"),
+    "soak": Benchmark("soak.py", "--minutes 2"),
+    "forecast-accuracy": Benchmark(
+        "forecast_accuracy.py", "foreign --lightpaths 40 --seeds 1 --baseline-rows 2000 --forest-only"
+    ),
+    "forecast-alarms": Benchmark("forecast_alarms.py", "--hours 100 --failures 20"),
+    "forecast-speed": Benchmark("forecast_speed.py", "--rows 0"),
+    "vibration": Benchmark("vibration_levels.py", "accuracy delay background live --recordings 100 --hours 1"),
+    "vibration-lstm": Benchmark("vibration_levels.py lstm", "--recordings 100", needs="torch"),
+    "diagnosis": Benchmark("diagnosis.py", "--faults 12"),
+    "classifier-study": Benchmark("classifier.py study"),
+    "classifier-speed": Benchmark("classifier.py speed"),
+    "classifier-kddi": Benchmark("classifier.py kddi", needs="reference"),
+    "classifier-pm1000": Benchmark("classifier.py pm1000", needs="reference"),
+}
+LAST_LINES = 80
+
+
+def tables(rows):
+    """Rows that follow each other with the same keys make one table."""
+    for keys, alike in groupby(rows, tuple):
+        lines = [keys, ["---"] * len(keys), *(map(cell, row.values()) for row in alike)]
+        yield "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def cell(value):
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return "" if value is None else str(value).replace("|", "\\|").replace("\n", " ")
+
+
+def measure(benchmark, is_quick):
+    """Returns the paragraphs of its section, and whether it failed."""
+    if obstacle := benchmark.obstacle():
+        return [f"Skipped: {obstacle}."], False
+    command, began_s = benchmark.command(is_quick), time.monotonic()
+    result = subprocess.run([sys.executable, *command], cwd=ROOT, stdout=subprocess.PIPE, text=True)
+    rows = [json.loads(line) for line in result.stdout.splitlines() if line.startswith("{")]
+    outcome = f"**failed with exit code {result.returncode}** after" if result.returncode else "took"
+    summary = f"`python {' '.join(command)}` {outcome} {time.monotonic() - began_s:,.0f} s."
+    return [summary, *tables(rows[-LAST_LINES:])], result.returncode != 0
+
+
+def heading(is_quick):
+    describe = subprocess.run(["git", "describe", "--always", "--dirty"], cwd=ROOT, capture_output=True, text=True)
+    memory_gb = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    return (
+        f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC, commit {describe.stdout.strip() or 'unknown'}. "
+        f"{platform.system()} {platform.machine()}, {len(os.sched_getaffinity(0))} cores, {memory_gb:.0f} GB, "
+        f"Python {platform.python_version()}; load {os.getloadavg()[0]:.1f} at the start."
+        + " Small sizes: these are not the published figures."
+        * is_quick
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="small sizes, to see that everything runs")
+    parser.add_argument("--only", choices=BENCHMARKS, action="append", metavar="NAME", help=", ".join(BENCHMARKS))
+    parser.add_argument("--out", type=Path, default=ROOT / "build/benchmarks.md")
+    options = parser.parse_args()
+    options.out.parent.mkdir(parents=True, exist_ok=True)
+    paragraphs, failed = ["# Benchmark results", heading(options.quick)], []
+    for name in options.only or BENCHMARKS:
+        print(f"== {name}", file=sys.stderr, flush=True)
+        section, has_failed = measure(BENCHMARKS[name], options.quick)
+        paragraphs += [f"## {name}", *section]
+        failed += [name] * has_failed
+        # After each, so that an interrupted run keeps what it has measured.
+        options.out.write_text("\n\n".join(paragraphs) + "\n")
+    print(f"Wrote {options.out}", file=sys.stderr)
+    sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
+
+
+if __name__ == "__main__":
+    main()
