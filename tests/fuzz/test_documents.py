@@ -126,3 +126,11 @@ def test_a_leading_zero_does_not_make_a_number_octal(written):
 def test_an_empty_stokes_column_is_named(written):
     with pytest.raises(InputError, match="the column 'S3' has no values"):
         list(read_stokes(written("time,S1,S2,S3\n0,1,0,\n0.01,1,0,\n")))
+
+
+@pytest.mark.parametrize("loss", [-0.2, 0, np.nan, "0.2"])
+def test_an_impossible_fibre_loss_is_named(loss):
+    network = json.loads(ring_network(3, 1))
+    network["elements"][2]["params"]["loss_coef"] = loss
+    with pytest.raises(InputError, match=r"fibre 'fibre A-C 1'.* loss_coef"):
+        import_network(json.dumps(network).encode())

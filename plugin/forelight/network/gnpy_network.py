@@ -24,6 +24,7 @@ from forelight.schema import describe, read_document
 EXAMPLES = Path(str(files("gnpy") / "example-data"))
 MAX_ELEMENTS = 50_000
 MAX_FIBRE_KM = 20_000
+MAX_LOSS_DB_KM = 100
 _LIBRARIES = ("", "_openroadm_ver5", "_openroadm_ver4", "_multiband")
 _FIBRES = ("Fiber", "RamanFiber")
 _GNPY_ERRORS = (exceptions.ConfigurationError, exceptions.ParametersError, exceptions.SpectrumError)
@@ -78,6 +79,8 @@ def _check_elements(document: Any) -> None:
         params = fibre.get("params", {})
         if quoted := [key for key in ("length", "loss_coef") if isinstance(params.get(key), str)]:
             raise InputError(f"fibre {fibre['uid']!r}: {quoted[0]} must be a number, without quotes")
+        if isinstance(loss := params.get("loss_coef"), int | float) and not 0 < loss <= MAX_LOSS_DB_KM:
+            raise InputError(f"fibre {fibre['uid']!r} needs a loss_coef above 0 and up to {MAX_LOSS_DB_KM} dB/km")
         units_per_km = {"km": 1, "m": 1000}.get(params.get("length_units"))
         if not units_per_km or not 0 < float(params.get("length", 0)) / units_per_km <= MAX_FIBRE_KM:
             raise InputError(
