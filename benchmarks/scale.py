@@ -66,7 +66,8 @@ def watch(loop, scorings, emulator, seconds, hung_share):
     time.sleep(seconds + 2)
     elapsed_s, cpu_s = time.monotonic() - began_s, time.process_time() - cpu_s
     delays, now_s = delays_s(list(scorings.polls), first_due_s, seconds), loop.clock.now_s()
-    outlooks = loop.watch.ask(lambda monitor: list(map(monitor.outlook, loop.health.watching))).result()
+    receivers = list(loop.health.watching)
+    outlooks = loop.watch.ask(lambda monitor: list(map(monitor.outlook, receivers))).result()
     return {
         "devices": len(devices),
         "hung_devices": len(hung),

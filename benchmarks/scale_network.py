@@ -1,5 +1,6 @@
 """The emulated national network of the scale benchmark, in a process of its own and behind real SSH."""
 
+import gc
 import json
 import multiprocessing
 import random
@@ -73,10 +74,13 @@ def emulated(folder, devices, lightpaths):
 
 
 def _serve(pipe, folder, devices, lightpaths):
+    gc.disable()  # Walking the emulator's heap would stop all devices at once, for a second or more.
     network = mesh_network(devices // 2)
     topology = import_network(network)
     lab = Lab(topology, mesh_services(topology, lightpaths), clock=SteadyClock(), network=network)
     with serve(lab, folder):
+        gc.freeze()
+        gc.enable()
         while True:
             for name in pipe.recv():
                 lab.devices[name].hung = True

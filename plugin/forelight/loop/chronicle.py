@@ -48,15 +48,23 @@ class Chronicle:
         self._scheduler.run("journal", self._write_alarm, EXPLAIN_AFTER_S * self._clock.speed)
 
     def snapshot(self, working: Mapping[str, Lightpath]) -> None:
+        """Only the forecasts are taken here, so that no alarm waits for a walk over all services."""
+        outlooks = {subject: self._monitor.outlook(subject) for subject in list(self._health.alarms)}
+        ttfs_s = {subject: outlook.ttf_s for subject, outlook in outlooks.items() if outlook}
+        self._scheduler.run("journal snapshot", partial(self._write_snapshot, dict(working), ttfs_s))
+
+    def _write_snapshot(self, working: Mapping[str, Lightpath], ttfs_s: Mapping[str, float]) -> None:
         margins = self._margins_db(working)
-        signals = {service: self._signal(path, margins.get(service)) for service, path in working.items()}
+        signals = {service: self._signal(path, margins.get(service), ttfs_s) for service, path in working.items()}
         if self._classes:
             healthy = {name: self._health.readings(working[name]) for name, one in signals.items() if not one.alarms}
             for name, looks_like in self._classes.looks_like(healthy).items():
                 signals[name].looks_like = looks_like
                 signals[name].class_differs = differs(self._plant.services[name], looks_like)
         snapshot = Snapshot(time_s=self._clock.now_s(), signals=signals, blind=self._health.blind.copy())
-        self._scheduler.run("journal snapshot", partial(self._write_snapshot, snapshot))
+        # The next one comes soon, and a store that fails is reported when a record has to be written.
+        with suppress(StoreError):
+            self._journal.save_snapshot(snapshot)
 
     def _margins_db(self, working: Mapping[str, Lightpath]) -> dict[str, float]:
         """At the worse lit end of each. All that share a mode cost little more than one."""
@@ -73,21 +81,15 @@ class Chronicle:
                         worst[service] = margin
         return worst
 
-    def _signal(self, path: Lightpath, margin_db: float | None) -> Signal:
+    def _signal(self, path: Lightpath, margin_db: float | None, ttfs_s: Mapping[str, float]) -> Signal:
         alarms = self._health.alarms_on(path)
-        outlooks = [self._monitor.outlook(alarm.subject) for alarm in alarms]
+        ttf_s = min((ttfs_s.get(alarm.subject, math.inf) for alarm in alarms), default=math.inf)
         alarms += [alarm for alarm, _ in self._health.shaking_over(path)]
-        ttf_s = min((outlook.ttf_s for outlook in outlooks if outlook), default=math.inf)
         return Signal(
             margin_db=margin_db and round(margin_db, 2),
             ttf_s=round(ttf_s, 1) if math.isfinite(ttf_s) else None,
             alarms=sorted({f"{alarm.stage} {alarm.kind}" for alarm in alarms}),
         )
-
-    def _write_snapshot(self, snapshot: Snapshot) -> None:
-        # The next one comes soon, and a store that fails is reported when a record has to be written.
-        with suppress(StoreError):
-            self._journal.save_snapshot(snapshot)
 
     def _write_alarm(self) -> float | None:
         if not self._unwritten:

@@ -4,14 +4,14 @@ import ctypes
 import gc
 import platform
 
-_NEW_OBJECTS_PER_COLLECTION = 20_000
+_COLLECTOR_THRESHOLDS = (20_000, 10, 100)
 _M_ARENA_MAX = -8
 
 
 def tune_memory() -> None:
     # At Python's default, readings that last one poll count as old. It then stops all threads to walk the whole heap.
-    if 0 < gc.get_threshold()[0] < _NEW_OBJECTS_PER_COLLECTION:
-        gc.set_threshold(_NEW_OBJECTS_PER_COLLECTION)
+    if 0 < gc.get_threshold()[0] < _COLLECTOR_THRESHOLDS[0]:
+        gc.set_threshold(*_COLLECTOR_THRESHOLDS)
     # Each of glibc's heaps keeps the most that it ever held. Python runs one thread at a time, so one will do.
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
