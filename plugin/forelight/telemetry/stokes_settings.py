@@ -1,12 +1,12 @@
 """The `stokes:` section of the config. It stands outside the `stokes` package, which imports numpy."""
 
-import ipaddress
 import os
 from pathlib import Path
 from typing import Self
 
 from pydantic import Field, model_validator
 
+from forelight.addresses import is_loopback
 from forelight.errors import InputError
 from forelight.schema import Strict, read_document
 
@@ -41,10 +41,3 @@ class StreamSettings(Strict):
             place = self.token_file or f"${self.token_env}"
             raise InputError(f"{place} must hold a token of at least {MIN_TOKEN_CHARACTERS} characters")
         return token
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

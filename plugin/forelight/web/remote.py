@@ -13,9 +13,10 @@ from urllib.parse import urlencode, urlsplit
 
 from pydantic import TypeAdapter
 
+from forelight.addresses import is_loopback
 from forelight.control import OPERATIONS, Control
 from forelight.errors import ForelightError, InputError
-from forelight.web.settings import API_PREFIX, is_loopback
+from forelight.web.settings import API_PREFIX
 
 TIMEOUT_S = 30.0
 _BAD_INPUT = {400, 401, 403, 413, 421, 422}

@@ -1,6 +1,6 @@
 """The `web` and `webhooks` sections of the config."""
 
-from ipaddress import IPv4Address, ip_address
+from ipaddress import IPv4Address
 from pathlib import Path
 from typing import Literal, Self
 
@@ -55,10 +55,3 @@ class Webhook(Strict):
         if (self.url is None) == (self.url_file is None):
             raise ValueError("give either url or url_file")
         return self
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

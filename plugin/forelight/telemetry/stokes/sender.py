@@ -10,11 +10,12 @@ from typing import BinaryIO, Self
 import numpy as np
 from pydantic import ValidationError
 
+from forelight.addresses import is_loopback
 from forelight.errors import InputError, RefusedError, UnreachableError
 from forelight.schema import describe
 from forelight.telemetry.stokes import wire
 from forelight.telemetry.stokes.block import StokesBlock
-from forelight.telemetry.stokes_settings import DEFAULT_PORT, is_loopback
+from forelight.telemetry.stokes_settings import DEFAULT_PORT
 
 TIMEOUT_S = 10.0
 MAX_LINE_BYTES = 4096
