@@ -25,6 +25,8 @@ from forelight.schema import Name, describe
 from forelight.stores.database import Database
 from forelight.stores.journal import AlarmEntry, Journal, Judgement, Signal, Snapshot
 
+_RECENT = 100
+
 Count = Annotated[int, Field(ge=1, le=1000)]
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -128,8 +130,9 @@ class Control:
             return record
         if name not in self.config.services_by_name:
             raise InputError(f"there is no restoration or service {name!r}")
-        for since_s in (math.inf, 0.0):
-            for record in reversed(self.store.restorations(since_s)):
+        # Months of records take seconds to read, and the one that is wanted is mostly recent.
+        for read in (self.unfinished, lambda: self.store.latest(_RECENT), self.store.restorations):
+            for record in reversed(read()):
                 if record.request.service == name:
                     return record
         raise InputError(f"{name} has no restoration")
