@@ -15,7 +15,6 @@ VERSION = 1
 ALARM_TO_RECORD_S = 60.0
 OUTCOME_WITHIN_S = 3600.0
 OUTCOME_WITHIN_FORECASTS = 4
-_FAILURES = ("below-limit", "loss-of-signal")
 
 
 class MoveExport(TypedDict):
@@ -53,10 +52,9 @@ def export_verdicts(store: Store, journal: Journal) -> Iterator[dict[str, Any]]:
         if status.old and status.switched_s is not None:
             for port in status.old.ports:
                 left_s[port.subject].append(status.switched_s)
-    for service in {service for entry in judged for service in entry.services}:
-        for alarm in (entry.alarm for entry in journal.alarms(since_s=since_s, service=service)):
-            if alarm.stage == "confirmed" and alarm.kind in _FAILURES:
-                failed_s[alarm.subject].append(alarm.since_s)
+    for alarm in (entry.alarm for entry in journal.alarms(since_s=since_s, with_evidence=False)):
+        if alarm.is_failure:
+            failed_s[alarm.subject].append(alarm.since_s)
     for entry in judged:
         moved_after_s, failed_after_s = _first_after(entry, left_s), _first_after(entry, failed_s)
         line: dict[str, Any] = {

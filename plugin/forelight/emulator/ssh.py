@@ -67,6 +67,7 @@ async def _run(
                 allow_pty=False,
                 agent_forwarding=False,
                 gss_host=None,
+                max_startups=None,  # It would count the logins of all devices together, and drop some.
             )
             for name, device in lab.devices.items():
                 login = partial(_Login, device, password, connections)

@@ -125,9 +125,7 @@ def port_map_knowing(session: Session, resources: Collection[Resource]) -> PortM
     """For resources that have just appeared. New interfaces are asked for by name, which is far less to read."""
     if resources and session in _maps and all(resource.is_interface for resource in resources):
         wanted = "".join(f"<interface><name>{escape(name)}</name></interface>" for name, *_ in sorted(resources))
-        found = _interfaces(
-            session.get_config(f'<org-openroadm-device xmlns="{DEVICE}">{wanted}</org-openroadm-device>')
-        )
+        found = _interfaces(session.get(f'<org-openroadm-device xmlns="{DEVICE}">{wanted}</org-openroadm-device>'))
         if len(found) == len(resources) and all(interface.port for interface in found.values()):
             _maps[session].interfaces = _maps[session].interfaces | found
             return _maps[session]

@@ -58,12 +58,14 @@ class Journal:
         content = entry.model_dump_json(exclude={"id", "verdict"})
         return int(self._database.rows(statement, entry.alarm.time_s, json.dumps(entry.services), content)[0][0])
 
-    def alarms(self, *, since_s: float = 0.0, service: str | None = None, limit: int = -1) -> list[AlarmEntry]:
+    def alarms(
+        self, *, since_s: float = 0.0, service: str | None = None, limit: int = -1, with_evidence: bool = True
+    ) -> list[AlarmEntry]:
         """Newest first."""
         condition = (
             "time_s >= ?1 AND (?2 IS NULL OR ?2 IN (SELECT value FROM json_each(services))) ORDER BY id DESC LIMIT ?3"
         )
-        return self._select(condition, since_s, service, limit)
+        return self._select(condition, since_s, service, limit, with_evidence=with_evidence)
 
     def alarm(self, number: int) -> AlarmEntry:
         for entry in self._select("id = ?", number) if abs(number) < 2**63 else ():
@@ -88,8 +90,9 @@ class Journal:
     def save_snapshot(self, snapshot: Snapshot) -> None:
         self._database.set_note("snapshot", snapshot.model_dump_json(exclude_defaults=True))
 
-    def _select(self, condition: str, *values: object) -> list[AlarmEntry]:
-        rows = self._database.rows(f"SELECT id, entry, verdict FROM alarms WHERE {condition}", *values)
+    def _select(self, condition: str, *values: object, with_evidence: bool = True) -> list[AlarmEntry]:
+        content = "entry" if with_evidence else "iif(json_valid(entry), json_remove(entry, '$.evidence'), entry)"
+        rows = self._database.rows(f"SELECT id, {content}, verdict FROM alarms WHERE {condition}", *values)
         return [
             self._database.decoded(AlarmEntry, entry, f"alarm {number}").model_copy(
                 update={"id": number, "verdict": verdict}

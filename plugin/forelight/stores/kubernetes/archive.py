@@ -5,9 +5,11 @@ Each day has its own pages, so that reading the recent ones and dropping the old
 
 import base64
 import gzip
+import zlib
 from collections.abc import Iterator
 from itertools import count
 
+from forelight.errors import StoreError
 from forelight.restoration.record import Restoration
 from forelight.stores.kubernetes.api import Api
 from forelight.stores.kubernetes.resources import LEDGER_PAGE
@@ -43,7 +45,7 @@ class Archive:
                 return
             if page := self._api.get(LEDGER_PAGE, page_name):
                 yield {
-                    key.partition("/")[2]: Restoration.model_validate_json(gzip.decompress(base64.b64decode(packed)))
+                    key.partition("/")[2]: _unpacked(packed, page_name)
                     for key, packed in page["spec"]["records"].items()
                     if name in (None, key.partition("/")[0])
                 }
@@ -56,3 +58,10 @@ class Archive:
 
 def _end_s(page_name: str) -> float:
     return (int(page_name.split("-")[1]) + 1) * _DAY_S
+
+
+def _unpacked(packed: str, page_name: str) -> Restoration:
+    try:
+        return Restoration.model_validate_json(gzip.decompress(base64.b64decode(packed)))
+    except (ValueError, OSError, EOFError, zlib.error):
+        raise StoreError(f"the ledger page {page_name} is damaged") from None

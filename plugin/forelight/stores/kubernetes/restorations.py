@@ -165,8 +165,10 @@ class Restorations:
             if len(objects) + len(archived) >= enough:
                 break
         wanted = (found for found in objects if not is_finished(found) or since_s < float("inf"))
-        records = [*archived.values(), *map(read_restoration, wanted)]
-        return sorted(records, key=lambda record: (record.status.created_s is None, record.status.created_s))
+        # A resource that was restored from a backup has a new uid, and is still the record in the archive.
+        both = (*archived.values(), *map(read_restoration, wanted))
+        records = {(record.name, record.status.created_s): record for record in both}
+        return sorted(records.values(), key=lambda record: (record.status.created_s is None, record.status.created_s))
 
 
 def _as_read(found: Object) -> Object:

@@ -8,11 +8,14 @@ const EDGE = { left: 34, right: 12, top: 18, bottom: 22 };
 const TIME_STEPS_S = [10, 30, 60, 120, 300, 600, 1800, 3600, 21600, 86400, 604800];
 const HISTORY_PER_FORECAST = 4;
 
-export function forecastText({ dark, ttf_s, ttf_low_s, ttf_high_s, margin_db }) {
+export function forecastText({ dark, ttf_s, ttf_low_s, ttf_high_s, margin_db, usual_margin_db }) {
   if (dark) return "No light";
   if (margin_db === null) return "No readings yet";
   if (margin_db < 0) return "Below the limit";
-  if (ttf_s === null) return "No failure in sight";
+  if (ttf_s === null) {
+    const fall_db = (usual_margin_db ?? margin_db) - margin_db;
+    return fall_db >= 1 ? `${decibels(fall_db)} under its usual level` : "No failure in sight";
+  }
   const range =
     ttf_high_s === null ? `${duration(ttf_low_s)} or more` : `${duration(ttf_low_s)} to ${duration(ttf_high_s)}`;
   return `Limit in ${duration(ttf_s)} (${range})`;
