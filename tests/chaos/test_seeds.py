@@ -20,6 +20,11 @@ def test_no_invariant_breaks(first):
     assert {seed: found for seed in range(first, first + SEEDS_A_TEST) if (found := violations(seed))} == {}
 
 
+@pytest.mark.parametrize("seed", [2663, 4226])
+def test_rare_seeds_that_once_broke_one(seed):
+    assert violations(seed) == []
+
+
 def break_before_switch(monkeypatch):
     settle = MakeBeforeBreak.settle
 

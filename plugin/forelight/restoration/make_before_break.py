@@ -131,11 +131,16 @@ class MakeBeforeBreak(Sequence):
     def roll_back(self, run: Run) -> float:
         """Go by what the selectors do now: they act on their own, and each end alone."""
         service = self.service(run)
-        if run.status.joined:
+        # Between two paths that both stay lit, the selectors may choose as they like until we have told them otherwise.
+        if run.status.joined and not (run.status.was_lit and run.status.switched_s is None):
             has_moved = not self._selected(run, run.old)
             if has_moved and (verdict := self.signal(run, run.old)).problem:
                 return self._stay_on_new(run, str(verdict.problem), verdict.measured)
-            if has_moved or run.status.switched_s is not None:
+            if has_moved and run.status.switched_s is None:
+                # Saved first, so that after a crash the command is still released.
+                run.status.switched_s = self.clock.now_s()
+                self.records.save(run)
+            if run.status.switched_s is not None:
                 self.keep(run, self.selector.switch(service, run.old))
             if not run.status.was_lit:
                 self.keep(run, self.selector.leave(service, run.new))

@@ -71,12 +71,12 @@ class Swing(Sequence):
         source, target = self._from_to(run)
         if (wait_s := self.drive(run, self.paths.settle, target, source)) is not None:
             return wait_s
-        if run.status.returning:
-            self._end_outage(run, run.old)
-        run.enter(Phase.ROLLED_BACK if run.status.returning else Phase.VERIFY)
+        run.enter(Phase.VERIFY)
         return 0
 
     def verify(self, run: Run) -> float:
+        if run.status.returning:
+            return self._await_old_light(run)
         try:
             if not self.verified(run):
                 return RETRY_S
@@ -100,8 +100,22 @@ class Swing(Sequence):
         run.enter(Phase.BREAK)
         return 0
 
+    def _await_old_light(self, run: Run) -> float:
+        """A path that was levelled in the dark stays dark once its fibre is mended. So level it until light comes."""
+        verdict = self.signal(run, run.old)
+        is_dark = verdict.problem and verdict.measured and verdict.margin_db is None
+        others = (other.request for other in self.records.runs() if other is not run)
+        if is_dark and not any(other.service == run.request.service and not other.automatic for other in others):
+            run.status.hold = Hold(by="old-path", reason=f"the old path is built again, but has {verdict.problem}")
+            if run.troubled_for_s() >= self.settings.retry_after_s:
+                run.enter(Phase.SETTLE)
+            return RECHECK_S
+        self._end_outage(run, run.old)
+        run.enter(Phase.ROLLED_BACK)
+        return 0
+
     def _end_outage(self, run: Run, working: Lightpath) -> None:
-        swing_s = self.clock.now_s() - (run.status.switched_s or 0)
+        swing_s = max(self.clock.now_s() - (run.status.switched_s or 0), 0)
         run.status.outage_s = round((run.status.outage_s or 0) + swing_s, 3)
         self.health.start_afresh(working)
         self.records.change_service(run.request.service, run, working=working)
