@@ -93,7 +93,7 @@ def parse_configured(data: Element) -> Configured:
     )
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=1024)
 def _interface(xml: bytes) -> Interface:
     """Cached, since a degree's other channels come with every read of it."""
     element = parse(xml)

@@ -13,7 +13,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 
 from forelight.clock import SteadyClock
 from forelight.scheduling import Item, Job, Result
-from forelight.scheduling.memory import tune_memory
+from forelight.scheduling.memory import SWEEP_S, sweep, tune_memory
 
 RETRY_AFTER_ERROR_S = 2.0
 _CLOCK_STEP_S = 0.05
@@ -61,6 +61,7 @@ class LiveScheduler:
         self._stopped = False
         self._timers = _SteadyTimers()
         self._timers.start()
+        self.run("sweep", sweep, SWEEP_S)
 
     def run(self, key: Hashable, job: Job, delay_s: float = 0.0) -> None:
         due_s = time.monotonic() + delay_s / self.clock.speed

@@ -6,6 +6,7 @@ import platform
 
 _COLLECTOR_THRESHOLDS = (20_000, 10, 100)
 _M_ARENA_MAX = -8
+SWEEP_S = 240.0
 
 
 def tune_memory() -> None:
@@ -15,3 +16,9 @@ def tune_memory() -> None:
     # Each of glibc's heaps keeps the most that it ever held. Python runs one thread at a time, so one will do.
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
+def sweep() -> float:
+    """At these thresholds a small network may never see a full collection, and ended sessions would pile up."""
+    gc.collect()
+    return SWEEP_S
