@@ -75,6 +75,7 @@ class Line:
         """As far as the light gets: past a dark span, powers mean nothing."""
         for way in self._ways[link, from_site]:
             loss_db, gain_db = self._now_db(way)
+            loss_db = math.nan if self._straddles_load_change(way) else loss_db
             (loss_change_db,) = self._normal.change((way, "loss"), (loss_db,))
             (gain_change_db,) = self._normal.change((way, "gain"), (gain_db,))
             yield SpanChange(way, loss_change_db, gain_change_db, self._is_dark(way))
@@ -87,6 +88,11 @@ class Line:
         return {
             way.link: way.span for way in dark if self._normal.change((way, "loss"), self._now_db(way)[:1])[0] > CUT_DB
         }
+
+    def _straddles_load_change(self, way: SpanWay) -> bool:
+        """Its ends are read one after the other. A channel that came or went in between would look like loss."""
+        times_s = [self._latest[port].time_s for port in (way.sent_at, way.received_at) if port in self._latest]
+        return len(set(times_s)) > 1 and min(times_s) <= self._load_changed_s.get(way.link, -math.inf)
 
     def _now_db(self, way: SpanWay) -> tuple[float, float]:
         sent = self._latest.get(way.sent_at)

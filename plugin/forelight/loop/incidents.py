@@ -88,6 +88,8 @@ class Incidents:
                 elif not self._awaits_powers(path, alarms):
                     finding = self._narrowed(self._diagnoser.diagnose(path), known and known[1])
                     findings[service] = (news, finding, self._file(finding, alarms[0], service))
+                elif known:
+                    findings[service] = known
             for shaking in self._health.shaking_over(path):
                 self._enrol(self.digging(*shaking)[1], service)
         self._findings = findings

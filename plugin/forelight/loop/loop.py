@@ -166,7 +166,8 @@ class Loop:
         return wait_s
 
     def _on_progress(self, run: Run, phase_before: Phase) -> None:
-        self._incidents.note_load(run.status, phase_before)
+        for phase in (phase_before, run.status.phase):
+            self._incidents.note_load(run.status, phase)
         if any(other.is_queueing for other in self.records.runs()):
             self._wake_decision()
 
