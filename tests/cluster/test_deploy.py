@@ -85,8 +85,8 @@ def test_systemd_accepts_the_unit(system_tool, tmp_path):
 
 
 def test_the_demo_restores_the_service(forelight, tmp_path):
-    (tmp_path / "cut.yaml").write_text("duration_s: 40\nfaults: [{kind: fibre-cut, at_s: 20}]")
-    result = forelight("demo-cluster", "--scenario", tmp_path / "cut.yaml", "--speed", 20, "--json")
+    (tmp_path / "cut.yaml").write_text("duration_s: 12\nfaults: [{kind: fibre-cut, at_s: 8}]")
+    result = forelight("demo-cluster", "--scenario", tmp_path / "cut.yaml", "--speed", 3, "--json")
     assert json.loads(result.stdout.splitlines()[-1])["restorations"] == 1
     assert re.search(r"svc-1 +move +completed +A-C > B-C", result.stderr)
     assert "tfstate-selector-svc-1" in result.stderr

@@ -8,7 +8,7 @@ from forelight.events import EventStream
 from forelight.loop.loop import Loop
 from forelight.restoration.record import Phase
 from forelight.studies.cluster_tools import tool_path
-from forelight.studies.demo import Outcome, run_demo
+from forelight.studies.demo import SERVICE, Outcome, run_demo
 from forelight.studies.local_cluster import local_cluster
 
 SHOWN = (
@@ -27,11 +27,12 @@ class ClusterOutcome(NamedTuple):
 
 
 def run_cluster_demo(scenario: Scenario, events: EventStream, speed: float) -> ClusterOutcome:
-    def wait(loop: Loop, _: Lab) -> None:
+    def wait(loop: Loop, lab: Lab) -> None:
         Event().wait(scenario.duration_s / speed)
         # Terraform keeps real time, so on a slow machine its last plans may outlast the scenario.
         for _second in range(LINGER_S):
-            if all(run.status.phase in (Phase.PENDING, Phase.READY) for run in loop.records.runs()):
+            is_idle = all(run.status.phase in (Phase.PENDING, Phase.READY) for run in loop.records.runs())
+            if is_idle and lab.witness.is_up(SERVICE):
                 return
             Event().wait(1)
 
