@@ -113,8 +113,10 @@ class Server:
         return session
 
     def close(self, session: Session, *, lost: bool = False) -> None:
-        if self.sessions.pop(session.number, None) is None:
+        # After a reboot, another session may have its number.
+        if self.sessions.get(session.number) is not session:
             return
+        del self.sessions[session.number]
         session.is_open = False
         for datastore in [name for name, holder in self.locks.items() if holder is session]:
             self._release(datastore)
