@@ -1,6 +1,7 @@
 """What leaves Forelight for an audit or a training: records and alarms, joined."""
 
 import math
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -55,8 +56,11 @@ def export_verdicts(store: Store, journal: Journal) -> Iterator[dict[str, Any]]:
     for alarm in (entry.alarm for entry in journal.alarms(since_s=since_s, with_evidence=False)):
         if alarm.is_failure:
             failed_s[alarm.subject].append(alarm.since_s)
+    for times_s in (*left_s.values(), *failed_s.values()):
+        times_s.sort()
     for entry in judged:
-        moved_after_s, failed_after_s = _first_after(entry, left_s), _first_after(entry, failed_s)
+        subject = entry.alarm.subject
+        moved_after_s, failed_after_s = _first_after(entry, left_s[subject]), _first_after(entry, failed_s[subject])
         line: dict[str, Any] = {
             "version": VERSION,
             "evidence": entry.evidence,
@@ -70,8 +74,9 @@ def export_verdicts(store: Store, journal: Journal) -> Iterator[dict[str, Any]]:
         yield line
 
 
-def _first_after(entry: AlarmEntry, times_s: defaultdict[str, list[float]]) -> float:
+def _first_after(entry: AlarmEntry, sorted_s: list[float]) -> float:
     """What came much later than the forecast said has another cause."""
     within_s = max(OUTCOME_WITHIN_S, OUTCOME_WITHIN_FORECASTS * ((entry.evidence or {}).get("ttf_s") or 0))
-    delays_s = (time_s - entry.alarm.time_s for time_s in times_s[entry.alarm.subject])
-    return min((delay_s for delay_s in delays_s if 0 <= delay_s <= within_s), default=math.inf)
+    first = bisect_left(sorted_s, entry.alarm.time_s)
+    delay_s = sorted_s[first] - entry.alarm.time_s if first < len(sorted_s) else math.inf
+    return delay_s if delay_s <= within_s else math.inf
