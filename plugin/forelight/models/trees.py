@@ -11,8 +11,8 @@ from forelight.errors import InputError
 Link = Literal["identity", "sigmoid", "softmax"]
 
 MAX_DEPTH = 1000
-_PAIRS_AT_ONCE = 16_384  # of a row and a tree: the working arrays then stay in the processor's cache
-_LEVELS_BETWEEN_SWEEPS = 8
+_PAIRS_AT_ONCE = 32_768  # of a row and a tree: the working arrays then stay in the processor's cache
+_LEVELS_BETWEEN_SWEEPS = 5
 _LARGEST = float(np.finfo(np.float64).max)
 
 
@@ -93,8 +93,7 @@ class TreeEnsemble:
             return raw[:, 0] if raw.shape[1] == 1 else raw
         if self.link == "sigmoid":
             raw = np.hstack([np.zeros_like(raw), raw])
-        odds = np.exp(raw - raw.max(axis=1, keepdims=True))
-        return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+        return softmax(raw)
 
     def raw(self, rows: ArrayLike) -> NDArray[np.float64]:
         """The sums before the link, with a column for each output. `rows` may be one row, and NaN is missing."""
@@ -105,7 +104,9 @@ class TreeEnsemble:
         step = max(1, _PAIRS_AT_ONCE // len(self.roots))
         for start in range(0, len(table), step):
             values = self.nodes.value.take(self._leaves(table[start : start + step]), axis=0)
-            sums[start : start + step] = values.reshape(len(values), -1, len(self.base)).sum(axis=1)
+            by_tree = values.reshape(len(values), -1, len(self.base))
+            # As a product, since numpy sums slowly along a middle axis.
+            sums[start : start + step] = np.ones(by_tree.shape[1]) @ by_tree
         return np.asarray(sums + self.base)
 
     def _leaves(self, rows: NDArray[Any]) -> NDArray[np.intp]:
@@ -154,6 +155,12 @@ class TreeEnsemble:
                 return depth
             level = np.concatenate([children, children + 1])
         raise ValueError(f"a tree is over {MAX_DEPTH} levels deep")
+
+
+def softmax(scores: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Of each row. SciPy has it too, but serving a model needs numpy alone."""
+    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
 
 def _plain_tree(tree: Any, classifies: bool, weight: float) -> Nodes:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forelight.models.classifier.features import Matrix
-from forelight.models.trees import TreeEnsemble
+from forelight.models.trees import TreeEnsemble, softmax
 
 _WIDEST_Z = 8
 _ROWS_AT_ONCE = 512
@@ -35,7 +35,7 @@ class SupportVectors(NamedTuple):
             duels = np.full((len(part), classes, classes), np.inf)
             duels[:, first, second], duels[:, second, first] = margins, -margins
             worst_margins[start : start + _ROWS_AT_ONCE] = duels.min(axis=2)
-        return _softmax(worst_margins)
+        return softmax(worst_margins)
 
     def to_arrays(self, prefix: str) -> dict[str, NDArray[Any]]:
         return {prefix + name: array for name, array in self._asdict().items()}
@@ -56,7 +56,7 @@ class Perceptron(NamedTuple):
     def predict(self, rows: Matrix) -> Matrix:
         hidden = np.maximum(filled(rows) @ self.hidden_weights + self.hidden_offsets, 0)
         scores = hidden @ self.output_weights + self.output_offsets
-        return _softmax(np.hstack([np.zeros_like(scores), scores]) if scores.shape[1] == 1 else scores)
+        return softmax(np.hstack([np.zeros_like(scores), scores]) if scores.shape[1] == 1 else scores)
 
     def to_arrays(self, prefix: str) -> dict[str, NDArray[Any]]:
         return {prefix + name: array for name, array in self._asdict().items()}
@@ -78,14 +78,9 @@ class Calibration(NamedTuple):
     floor: float
 
     def apply(self, probabilities: Matrix) -> Matrix:
-        return _softmax(self.power * np.log(probabilities + self.floor))
+        return softmax(self.power * np.log(probabilities + self.floor))
 
 
 def filled(rows: Matrix) -> Matrix:
     """For models that know neither gaps nor outliers: a gap becomes the mean."""
     return np.where(rows == rows, np.minimum(np.maximum(rows, -_WIDEST_Z), _WIDEST_Z), 0)
-
-
-def _softmax(scores: Matrix) -> Matrix:
-    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return np.asarray(odds / odds.sum(axis=1, keepdims=True))
