@@ -15,7 +15,7 @@ from forelight.network.modes import BUILT_IN_MODES, Mode
 from forelight.network.timing import PROFILES, Profile, Timing
 from forelight.plugins import Plugin
 from forelight.restoration.settings import RestorationSettings
-from forelight.schema import Name, Strict, dump_yaml, load_yaml
+from forelight.schema import Name, Strict, canonical, dump_yaml, load_yaml
 from forelight.telemetry.stokes_settings import StreamSettings
 from forelight.web.settings import Webhook, WebSettings
 
@@ -71,6 +71,17 @@ class Config(Strict):
     @property
     def waits(self) -> Timing:
         return PROFILES[self.timing] if isinstance(self.timing, str) else self.timing
+
+    def spelling_of(self, name: str) -> str:
+        """The config's own spelling of a service's name that someone has typed. Any other name stays as it is."""
+        if name in self.services_by_name:
+            return name
+        return next((known for known in self.services_by_name if canonical(known) == canonical(name)), name)
+
+    def service_named(self, name: str) -> Service:
+        if service := self.services_by_name.get(self.spelling_of(name)):
+            return service
+        raise InputError(f"there is no service {name!r}")
 
     def to_yaml(self) -> str:
         return dump_yaml(self, always=("version", "autonomy", "timing"))
@@ -128,6 +139,6 @@ def anchored(part: Part, folder: Path) -> Part:
 
 
 def _refuse_repeats(what: str, names: list[str]) -> None:
-    for name, count in Counter(names).items():
+    for name, count in Counter(map(canonical, names)).items():
         if count > 1:
             raise ValueError(f"{what} {name} is listed {count} times")

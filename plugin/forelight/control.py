@@ -5,11 +5,12 @@ describes the route, and `by` is there the name of the caller's token.
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from typing import Annotated, Any, Literal, TypeVar
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from forelight.clock import Clock, SteadyClock
@@ -17,17 +18,22 @@ from forelight.config import Config
 from forelight.errors import ForelightError, InputError
 from forelight.exports import MoveExport, export_move, export_verdicts
 from forelight.network.inventory import Autonomy, Service
-from forelight.network.lightpath import derived_name
+from forelight.network.lightpath import DeviceObject, derived_name
 from forelight.restoration.latency import percentiles
 from forelight.restoration.record import Approval, Goal, Pause, Request, Restoration, ServiceState
 from forelight.restoration.store import Store
-from forelight.schema import Name, describe
+from forelight.schema import Name, validating
 from forelight.stores.database import Database
 from forelight.stores.journal import AlarmEntry, Journal, Judgement, Signal, Snapshot
+
+if TYPE_CHECKING:
+    from forelight.loop.loop import Loop
+    from forelight.onboarding.attachment import Attachment
 
 _RECENT = 100
 
 Count = Annotated[int, Field(ge=1, le=1000)]
+Objects = dict[Name, tuple[DeviceObject, ...]]
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 OPERATIONS: dict[str, Literal["GET", "POST"]] = {}
@@ -83,14 +89,18 @@ class Control:
         store: Store,
         journal: Journal,
         clock: Clock,
-        states: Mapping[str, ServiceState] | None = None,
+        loop: "Loop | None" = None,
     ) -> None:
-        """`states` is a running loop's own copy of the services, which saves reading them all from the store."""
+        """`loop` is one that runs in this process. Its copy of the services and its sessions are then used."""
         self.config = config
         self.store = store
         self.journal = journal
         self._clock = clock
-        self._states = states
+        self._loop = loop
+
+    @classmethod
+    def of(cls, loop: "Loop") -> Self:
+        return cls(loop.config, loop.records.store, loop.journal, loop.clock, loop)
 
     @operation("GET")
     def overview(self) -> Overview:
@@ -107,7 +117,7 @@ class Control:
     @operation("GET")
     def services(self) -> list[ServiceRow]:
         """Each service's route, signal and unfinished move."""
-        states = self.store.services() if self._states is None else self._states
+        states = self._loop.records.services if self._loop else self.store.services()
         signals, unknown = self._snapshot().signals, Signal()
         moves = {record.request.service: record for record in self.unfinished()}
         return [
@@ -128,6 +138,7 @@ class Control:
         """A restoration by its own name, or the latest of the service with this name."""
         if record := self.store.restoration(name):
             return record
+        name = self.config.spelling_of(name)
         if name not in self.config.services_by_name:
             raise InputError(f"there is no restoration or service {name!r}")
         # Months of records take seconds to read, and the one that is wanted is mostly recent.
@@ -160,7 +171,7 @@ class Control:
     @operation("GET")
     def alarms(self, service: Name | None = None, count: Count = 20) -> list[AlarmEntry]:
         """The latest alarms with their readings and reasons, newest first."""
-        return self.journal.alarms(service=service and self._service(service).name, limit=count)
+        return self.journal.alarms(service=service and self.config.service_named(service).name, limit=count)
 
     @operation("GET")
     def alarm(self, which: Name | None = None) -> AlarmEntry:
@@ -186,12 +197,12 @@ class Control:
     @operation("POST")
     def reroute(self, service: Name, by: str, avoid: tuple[Name, ...] = (), accept_outage: bool = False) -> Restoration:
         """Ask for a move off the spans or links in `avoid`, or else off the whole present route."""
-        return self._request(self._service(service), "move", by, tuple(avoid) or None, accept_outage)
+        return self._request(self.config.service_named(service), "move", by, tuple(avoid) or None, accept_outage)
 
     @operation("POST")
     def revert(self, service: Name, by: str, accept_outage: bool = False) -> Restoration:
         """Ask for a move back to the home route."""
-        return self._request(self._service(service), "revert", by, None, accept_outage)
+        return self._request(self.config.service_named(service), "revert", by, None, accept_outage)
 
     @operation("POST")
     def approve(self, name: Name, by: str) -> Restoration:
@@ -204,6 +215,38 @@ class Control:
         return self._amend(name, {"cancelled_by": by})
 
     @operation("POST")
+    def adoptable(self, service: Name) -> Objects:
+        """What adopting would hand over, by lightpath. It changes nothing, but reads the devices, so it is a POST."""
+        from forelight.onboarding.adoption import adoptable
+
+        with self._attached() as attached:
+            return adoptable(attached, self.config.spelling_of(service))
+
+    @operation("POST")
+    def adopt(self, service: Name, objects: Objects, by: str) -> None:
+        """Let Forelight remove these once traffic has left them. They must be what `adoptable` still gives."""
+        from forelight.onboarding.adoption import adopt
+
+        with self._attached() as attached:
+            adopt(attached, self.config.spelling_of(service), objects, by)
+
+    @operation("GET")
+    def releasable(self, service: Name) -> Objects:
+        """What releasing would give back, by lightpath."""
+        from forelight.onboarding.adoption import releasable
+
+        with self._attached() as attached:
+            return releasable(attached, self.config.spelling_of(service))
+
+    @operation("POST")
+    def release(self, service: Name, by: str) -> None:
+        """Give a service's paths back, so that Forelight leaves them alone."""
+        from forelight.onboarding.adoption import release
+
+        with self._attached() as attached:
+            release(attached, self.config.spelling_of(service), by)
+
+    @operation("POST")
     def pause(self, by: str, reason: Annotated[str, Field(max_length=1000)] = "") -> None:
         """Stop all writes to devices."""
         self.store.set_pause(Pause(by=by, time_s=self._clock.now_s(), reason=reason))
@@ -213,14 +256,14 @@ class Control:
         """End a pause."""
         self.store.set_pause(None)
 
+    def _attached(self) -> AbstractContextManager["Attachment"]:
+        from forelight.onboarding.attachment import Attachment, attach
+
+        return nullcontext(Attachment(self._loop, time.sleep, is_running=True)) if self._loop else attach(self.config)
+
     def _snapshot(self) -> Snapshot:
         """What a stopped loop last saw says nothing about now."""
         return (self.journal.snapshot() if self.store.has_leader() else None) or Snapshot(time_s=0)
-
-    def _service(self, name: str) -> Service:
-        if name not in self.config.services_by_name:
-            raise InputError(f"there is no service {name!r}")
-        return self.config.services_by_name[name]
 
     def _request(
         self, service: Service, goal: Goal, by: str, avoid: tuple[str, ...] | None, accept_outage: bool
@@ -228,12 +271,10 @@ class Control:
         # Left in the store, the request would move traffic whenever a loop next started.
         if not self.store.has_leader():
             raise ForelightError("no loop is running; start `forelight run` first")
-        try:
+        with validating():
             request = Request(
                 service=service.name, goal=goal, avoid=avoid, accept_outage=accept_outage, requested_by=by
             )
-        except ValidationError as error:
-            raise InputError(describe(error)) from None
         name = derived_name(service.name, goal, self._clock.now_s())
         while self.store.restoration(name):
             name = derived_name(service.name, name)

@@ -20,4 +20,4 @@ def embed(config: Config | str | PathLike[str], *listeners: Listener) -> Iterato
     if not isinstance(config, Config):
         config = load_config(Path(config))
     with run_live(config, EventStream(*listeners)) as loop:
-        yield Control(config, loop.records.store, loop.journal, loop.clock)
+        yield Control.of(loop)

@@ -1,13 +1,16 @@
-"""The base of every model that users write, and the one reader of their YAML files."""
+"""The base of every model that users write, the one reader of their YAML files, and the errors that these give."""
 
-from contextlib import suppress
+import json
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import yaml
 from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
 
-from forelight.errors import InputError
+from forelight.errors import ForelightError, InputError
 
 MAX_DOCUMENT_BYTES = 32_000_000
 MAX_DEPTH = 32
@@ -80,6 +83,45 @@ def dump_yaml(document: BaseModel, always: tuple[str, ...] = ()) -> str:
     return yaml.dump(content, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, default_flow_style=None)
 
 
+def canonical(text: str) -> str:
+    """What to compare names by: "ö" may be stored as one character or as two. The name itself keeps its spelling."""
+    return unicodedata.normalize("NFC", text)
+
+
+def printable(text: object) -> str:
+    """Someone else's words, fit for one line of a log."""
+    return "".join(filter(str.isprintable, " ".join(str(text)[:500].split())))
+
+
+@contextmanager
+def validating(where: str = "") -> Iterator[None]:
+    """Turns a model's refusal of what a user gave into an error for that user."""
+    try:
+        yield
+    except ValidationError as error:
+        raise InputError(f"{where}: {describe(error)}" if where else describe(error)) from None
+
+
+@contextmanager
+def understood(what: str, error_type: type[ForelightError] = InputError) -> Iterator[None]:
+    """Turns a surprise in the shape of a JSON document, which no model describes, into an error for the user."""
+    try:
+        yield
+    except KeyError as error:
+        cause = f"{error} is missing"
+    except RecursionError:
+        cause = "it is nested too deeply"
+    except ValidationError as error:
+        cause = describe(error)
+    except json.JSONDecodeError as error:
+        cause = f"it is not valid JSON: {error}"
+    except (ValueError, TypeError, AttributeError, IndexError, ArithmeticError) as error:
+        cause = printable(error)
+    else:
+        return
+    raise error_type(f"cannot read {what}: {cause}")
+
+
 def describe(error: ValidationError) -> str:
     """A validation error in one line, without the offending values."""
     return "; ".join(_describe(problem) for problem in error.errors()[:10])
@@ -142,6 +184,7 @@ class _OpenNode:
         self._children += 1
         if not (self._is_mapping and self._children % 2 and isinstance(child, yaml.ScalarEvent)):
             return False
-        repeated = child.value in self._keys
-        self._keys.add(child.value)
+        key = canonical(child.value)
+        repeated = key in self._keys
+        self._keys.add(key)
         return repeated

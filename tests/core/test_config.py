@@ -65,6 +65,21 @@ def test_a_password_in_the_wrong_place_is_not_repeated(load):
     assert "hunter2" not in str(error.value)
 
 
+def test_a_name_is_the_same_however_unicode_stores_it(load):
+    one, two = "Malmö", "Malmo\N{COMBINING DIAERESIS}"
+    with pytest.raises(InputError, match="this key appears twice"):
+        load(f"network: n.json\nrisk_groups: {{{one}: [A-B], {two}: [A-C]}}")
+    devices = ", ".join(f"{{name: {name}, role: switch, host: h}}" for name in (one, two))
+    with pytest.raises(InputError, match="listed 2 times"):
+        load(f"network: n.json\ndevices: [{devices}]")
+
+
+def test_a_byte_order_mark_is_no_part_of_a_secret(load, tmp_path):
+    (secret := tmp_path / "secret").write_text("a long enough secret\r\n", "utf-8-sig")
+    config = load(f"network: n.json\nlogin: {{password_file: {secret}}}\nstokes: {{token_file: {secret}}}")
+    assert config.login.password() == config.stokes.token().decode() == "a long enough secret"
+
+
 @pytest.mark.parametrize(
     "text",
     [

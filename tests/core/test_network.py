@@ -65,7 +65,7 @@ def test_metres_and_kilometres_agree():
         (changed_ring(lambda fibre: fibre.update(type_variety="glass")), "'glass'"),
         (changed_ring(lambda fibre: fibre["params"].update(length=80_000)), "length_units"),
         (b"{", "not valid JSON"),
-        (b"[" * 100_000, "not valid JSON"),
+        (b"[" * 100_000, "nested too deeply"),
         (b"{}", "needs `elements`"),
     ],
     ids=["no variety", "unknown variety", "metres as km", "cut short", "deep", "empty"],

@@ -3,10 +3,12 @@
 import json
 import random
 
+import numpy as np
 import pytest
 
 from forelight.alarms.alarm import Alarm
 from forelight.emulator.faults import AmplifierDrift, Flapping
+from forelight.models.vibration.simulator import SimulatedFibre
 from forelight.playbooks.schema import Playbook, load_playbook
 from forelight.studies.playbook_trial import try_playbook
 from rings import Ring
@@ -78,6 +80,30 @@ def test_a_recording_shows_what_each_playbook_would_save(forelight, tmp_path):
     result = forelight("playbook", "test", "drift.csv", "--playbook", "mute.yaml", cwd=tmp_path)
     assert " missed " in result.stdout.split("In all")[0]
     assert "no alarm matched: hear" in result.stderr
+
+
+def test_stokes_samples_meet_the_configs_own_settings(forelight, tmp_path):
+    fibre = SimulatedFibre("duct")
+    fibre.disturb("drilling", at_s=1, duration_s=10)
+    block = fibre.block_until(12)
+    rows = np.column_stack([block.times_s, block.samples])
+    np.savetxt(tmp_path / "duct.csv", rows, "%.5f", ",", header="time,s0,s1,s2,s3", comments="")
+    (tmp_path / "forelight.yaml").write_text("network: network.json\nvibration: {confirm_after_s: 60}")
+    steps = forelight("playbook", "test", "duct.csv", cwd=tmp_path).stdout
+    assert "alarm.warning" in steps
+    assert "alarm.confirmed" not in steps
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("time,s1,s2,s3\n0,1,0,0\n1,oops,0,0\n", "line 3, column 's1'"),
+        ("time,osnr_db,s1,s2,s3\n0,20,1,0,0\n1,oops,1,0,0\n", "line 3, column 'osnr_db'"),
+    ],
+)
+def test_a_bad_cell_is_named_in_either_kind_of_recording(forelight, tmp_path, text, cause):
+    (tmp_path / "recording.csv").write_text(text)
+    assert cause in forelight("replay", tmp_path / "recording.csv", code=2).stderr
 
 
 def test_check_names_a_bad_line_and_rules_that_never_match(forelight, tmp_path):

@@ -185,3 +185,17 @@ def test_any_text_gives_rows_or_an_input_error(tmp_path_factory, text):
 def test_measured_files(reference, name, rows, first_s):
     frame = read_table(reference / "data" / name, COLUMNS)
     assert (len(frame), frame["time"].iloc[0]) == (rows, first_s)
+
+
+def test_a_text_is_the_same_however_unicode_stores_it(saved, monkeypatch):
+    monkeypatch.setattr(reader, "BLOCK_CHARACTERS", 1)
+    one, two = "Malmö", "Malmo\N{COMBINING DIAERESIS}"
+    frame = read_table(saved(f"time,{two}\n1,{two}\n2,{one}\n"), COLUMNS, {"lightpath": one})
+    assert frame["lightpath"].tolist() == [two, two]
+
+
+@pytest.mark.parametrize("separator", [",", " "])
+def test_line_numbers_hold_from_block_to_block(saved, monkeypatch, separator):
+    monkeypatch.setattr(reader, "BLOCK_CHARACTERS", 12)
+    text = 'time,id\n1,a\n\n  \n2,b\n\n\n\n\n\n\n3,c\n \n4,d\n5,"e"\n\n6,f'
+    assert read_table(saved(text.replace(",", separator)), COLUMNS).index.tolist() == [2, 5, 12, 14, 15, 17]

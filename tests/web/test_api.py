@@ -70,6 +70,23 @@ def test_the_operators_day_through_the_api(start_site, tmp_path):
     assert site.errors == []
 
 
+def test_a_service_is_adopted_and_released_through_the_api(start_site):
+    site = start_site(ServicePlan(name="Malmö", a="A", z="B", adopt=False), autonomy="observe")
+    run, typed = commands(site.url, site.add_token("day", "operator")), "Malmo\N{COMBINING DIAERESIS}"
+    ((path, objects),) = site.post("adoptable", service="Malmö").json().items()
+    assert site.post("adoptable", site.add_token("wall", "read-only"), service="Malmö").status_code == 403
+    neighbours = [*objects, objects[0] | {"name": "someone else's"}]
+    assert "have changed" in site.post("adopt", service="Malmö", objects={path: neighbours}).json()["detail"]
+
+    assert len(run("adopt", typed, "--yes", "--json").splitlines()) == len(objects)
+    assert json.loads(run("status", "--json").splitlines()[0])["ownership"] == "adopted"
+    assert json.loads(run("export", typed))["approver"] == "day"
+    run("adopt", typed, "--release", "--yes")
+    assert site.get("services").json()[0]["ownership"] == "foreign"
+    assert sum(device.writes for device in site.lab.devices.values()) == 0
+    assert site.errors == []
+
+
 def test_a_period_of_observing_is_scored_through_the_api(start_site):
     site = start_site(autonomy="observe")
     site.post("inject", kind="fibre-cut")

@@ -8,22 +8,19 @@ import numpy as np
 from forelight.alarms.alarm import Alarm
 from forelight.alarms.vibration import VibrationMonitor
 from forelight.alarms.vibration_settings import VibrationSettings
-from forelight.errors import InputError
 from forelight.models.vibration.windows import HOP_S
 from forelight.telemetry.recording import run_starts
 from forelight.telemetry.stokes import StokesBlock
 from forelight.telemetry.stokes.files import read_stokes
 
 
-def holds_stokes(path: Path, columns: Mapping[str, str] | None = None) -> bool:
-    try:
-        return next(read_stokes(path, columns, rate_hz=1), None) is not None
-    except InputError:
-        return False
-
-
-def replay_stokes(path: Path, model: Path | None = None, columns: Mapping[str, str] | None = None) -> list[Alarm]:
-    monitor, alarms = VibrationMonitor(VibrationSettings(), model), []
+def replay_stokes(
+    path: Path,
+    model: Path | None = None,
+    columns: Mapping[str, str] | None = None,
+    settings: VibrationSettings | None = None,
+) -> list[Alarm]:
+    monitor, alarms = VibrationMonitor(settings or VibrationSettings(), model), []
     for block in read_stokes(path, columns):
         cuts = run_starts(block.times_s // HOP_S)[1:]
         for times_s, samples in zip(np.split(block.times_s, cuts), np.split(block.samples, cuts), strict=True):

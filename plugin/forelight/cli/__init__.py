@@ -4,7 +4,6 @@ Every module here registers its commands on import, and imports the heavy librar
 `--help` stays quick.
 """
 
-import gc
 import importlib
 import io
 import os
@@ -14,14 +13,14 @@ from typing import cast
 
 from forelight.cli.app import app
 from forelight.errors import ForelightError
+from forelight.scheduling.memory import tune_memory
 
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")
 
 
 def main() -> None:
-    # Loading a large config makes millions of objects, and at its usual pace the collector would take a third longer.
-    gc.set_threshold(50_000)
+    tune_memory()
     cast(io.TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")
     try:
         app(prog_name="forelight")

@@ -7,25 +7,23 @@ from typing import Annotated
 import typer
 
 from forelight.cli.app import DEFAULT_CONFIG, ConfigOption, JsonOption, app
+from forelight.cli.operate import ServiceArgument, UrlOption, control_of
+from forelight.cli.output import plain, print_rows
 from forelight.errors import ForelightError
 
 
 @app.command()
 def adopt(
-    service: Annotated[str, typer.Argument(help="The service's name.")],
+    service: ServiceArgument,
     release: Annotated[bool, typer.Option("--release", help="Give its paths back, as they are now.")] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
     config: ConfigOption = DEFAULT_CONFIG,
+    url: UrlOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Take over a service's path. Forelight may then remove it once traffic has left. It first shows every object."""
-    from forelight.cli.output import plain, print_rows
-    from forelight.config import load_config
-    from forelight.onboarding import adoption
-    from forelight.onboarding.attachment import attach
-
-    with attach(load_config(config)) as attached:
-        shown = (adoption.releasable if release else adoption.adoptable)(attached, service)
+    with control_of(config, url) as control:
+        shown = control.releasable(service) if release else control.adoptable(service)
         objects = [found.model_dump() for path in shown.values() for found in path]
         print_rows(objects, as_json)
         sys.stdout.flush()
@@ -37,7 +35,7 @@ def adopt(
         if not is_agreed:
             raise ForelightError("nothing was changed; answer y, or give --yes")
         if release:
-            adoption.release(attached, service, getpass.getuser())
+            control.release(service, getpass.getuser())
         else:
-            adoption.adopt(attached, service, shown, getpass.getuser())
+            control.adopt(service, shown, getpass.getuser())
     print(plain(f"{'Released' if release else 'Adopted'} {service}: {len(objects)} objects"), file=sys.stderr)

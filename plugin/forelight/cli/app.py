@@ -1,5 +1,7 @@
 """The root command, and the options that several commands share."""
 
+import shlex
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -41,6 +43,10 @@ app.add_typer(train, name="train")
 
 DEFAULT_CONFIG = Path("forelight.yaml")
 
+AutonomyChoice = StrEnum("AutonomyChoice", ["observe", "approve", "act"])
+ControllerChoice = StrEnum("ControllerChoice", ["transportpce", "tapi"])
+ProfileChoice = StrEnum("ProfileChoice", ["instant", "lab", "field"])
+
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 ConfigOption = Annotated[Path, typer.Option("--config", "-c", envvar="FORELIGHT_CONFIG", help="The config file.")]
 ModelOption = Annotated[Path | None, typer.Option("--model", help="A model file. Default: the shipped model.")]
@@ -50,3 +56,8 @@ ReportOption = Annotated[Path | None, typer.Option("--report", help="Also write 
 MapOption = Annotated[
     list[str] | None, typer.Option("--map", metavar="COLUMN=HEADER", help="Name the header that holds a column.")
 ]
+
+
+def command_line(command: str, config: Path) -> str:
+    """What to type next."""
+    return f"forelight {command}" + ("" if config == DEFAULT_CONFIG else f" --config {shlex.quote(str(config))}")

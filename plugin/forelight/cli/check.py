@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from forelight.cli.app import DEFAULT_CONFIG, ConfigOption, JsonOption, app
-from forelight.cli.init import print_notes
+from forelight.cli.output import plain, print_notes, print_rows
 from forelight.errors import ForelightError, InputError
 
 
@@ -23,7 +23,6 @@ def check(
     as_json: JsonOption = False,
 ) -> None:
     """Check the config against the devices. It also tells whether each service can move without a hit."""
-    from forelight.cli.output import plain, print_rows
     from forelight.config import load_config
     from forelight.onboarding import check as checking
     from forelight.onboarding.attachment import attach
@@ -48,8 +47,7 @@ def check(
         "Problems": [finding._asdict() for finding in report.findings],
     }
     for title, rows in tables.items():
-        if rows:
-            print_rows(rows, as_json, title)
+        print_rows(rows, as_json, title)
     print_notes(report.notes, as_json)
     if not report.is_well:
         raise ForelightError(f"problems: {len(report.findings)}; services that are not ready: {len(report.unready)}")

@@ -8,7 +8,7 @@ import typer
 
 from forelight.cli.app import JsonOption, MapOption, OutOption, ReportOption, SeedOption, app, train
 from forelight.cli.output import plain, print_rows
-from forelight.errors import InputError
+from forelight.cli.targets import check_targets
 
 TablesArgument = Annotated[list[Path], typer.Argument(help="A table, or several to stack or to merge by time.")]
 Names = list[str] | None
@@ -36,7 +36,7 @@ def train_classifier(
     as_json: JsonOption = False,
 ) -> None:
     """Train a classifier on a labelled table. It vets the table, compares methods, and keeps the best."""
-    _check_outputs([out, *filter(None, [report])], tables)
+    check_targets([out, report], tables)
     from forelight.models.classifier import training
     from forelight.models.classifier.loading import load_for_training
     from forelight.tables import parse_map
@@ -93,14 +93,3 @@ def classify(
 
 def _split(options: Names) -> list[str]:
     return [name.strip() for option in options or () for name in option.split(",") if name.strip()]
-
-
-def _check_outputs(outputs: list[Path], tables: list[Path]) -> None:
-    """Before the training, which a bad path would waste."""
-    taken = {table.resolve() for table in tables}
-    for output in outputs:
-        if output.resolve() in taken:
-            raise InputError(f"writing {output} would overwrite another of this command's files")
-        if output.is_dir() or not output.parent.is_dir():
-            raise InputError(f"cannot write {output}: it must be a file in a folder that exists")
-        taken.add(output.resolve())

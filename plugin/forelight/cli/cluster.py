@@ -7,6 +7,8 @@ import typer
 
 from forelight.cli.app import JsonOption, app
 from forelight.cli.demo import print_outcome
+from forelight.cli.output import event_printer
+from forelight.cli.timeline import tell
 
 
 @app.command()
@@ -16,8 +18,6 @@ def demo_cluster(
     as_json: JsonOption = False,
 ) -> None:
     """The demo through Kubernetes and Terraform. Both are the real programs, on loopback."""
-    from forelight.cli.output import event_printer
-    from forelight.cli.timeline import tell
     from forelight.emulator.lab import load_scenario
     from forelight.events import EventStream
     from forelight.studies.cluster_demo import run_cluster_demo

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from forelight.cli.app import JsonOption, app
-from forelight.cli.emulate import AutonomyChoice
+from forelight.cli.app import AutonomyChoice, JsonOption, app
+from forelight.cli.output import event_printer, print_rows
 from forelight.cli.report import print_waterfall
 from forelight.cli.run import printed_events, stop_signal
+from forelight.cli.timeline import tell
 from forelight.errors import InputError
 
 if TYPE_CHECKING:
@@ -41,8 +42,6 @@ def demo(
     as_json: JsonOption = False,
 ) -> None:
     """Watch the loop meet one fault on an emulated ring."""
-    from forelight.cli.output import event_printer
-    from forelight.cli.timeline import tell
     from forelight.emulator.lab import load_scenario
     from forelight.events import EventStream
     from forelight.studies.demo import live_ring, run_demo
@@ -78,7 +77,6 @@ def demo(
 
 
 def print_outcome(outcome: "Outcome", as_json: bool) -> None:
-    from forelight.cli.output import print_rows
 
     lost_ms, reactive_ms = outcome.traffic_lost_ms, outcome.reactive_traffic_lost_ms
     if as_json:

@@ -1,24 +1,28 @@
 """`forelight emulate`: an emulated network to run the loop against."""
 
 import queue
-import shlex
 import signal
 import sys
 import time
 from contextlib import suppress
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from forelight.cli.app import DEFAULT_CONFIG, JsonOption, SeedOption, app
+from forelight.cli.app import (
+    DEFAULT_CONFIG,
+    AutonomyChoice,
+    ControllerChoice,
+    JsonOption,
+    ProfileChoice,
+    SeedOption,
+    app,
+    command_line,
+)
+from forelight.cli.output import event_printer, print_rows
 
 _TIME_TO_START_THE_LOOP_S = 30
-
-ProfileChoice = StrEnum("ProfileChoice", ["instant", "lab", "field"])
-ControllerChoice = StrEnum("ControllerChoice", ["transportpce", "tapi"])
-AutonomyChoice = StrEnum("AutonomyChoice", ["observe", "approve", "act"])
 
 
 @app.command()
@@ -46,7 +50,6 @@ def emulate(
     as_json: JsonOption = False,
 ) -> None:
     """Serve an emulated network, and write a config for it."""
-    from forelight.cli.output import event_printer, print_rows
     from forelight.clock import SteadyClock
     from forelight.emulator.controllers import serve_controller
     from forelight.emulator.lab import Lab, load_scenario
@@ -74,8 +77,7 @@ def emulate(
         path = folder / DEFAULT_CONFIG
         counts = {"devices": len(config.devices), "services": len(config.services)}
         show({"event": "emulator.ready", "time": round(clock.now_s(), 3), "subject": str(path), **counts})
-        option = "" if path == DEFAULT_CONFIG else f" --config {shlex.quote(str(path))}"
-        print(f"{story.description}\nIn another terminal: forelight run{option}".strip(), file=sys.stderr)
+        print(f"{story.description}\nIn another terminal: {command_line('run', path)}".strip(), file=sys.stderr)
         end_s = None if duration is None else time.monotonic() + min(duration, 1e9)
         with suppress(queue.Empty):
             while event := events.get(timeout=end_s and max(end_s - time.monotonic(), 0)):

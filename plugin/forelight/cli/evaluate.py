@@ -8,6 +8,7 @@ import typer
 from forelight.cli.app import JsonOption, MapOption, ReportOption, SeedOption, app
 from forelight.cli.output import print_rows
 from forelight.cli.replay import LimitOption, ModeOption
+from forelight.cli.targets import check_targets
 
 
 @app.command()
@@ -26,6 +27,8 @@ def evaluate(
     as_json: JsonOption = False,
 ) -> None:
     """Score a forecast, vibration or classifier model."""
+    check_targets([report], [model, *data, *(training_data or ())])
+
     from forelight.models import request
     from forelight.tables import parse_map
 

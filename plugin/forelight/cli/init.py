@@ -1,30 +1,16 @@
 """`forelight init`: a first config."""
 
-import shlex
 import sys
-from collections.abc import Sequence
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from forelight.cli.app import DEFAULT_CONFIG, ConfigOption, JsonOption, app
-from forelight.errors import InputError
+from forelight.cli.app import DEFAULT_CONFIG, ConfigOption, ControllerChoice, JsonOption, app, command_line
+from forelight.cli.output import plain, print_notes, print_rows
 
 if TYPE_CHECKING:
     from forelight.netconf.host_keys import HostKey
-
-ControllerChoice = StrEnum("ControllerChoice", ["transportpce", "tapi"])
-
-
-def print_notes(notes: Sequence[str], as_json: bool) -> None:
-    from forelight.cli.output import plain, print_rows
-
-    if as_json:
-        print_rows(({"note": note} for note in notes), as_json)
-    elif notes:
-        print("", *(f"Note: {plain(note)}" for note in notes), sep="\n", flush=True)
 
 
 @app.command()
@@ -58,22 +44,18 @@ def init(
     as_json: JsonOption = False,
 ) -> None:
     """Write a config that only observes. It changes no device, and replaces no file."""
-    from pydantic import ValidationError
 
-    from forelight.cli.output import plain, print_rows
     from forelight.network.inventory import Login
     from forelight.onboarding.init import InitOptions, write_config
-    from forelight.schema import describe
+    from forelight.schema import validating
 
     def accepts(keys: list["HostKey"]) -> bool:
         print(*(f"{key.fingerprint}  {plain(key.device)}" for key in keys), sep="\n", file=sys.stderr)
         question = "Are these the devices' own host keys?"
         return accept_new_keys or (sys.stdin.isatty() and typer.confirm(question, err=True))
 
-    try:
+    with validating():
         login = Login(user=user, key_file=key_file)
-    except ValidationError as error:
-        raise InputError(describe(error)) from None
     driver = {
         "name": controller and controller.value,
         "login": controller_user and {"user": controller_user},
@@ -94,8 +76,6 @@ def init(
         "Spectrum": [{"link": link, "slots_in_use": mask.bit_count()} for link, mask in written.spectrum.items()],
     }
     for title, rows in tables.items():
-        if rows:
-            print_rows(rows, as_json, title)
+        print_rows(rows, as_json, title)
     print_notes(written.notes, as_json)
-    option = "" if config == DEFAULT_CONFIG else f" --config {shlex.quote(str(config))}"
-    print(f"Wrote {config}, which only observes. Next: forelight check{option}", file=sys.stderr)
+    print(f"Wrote {config}, which only observes. Next: {command_line('check', config)}", file=sys.stderr)

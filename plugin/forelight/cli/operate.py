@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from forelight.cli.app import DEFAULT_CONFIG, ConfigOption, JsonOption, app
+from forelight.cli.output import plain, print_rows
 from forelight.errors import ForelightError
 
 if TYPE_CHECKING:
@@ -42,7 +43,6 @@ def control_of(config: Path, url: str | None = None) -> AbstractContextManager["
 @app.command()
 def status(config: ConfigOption = DEFAULT_CONFIG, url: UrlOption = None, as_json: JsonOption = False) -> None:
     """Show each service's route, signal and move."""
-    from forelight.cli.output import plain, print_rows
 
     with control_of(config, url) as control:
         overview, rows = control.overview(), control.services()
@@ -123,7 +123,6 @@ def resume(config: ConfigOption = DEFAULT_CONFIG, url: UrlOption = None) -> None
 
 
 def _follow(control: "Control", name: str, wait: bool, as_json: bool) -> None:
-    from forelight.cli.output import plain, print_rows
 
     record, shown = control.restoration(name), ""
     while wait and not record.finished:

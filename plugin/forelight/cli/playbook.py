@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from forelight.cli.app import DEFAULT_CONFIG, JsonOption, MapOption, ModelOption, app
-from forelight.cli.replay import LimitOption, ModeOption, open_recording
-from forelight.errors import InputError
+from forelight.cli.output import event_printer, plain, print_rows, print_timed_rows
+from forelight.cli.replay import LimitOption, ModeOption, is_stokes, open_recording
 
 playbooks = typer.Typer(help="Check a playbook, or try it on a recording.", no_args_is_help=True)
 app.add_typer(playbooks, name="playbook")
@@ -35,7 +35,6 @@ def check(
     as_json: JsonOption = False,
 ) -> None:
     """Check a playbook, and list its rules. With a config, its services and spans must exist."""
-    from forelight.cli.output import plain, print_rows
     from forelight.playbooks.schema import load_playbook
     from forelight.studies.playbook_trial_rules import rule_rows, unanswered_failures
 
@@ -77,7 +76,6 @@ def try_on_recording(
 ) -> None:
     """Try a playbook on a recording. It shows what it would have done, and whether that was right."""
     from forelight.alarms.replay import replay
-    from forelight.cli.output import clock_text, event_printer, plain, print_rows
     from forelight.config import Config, load_config
     from forelight.loop.horizons import SAFETY_FACTOR
     from forelight.playbooks.hindsight import totals
@@ -88,16 +86,13 @@ def try_on_recording(
     settings = load_config(path) if (path := _config_path(config)) else Config(network=Path())
     rules = load_playbook(playbook or settings.playbook)
     set_up_s = settings.waits.set_up_s(_DETOUR_HOPS) if set_up_s is None else set_up_s
-    try:
-        recording = open_recording(file, mode, limit_db, columns)
-    except InputError:
-        from forelight.alarms.vibration_replay import holds_stokes, replay_stokes
+    if is_stokes(file, columns):
+        from forelight.alarms.vibration_replay import replay_stokes
 
-        if not holds_stokes(file, parse_map(columns)):
-            raise
-        alarms = replay_stokes(file, model or settings.vibration_model, parse_map(columns))
+        alarms = replay_stokes(file, model or settings.vibration_model, parse_map(columns), settings.vibration)
         trial = try_playbook(rules, alarms, set_up_s, max((alarm.time_s for alarm in alarms), default=0), "digging")
     else:
+        recording = open_recording(file, mode, limit_db, columns)
         horizon_s = max(settings.alarms.confirm_horizon_s + SAFETY_FACTOR * set_up_s, settings.alarms.warning_horizon_s)
         tuned = settings.alarms.model_copy(update={"warning_horizon_s": horizon_s})
         alarms = replay(recording, model or settings.forecast_model, tuned, reasons=False)
@@ -106,9 +101,7 @@ def try_on_recording(
     show, rows = event_printer(as_json), [proposal.row() for proposal in trial.proposals]
     for step in trial.steps:
         show(step)
-    if rows:
-        rows = rows if as_json else [row | {"time": clock_text(row["time"])} for row in rows]
-        print_rows(rows, as_json, "What it would have done, and what the recording then shows")
+    print_timed_rows(rows, as_json, "What it would have done, and what the recording then shows")
     print_rows([totals(trial.proposals)], as_json, "In all")
     print(f"Assumed: a safe route that takes {set_up_s:g} s to light.", file=sys.stderr)
     if rules.guards.places:

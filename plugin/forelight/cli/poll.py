@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from forelight.cli.app import JsonOption, app
+from forelight.cli.output import print_rows
 from forelight.errors import InputError
 
 _USUAL_FIELDS = ("osnr_db", "pre_fec_ber", "q_db", "rx_power_dbm")
@@ -15,8 +16,8 @@ _USUAL_FIELDS = ("osnr_db", "pre_fec_ber", "q_db", "rx_power_dbm")
 @app.command()
 def poll(
     host: Annotated[str, typer.Argument(help="The device's name or address.")],
-    port: Annotated[int, typer.Option(min=1, max=65535)] = 830,
-    user: str = "admin",
+    port: Annotated[int, typer.Option(min=1, max=65535, help="Of its NETCONF server.")] = 830,
+    user: Annotated[str, typer.Option(help="Who to log in as.")] = "admin",
     known_hosts: Annotated[Path, typer.Option(help="The file with the device's key.")] = Path("~/.ssh/known_hosts"),
     key_file: Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="A private key.")] = None,
     extension: Annotated[
@@ -31,25 +32,20 @@ def poll(
     """Read one device's signal quality once. The password comes from FORELIGHT_PASSWORD."""
     from contextlib import closing
 
-    from pydantic import ValidationError
-
-    from forelight.cli.output import print_rows
     from forelight.clock import SteadyClock
     from forelight.netconf.session import Session
     from forelight.netconf.ssh import ssh_connector
     from forelight.network.inventory import Device, Login
-    from forelight.schema import describe
+    from forelight.schema import validating
     from forelight.telemetry.netconf_source import poll_once
 
     extensions = {name: field for name, _, field in (pair.rpartition("=") for pair in extension or ())}
     if "" in extensions:
         raise InputError("--extension takes NAME=FIELD, such as rxOsnr=osnr_db")
-    try:
+    with validating():
         login = Login(user=user, key_file=key_file)
         # The role plays no part in reading.
         device = Device(name=host, role="switch", host=host, port=port, extensions=extensions)
-    except ValidationError as error:
-        raise InputError(describe(error)) from None
     if login.password() is None and key_file is None:
         raise InputError(f"set {login.password_env} to the password of user {user}, or give --key-file")
     with closing(Session(device, ssh_connector(login, known_hosts, timeout_s), SteadyClock(), timeout_s)) as session:

@@ -8,7 +8,6 @@ import typer
 
 from forelight.cli.app import JsonOption, MapOption, ModelOption, app
 from forelight.cli.output import event_printer, plain
-from forelight.errors import InputError
 
 if TYPE_CHECKING:
     from forelight.telemetry.recording import Recording
@@ -31,6 +30,15 @@ def open_recording(
     return recording
 
 
+def is_stokes(file: Path, columns: list[str] | None) -> bool:
+    """A file that holds both kinds, or neither, is taken for telemetry."""
+    from forelight.tables import parse_map
+    from forelight.telemetry.files import holds_telemetry
+    from forelight.telemetry.stokes.files import holds_stokes
+
+    return not holds_telemetry(file, parse_map(columns)) and holds_stokes(file, parse_map(columns))
+
+
 @app.command()
 def replay(
     file: FileArgument,
@@ -45,29 +53,22 @@ def replay(
     as_json: JsonOption = False,
 ) -> None:
     """Print the alarms that a recording would have raised. It may hold telemetry or Stokes samples."""
-    from pydantic import ValidationError
 
     from forelight.alarms import replay as replaying
     from forelight.alarms.settings import AlarmSettings
     from forelight.events import EventStream
-    from forelight.schema import describe
+    from forelight.schema import validating
     from forelight.tables import parse_map
 
     horizons = {"warning_horizon_s": warning_horizon_s, "confirm_horizon_s": confirm_horizon_s}
-    try:
+    with validating():
         settings = AlarmSettings.model_validate({name: value for name, value in horizons.items() if value is not None})
-    except ValidationError as error:
-        raise InputError(describe(error)) from None
-    try:
-        recording = open_recording(file, mode, limit_db, columns)
-    except InputError:
-        from forelight.alarms.vibration_replay import holds_stokes, replay_stokes
+    if is_stokes(file, columns):
+        from forelight.alarms.vibration_replay import replay_stokes
 
-        if not holds_stokes(file, parse_map(columns)):
-            raise
         alarms = replay_stokes(file, model, parse_map(columns))
     else:
-        alarms = replaying.replay(recording, model, settings)
+        alarms = replaying.replay(open_recording(file, mode, limit_db, columns), model, settings)
     events = EventStream(event_printer(as_json))
     for alarm in alarms:
         if not as_json:

@@ -6,6 +6,7 @@ import typer
 
 from forelight.cli.app import DEFAULT_CONFIG, ConfigOption, JsonOption, app
 from forelight.cli.operate import RestorationArgument, UrlOption, control_of
+from forelight.cli.output import print_rows, print_timed_rows
 from forelight.errors import InputError
 
 if TYPE_CHECKING:
@@ -25,14 +26,15 @@ def report(
     as_json: JsonOption = False,
 ) -> None:
     """Show where a restoration's time went. Each step's percentiles follow."""
-    from forelight.cli.output import print_rows
     from forelight.restoration.latency import waterfall
 
     if (days and not shadow) or (name and shadow):
         raise InputError("--days goes with --shadow, and a name does not")
     with control_of(config, url) as control:
         if shadow:
-            _print_shadow(control.shadow(days), as_json)
+            score = control.shadow(days)
+            print_timed_rows(score["proposals"], as_json, "What it would have done, and what then happened")
+            print_rows([score["totals"]], as_json, "In all")
             return
         latency = control.latency(last)
         shown = [control.restoration(chosen)] if (chosen := name or latency["latest"]) else []
@@ -56,17 +58,7 @@ def export(name: RestorationArgument, config: ConfigOption = DEFAULT_CONFIG, url
         print(to_json(control.export(name), indent=2, inf_nan_mode="null").decode())
 
 
-def _print_shadow(score: dict[str, Any], as_json: bool) -> None:
-    from forelight.cli.output import clock_text, print_rows
-
-    rows = score["proposals"] if as_json else [row | {"time": clock_text(row["time"])} for row in score["proposals"]]
-    if rows:
-        print_rows(rows, as_json, "What it would have done, and what then happened")
-    print_rows([score["totals"]], as_json, "In all")
-
-
 def print_waterfall(record: "Restoration") -> None:
-    from forelight.cli.output import print_rows
     from forelight.restoration.latency import waterfall
 
     status = record.status

@@ -8,6 +8,7 @@ from threading import Event
 from typing import TYPE_CHECKING
 
 from forelight.cli.app import DEFAULT_CONFIG, ConfigOption, JsonOption, app
+from forelight.cli.output import event_printer
 
 if TYPE_CHECKING:
     from forelight.events import EventStream, Listener
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
 @app.command()
 def run(config: ConfigOption = DEFAULT_CONFIG, as_json: JsonOption = False) -> None:
     """Run the loop, with its console and API. It prints its events until it is interrupted."""
-    from forelight.cli.output import event_printer
     from forelight.config import load_config
     from forelight.loop.assembly import run_live
     from forelight.web.server import Server

@@ -7,8 +7,9 @@ from typing import Annotated
 
 import typer
 
-from forelight.cli.app import DEFAULT_CONFIG, ConfigOption, JsonOption, ReportOption, SeedOption, app
-from forelight.cli.emulate import ProfileChoice
+from forelight.cli.app import DEFAULT_CONFIG, ConfigOption, JsonOption, ProfileChoice, ReportOption, SeedOption, app
+from forelight.cli.output import print_rows
+from forelight.cli.targets import check_targets
 from forelight.errors import InputError
 
 _SERVICES = 30
@@ -40,13 +41,11 @@ def simulate(
         raise InputError("--services and --equipment go with a NETWORK; a config has its own")
     if network is None and not config.exists():
         raise InputError(f"there is no {config}; give a config, or name a network, as in `forelight simulate sweden`")
-    if report and (report.is_dir() or not os.access(report.parent, os.W_OK)):
-        raise InputError(f"cannot write the report {report}")
+    check_targets([report], [Path(network) if network else config, equipment, assumptions])
 
     from rich.console import Console
     from rich.progress import Progress
 
-    from forelight.cli.output import print_rows
     from forelight.config import load_config
     from forelight.studies import simulation
     from forelight.studies.simulation.report import assumed

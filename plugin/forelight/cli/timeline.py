@@ -4,6 +4,8 @@ import sys
 from collections import defaultdict
 from typing import Any
 
+from forelight.cli.output import clock_text, plain
+
 _PHASES = {
     "stage": "staging {route}, to swing over to",
     "make": "making the standby on {route}",
@@ -35,7 +37,6 @@ _EMULATED = ("fault.", "traffic.", "selector.")
 
 
 def tell(event: dict[str, Any]) -> None:
-    from forelight.cli.output import clock_text, plain
 
     name = event["event"]
     facts = defaultdict(str, {key: plain(value) for key, value in event.items()})

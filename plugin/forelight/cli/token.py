@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from forelight.cli.app import DEFAULT_CONFIG, ConfigOption, JsonOption, app
+from forelight.cli.output import print_rows
 
 tokens = typer.Typer(help="Add, list and remove tokens for the API and the console.", no_args_is_help=True)
 app.add_typer(tokens, name="token")
@@ -39,7 +40,6 @@ def add(
 @tokens.command("list")
 def list_(file: FileOption = None, config: ConfigOption = DEFAULT_CONFIG, as_json: JsonOption = False) -> None:
     """List the names and roles."""
-    from forelight.cli.output import print_rows
     from forelight.web.tokens import list_tokens
 
     print_rows(({"name": token.name, "role": token.role} for token in list_tokens(_path(file, config))), as_json)

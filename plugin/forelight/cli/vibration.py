@@ -12,6 +12,7 @@ import typer
 
 from forelight.cli.app import JsonOption, MapOption, ModelOption, OutOption, SeedOption, app, train
 from forelight.cli.output import plain, print_rows
+from forelight.cli.targets import check_targets
 from forelight.errors import InputError
 
 if TYPE_CHECKING:
@@ -75,10 +76,9 @@ def train_vibration(
     from forelight.models.vibration.training import examples_of, train_model
     from forelight.tables import parse_map
 
-    if out.is_dir() or not out.parent.is_dir():
-        raise InputError(f"cannot write {out}: it must be a file in a folder that exists")
     base = VibrationModel.load(None if start == Path("shipped") else start) if start else None
     files = labelled_files([folder], parse_map(columns), rate_hz)
+    check_targets([out], (file.path for file in files))
     print(f"Reading {len(files):,} recordings", file=sys.stderr)
     model = train_model(examples_of(files), f"{len(files):,} recordings in {folder.resolve().name}", base, seed)
     model.save(out)
@@ -90,7 +90,7 @@ def train_vibration(
 def send_stokes(
     file: Annotated[Path, typer.Argument(help="A recording, or - for live lines of time,[s0,]s1,s2,s3.")],
     sensor: Annotated[str, typer.Option(help="The sensor's name in the config.")],
-    host: str = "127.0.0.1",
+    host: Annotated[str, typer.Option(help="Where Forelight listens.")] = "127.0.0.1",
     port: Annotated[int | None, typer.Option(min=1, max=65_535, help="Default: 8415.")] = None,
     ca_file: Annotated[Path | None, typer.Option(help="The certificate to trust.")] = None,
     speed: Annotated[float, typer.Option(min=0.01, help="Play a recording this many times faster.")] = 1.0,

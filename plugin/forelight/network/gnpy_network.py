@@ -15,11 +15,10 @@ from gnpy.core.info import create_input_spectral_information
 from gnpy.tools.convert_legacy_yang import yang_to_legacy
 from gnpy.tools.json_io import load_equipment, network_from_json
 from gnpy.tools.worker_utils import designed_network
-from pydantic import ValidationError
 
 from forelight.errors import InputError
 from forelight.network.topology import Link, Site, Span, Topology
-from forelight.schema import describe, read_document
+from forelight.schema import read_document, understood
 
 EXAMPLES = Path(str(files("gnpy") / "example-data"))
 MAX_ELEMENTS = 50_000
@@ -35,34 +34,27 @@ logging.getLogger("gnpy").setLevel(logging.ERROR)
 
 def load_network(path: Path, equipment: Path | None = None) -> Topology:
     """Without `equipment`, the first of GNPy's own libraries that knows every part in the file is used."""
+    content = read_document(path)
     try:
-        return import_network(read_document(path), equipment)
+        return import_network(content, equipment)
     except InputError as error:
-        raise InputError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
+        raise InputError(f"{path}: {error}") from None
 
 
 @lru_cache(maxsize=8)
 def import_network(content: bytes, equipment_path: Path | None = None) -> Topology:
-    try:
+    with understood("it as a GNPy network"):
         document = json.loads(content)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"not valid JSON: {error}") from None
-    try:
-        if "gnpy-network-topology:topology" in document:
-            document = yang_to_legacy(document)
-        _check_elements(document)
-        equipment = _equipment(equipment_path) if equipment_path else _fitting_library(document["elements"])
-        network = network_from_json(document, equipment)
-        designed_network(equipment, network)
-        return _topology(network, equipment)
-    except _GNPY_ERRORS as error:
-        raise InputError(f"GNPy refuses this network: {error}") from None
-    except KeyError as error:
-        raise InputError(f"not a usable GNPy network: {error} is missing") from None
-    except ValidationError as error:
-        raise InputError(f"not a usable GNPy network: {describe(error)}") from None
-    except (TypeError, ValueError, AttributeError, IndexError, ArithmeticError) as error:
-        raise InputError(f"not a usable GNPy network ({type(error).__name__}: {error})") from None
+        try:
+            if "gnpy-network-topology:topology" in document:
+                document = yang_to_legacy(document)
+            _check_elements(document)
+            equipment = _equipment(equipment_path) if equipment_path else _fitting_library(document["elements"])
+            network = network_from_json(document, equipment)
+            designed_network(equipment, network)
+            return _topology(network, equipment)
+        except _GNPY_ERRORS as error:
+            raise InputError(f"GNPy refuses this network: {error}") from None
 
 
 def _check_elements(document: Any) -> None:

@@ -26,7 +26,7 @@ class Login(Strict):
         if self.password_file is None:
             return os.environ.get(self.password_env)
         try:
-            return self.password_file.read_text(encoding="utf-8").rstrip("\r\n")
+            return self.password_file.read_text(encoding="utf-8-sig").rstrip("\r\n")
         except (OSError, UnicodeError) as error:
             cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
             raise InputError(f"cannot read the password file {self.password_file}: {cause}") from None

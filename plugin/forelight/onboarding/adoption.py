@@ -65,7 +65,7 @@ def _as_sets(objects: Objects) -> dict[str, frozenset[DeviceObject]]:
 def _carry_out(attached: Attachment, request: Request) -> None:
     """Only the leader changes a service: a running loop, or else this process. Either way, a record says who asked."""
     records, store, name = attached.loop.records, attached.store, request.service
-    if records.leading or not store.has_leader():
+    if not attached.is_running and (records.leading or not store.has_leader()):
         attached.lead()
         state = with_ownership(_state(attached, name), attached.plant.services[name], request)
         run = records.create(request)

@@ -1,4 +1,4 @@
-"""A config's network, with the loop's own drivers, store and write gate, but without running the loop."""
+"""A config's network, with the loop's own drivers, store and write gate. The loop need not run."""
 
 import math
 import time
@@ -22,12 +22,13 @@ _LOOK_AGAIN_S = 0.1
 
 
 class Attachment:
-    def __init__(self, loop: Loop, wait: Callable[[float], None]) -> None:
-        """`loop` is assembled and not started. `wait` lets seconds pass on its clock."""
-        self.loop, self.wait = loop, wait
+    def __init__(self, loop: Loop, wait: Callable[[float], None], is_running: bool = False) -> None:
+        """Unless it `is_running`, `loop` is assembled and never started. `wait` lets seconds pass on its clock."""
+        self.loop, self.wait, self.is_running = loop, wait, is_running
         self.config, self.plant, self.store = loop.config, loop.plant, loop.records.store
         self.fleet, self.paths, self.selector = loop.context.fleet, loop.drivers.paths, loop.drivers.selector
-        loop.records.on_service_change = lambda name: None
+        if not is_running:
+            loop.records.on_service_change = lambda name: None
 
     @property
     def writes_devices(self) -> bool:
@@ -36,7 +37,8 @@ class Attachment:
 
     def states(self) -> dict[str, ServiceState]:
         """As stored or, for a service that no loop has met yet, as configured."""
-        self.loop.records.load_services()
+        if not self.is_running:
+            self.loop.records.load_services()
         return dict(self.loop.records.services)
 
     def scan(self, devices: Iterable[str]) -> tuple[dict[str, Scan], dict[str, str]]:

@@ -7,14 +7,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from pydantic import ValidationError
-
 from forelight.errors import ForelightError, InputError
 from forelight.netconf.host_keys import HostKey, fetch_host_key, record_host_keys
 from forelight.netconf.known_hosts import trusted_keys
 from forelight.network.inventory import Device, Login
 from forelight.onboarding.scan import on_each
-from forelight.schema import describe
+from forelight.schema import validating
 from forelight.tables import Column, read_table
 
 MAX_DEVICES = 20_000
@@ -48,7 +46,7 @@ def load_device_list(path: Path, login: Login) -> list[Listed]:
             host, port = both[1] or both[2], int(both[3])
         if not re.fullmatch(r"[\w.:%-]+", host):
             raise InputError(f"{path}, line {line}: a device needs a host name or address, not {host!r}")
-        try:
+        with validating(f"{path}, line {line}"):
             device = Device(
                 name=row.get("name") or row["host"],
                 role="switch",
@@ -57,8 +55,6 @@ def load_device_list(path: Path, login: Login) -> list[Listed]:
                 site=row.get("site") or None,
                 login=None if row.get("user") in (None, "", login.user) else dict(login, user=row["user"]),
             )
-        except ValidationError as error:
-            raise InputError(f"{path}, line {line}: {describe(error)}") from None
         listed.append(Listed(device, row.get("fingerprint", "")))
     devices = [entry.device for entry in listed]
     for names in ([one.name for one in devices], [f"{one.host} port {one.port}" for one in devices]):

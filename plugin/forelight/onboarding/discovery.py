@@ -12,6 +12,7 @@ from forelight.network.lightpath import LinePort
 from forelight.network.plant import degree_port, is_degree
 from forelight.network.topology import Topology
 from forelight.onboarding.scan import Plug, Scan
+from forelight.schema import canonical
 
 Port = tuple[str, str]
 """A device, and one of its ports."""
@@ -20,7 +21,7 @@ Port = tuple[str, str]
 def discover(listed: Sequence[Device], scans: Mapping[str, Scan], topology: Topology | None) -> ImportedNetwork:
     """With `topology`, the devices are placed in it. Without, lengths and noise are worked out from span losses."""
     # As the list or the device spells it. Only a ROADM's is matched to the network; the others follow their ROADM.
-    sites = {device.name: (device.site or scans[device.name].site).casefold() for device in listed}
+    sites = {device.name: _folded(device.site or scans[device.name].site) for device in listed}
     survey = Survey(addresses={device.name: (device.host, device.port) for device in listed})
     survey.sites = {
         one.name: _site(one, scans[one.name], topology) for one in listed if scans[one.name].role == "roadm"
@@ -57,12 +58,16 @@ def _site(device: Device, found: Scan, topology: Topology | None) -> str:
     site = device.site or found.site
     if topology is None or site in topology.sites:
         return site or device.name
-    by_spelling = {name.casefold(): name for name in topology.sites}
+    by_spelling = {_folded(name): name for name in topology.sites}
     for spelling in (site, device.name, found.node_id):
         for name in (spelling, re.sub(r"(?i)^roadm[ _-]*", "", spelling)):
-            if name.casefold() in by_spelling:
-                return by_spelling[name.casefold()]
+            if _folded(name) in by_spelling:
+                return by_spelling[_folded(name)]
     raise InputError(f"the network file has no site {site or device.name!r}: give {device.name} its `site` in the list")
+
+
+def _folded(site: str) -> str:
+    return canonical(site).casefold()
 
 
 def _degree_number(port: str) -> int | None:

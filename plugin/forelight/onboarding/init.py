@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pydantic import ValidationError
-
 from forelight.clock import SteadyClock
 from forelight.config import Config, anchored
 from forelight.errors import ForelightError, InputError
@@ -28,7 +26,7 @@ from forelight.onboarding.discovery import discover
 from forelight.onboarding.scan import Scan, on_each, scan
 from forelight.onboarding.services import spectrum_in_use, with_services
 from forelight.onboarding.sources import from_controller, sort_sources
-from forelight.schema import describe
+from forelight.schema import validating
 
 
 @dataclass(frozen=True)
@@ -94,7 +92,7 @@ def write_config(path: Path, sources: Sequence[str | Path] = (), options: InitOp
     def portable(login: Login) -> Login:
         return login.model_copy(update={"key_file": near(login.key_file), "password_file": near(login.password_file)})
 
-    try:
+    with validating("what was found makes no valid config"):
         config = Config(
             network=near(given.gnpy or network_file),
             equipment=near(options.equipment),
@@ -106,8 +104,6 @@ def write_config(path: Path, sources: Sequence[str | Path] = (), options: InitOp
             services=network.services,
             **settings,
         )
-    except ValidationError as error:
-        raise InputError(f"what was found makes no valid config: {describe(error)}") from None
     Plant(network.topology, config.devices, config.services, config.modes_by_name, network.risk_groups | groups)
     files = {} if given.gnpy else {network_file: network.network}
     for file, content in (files | {path: config_text(config, network.notes).encode()}).items():

@@ -5,14 +5,12 @@ from os.path import relpath
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pydantic import ValidationError
-
 from forelight.drivers import tapi, transportpce
 from forelight.drivers.controller.documents import load
 from forelight.drivers.transportpce.topology import is_transportpce
 from forelight.errors import InputError
 from forelight.network.imported import UNKNOWN_HOST, ImportedNetwork
-from forelight.schema import describe
+from forelight.schema import validating
 
 
 class Sources(NamedTuple):
@@ -66,13 +64,11 @@ def from_controller(given: Sources, options: dict[str, Any], folder: Path) -> tu
         name = name or ("transportpce" if given.url.rstrip("/").endswith("/rests") else None)
         if name is None:
             raise InputError("say which API the controller has: --controller transportpce or --controller tapi")
-        try:
+        with validating():
             if name == "tapi":
                 network = tapi.import_network(tapi.TapiOptions(url=given.url, **options))
             else:
                 network = transportpce.import_network(transportpce.ControllerOptions(url=given.url, **options))
-        except ValidationError as error:
-            raise InputError(describe(error)) from None
     if "ca_file" in options:
         options["ca_file"] = relpath(options["ca_file"], folder)
     return network, {"driver": {"name": name, "url": given.url or f"https://{UNKNOWN_HOST}/restconf", **options}}

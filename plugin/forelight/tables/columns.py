@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Literal
 
 from forelight.errors import InputError
+from forelight.schema import canonical
 
 Kind = Literal["number", "text", "time"]
 
@@ -31,7 +32,7 @@ class Column:
 @lru_cache(maxsize=32_768)
 def header_key(header: str) -> str:
     """A header without case, spacing or punctuation: "OSNR (dB)" and "osnr_db" have one key."""
-    return re.sub(r"[\W_]+", "", header.casefold()) or header
+    return re.sub(r"[\W_]+", "", canonical(header).casefold()) or header
 
 
 def header_unit(header: str) -> str:

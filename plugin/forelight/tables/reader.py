@@ -1,14 +1,8 @@
 """Reads a table in blocks of lines, each parsed by pandas."""
 
-import bz2
-import gzip
 import io
-import lzma
 import re
-import zipfile
-import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
 from itertools import zip_longest
 from pathlib import Path
@@ -16,9 +10,12 @@ from typing import IO, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from forelight.errors import InputError
+from forelight.schema import canonical
 from forelight.tables.columns import Column, Kind, header_unit, match_columns
+from forelight.tables.files import naming, open_bytes
 from forelight.tables.layout import MAX_LINES_ABOVE_HEADER, SPACES, find_layout
 from forelight.tables.numbers import MISSING, is_mostly_text, refuse_first, to_numbers
 from forelight.tables.times import DayOrder, find_day_first, refuse_spreadsheet_days, to_seconds
@@ -43,7 +40,7 @@ class Table:
         self.path = Path(path)
         mapping = mapping or {}
         wanted = [(mapping[each.name],) if each.name in mapping else (each.name, *each.aliases) for each in columns]
-        with self._open() as text:
+        with naming(self.path), self._open() as text:
             self._layout = find_layout(_first_lines(text), wanted)
             self.headers = self._layout.headers
             self.found = match_columns(self.headers, columns, mapping)
@@ -66,13 +63,16 @@ class Table:
 
     def chunks(self, others: Kind | None = None) -> Iterator[pd.DataFrame]:
         """The table in pieces of about 2 MB of text, none empty. A table without rows is an error."""
-        with self._open() as text:
+        with naming(self.path), self._open() as text:
             plan = self._plan(others)
             day_first = {position: cache(partial(self._day_first, position)) for position, _ in plan.values()}
+            spellings: dict[str, str] = {}
             is_first = True
             for cells in self._cells(text, dict(plan.values())):
                 converted = {
-                    name: self._convert(cells[position], position, kind, day_first[position], is_first)
+                    name: _texts(cells[position], spellings)
+                    if kind == "text"
+                    else self._convert(cells[position], position, kind, day_first[position], is_first)
                     for name, (position, kind) in plan.items()
                 }
                 is_first = False
@@ -100,17 +100,13 @@ class Table:
         cells.name = self.headers[position]
         if kind == "number":
             return to_numbers(cells, self._layout.decimal_comma)
-        if kind == "text":
-            codes, spellings = pd.factorize(cells)
-            texts = [_MARKED_AS_TEXT.sub("", str(text).strip()) for text in spellings]
-            return np.array([*texts, ""], dtype=object)[codes]
         seconds = to_seconds(cells, self._layout.decimal_comma, day_first)
         if is_first and cells.dtype.kind == "f":
             refuse_spreadsheet_days(cells, seconds)
         return seconds
 
     def _day_first(self, position: int) -> bool | None:
-        with self._open_text() as text:
+        with self._open() as text:
             blocks = self._cells(text, {position: "text"})
             return find_day_first(date for cells in blocks for date in cells[position].dropna().unique())
 
@@ -142,7 +138,7 @@ class Table:
                 raise InputError(f"a quote opens on or after line {line} and never closes") from error
             cells.columns = pd.Index(used)
             cells.index = pd.RangeIndex(line, line + len(cells), name="line")
-            line += block.count("\n")
+            line += block.count("\n") if '"' in block else len(cells)  # Only a quoted cell can hold a line end.
             cells = self._whole_rows(cells, block)
             if len(cells):
                 yield cells
@@ -168,23 +164,8 @@ class Table:
             return cells.take(np.flatnonzero(~blank))
         return cells
 
-    def _open_text(self) -> IO[str]:
-        return io.TextIOWrapper(_OPENERS.get(self.path.suffix.lower(), _open_plain)(self.path), encoding="utf-8-sig")
-
-    @contextmanager
-    def _open(self) -> Iterator[IO[str]]:
-        """The file's text. Whatever goes wrong while it is read becomes an InputError that names the file."""
-        try:
-            if self.path.exists() and not self.path.is_file():
-                raise InputError("this is a folder or a pipe, not a file")
-            with self._open_text() as text:
-                yield text
-        except InputError as error:
-            raise InputError(f"{self.path}: {error}") from None
-        except UnicodeDecodeError:
-            raise InputError(f"{self.path}: this is not UTF-8 text: save it as CSV in UTF-8") from None
-        except (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile) as error:
-            raise InputError(f"{self.path}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
+    def _open(self) -> IO[str]:
+        return io.TextIOWrapper(open_bytes(self.path), encoding="utf-8-sig")
 
 
 def read_table(
@@ -195,6 +176,14 @@ def read_table(
 ) -> pd.DataFrame:
     """Those of `columns` that the file has. See Table for the headers, and for reading in constant memory."""
     return Table(path, columns, mapping).read(others)
+
+
+def _texts(cells: "pd.Series[Any]", spellings: dict[str, str]) -> NDArray[np.object_]:
+    """Of the ways in which Unicode can store one text, the file's first stands for all. `spellings` remembers it."""
+    codes, values = pd.factorize(cells)
+    stripped = (_MARKED_AS_TEXT.sub("", str(value).strip()) for value in values)
+    texts = [text if text.isascii() else spellings.setdefault(canonical(text), text) for text in stripped]
+    return np.array([*texts, ""], dtype=object)[codes]
 
 
 def _first_lines(text: IO[str]) -> list[str]:
@@ -220,27 +209,9 @@ def _next_block(text: IO[str], line: int) -> str:
     parts = [text.read(BLOCK_CHARACTERS) + _read_line(text, line)]
     if "\0" in parts[0]:
         raise InputError(f"line {line + parts[0].partition(chr(0))[0].count(chr(10))} holds a NUL byte")
-    quotes, size = parts[0].count('"'), 0
+    quotes, size = parts[0].count('"') if '"' in parts[0] else 0, 0  # To look is far quicker than to count.
     while quotes % 2 and size < MAX_LINE_CHARACTERS and (more := _read_line(text, line)):
         parts.append(more)
         quotes += more.count('"')
         size += len(more)
     return "".join(parts)
-
-
-def _open_plain(path: Path) -> IO[bytes]:
-    return path.open("rb")
-
-
-def _open_zip(path: Path) -> IO[bytes]:
-    with zipfile.ZipFile(path) as archive:
-        names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")]
-        if len(names) != 1:
-            raise InputError(f"the archive holds {len(names)} files, and must hold one")
-        try:
-            return archive.open(names[0])
-        except RuntimeError as error:  # Encrypted, or packed by a method that Python lacks.
-            raise zipfile.BadZipFile(error) from None
-
-
-_OPENERS: dict[str, Callable[[Path], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open, ".zip": _open_zip}

@@ -43,6 +43,14 @@ def choose_mode(name: str | None = None, limit_db: float | None = None) -> Mode:
     return plain_limit(DEFAULT_LIMIT_DB if limit_db is None else limit_db)
 
 
+def holds_telemetry(path: Path, columns: Mapping[str, str] | None = None) -> bool:
+    """By its header alone."""
+    try:
+        return not Table(path, COLUMNS, columns).found.keys().isdisjoint(MEASURES)
+    except InputError:
+        return False
+
+
 def read_recording(
     path: Path | str, mode: Mode | None = None, columns: Mapping[str, str] | None = None, truth: bool = False
 ) -> Recording:

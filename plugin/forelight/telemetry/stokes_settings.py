@@ -1,5 +1,6 @@
 """The `stokes:` section of the config. It stands outside the `stokes` package, which imports numpy."""
 
+import codecs
 import os
 from pathlib import Path
 from typing import Self
@@ -32,7 +33,7 @@ class StreamSettings(Strict):
 
     def token(self) -> bytes | None:
         if self.token_file:
-            token = read_document(self.token_file).strip()
+            token = read_document(self.token_file).removeprefix(codecs.BOM_UTF8).strip()
         elif self.token_env:
             token = os.environ.get(self.token_env, "").strip().encode()
         else:

@@ -44,10 +44,10 @@ def _endpoint(method: Callable[..., Any], on_action: OnAction | None) -> Callabl
     model = create_model(f"{method.__name__.title()}Arguments", __base__=_Arguments, **fields)
 
     def endpoint(request: Request, arguments: Any = None) -> Any:
-        given, by = dict(arguments or model()), request.user.name
-        result = method(**given, **({"by": by} if "by" in parameters else {}))
+        given, by = arguments or model(), request.user.name
+        result = method(**dict(given), **({"by": by} if "by" in parameters else {}))
         if on_action:
-            on_action(method.__name__, by, given)
+            on_action(method.__name__, by, given.model_dump())
         return result
 
     endpoint.__annotations__["arguments"] = Annotated[model, Body() if on_action else Query()]

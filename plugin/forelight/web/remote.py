@@ -55,7 +55,7 @@ class _Remote:
         if OPERATIONS[name] == "GET":
             status, content = self._exchange("GET", f"{path}?{urlencode(values, errors='replace')}", None)
         else:
-            status, content = self._exchange("POST", path, json.dumps(values))
+            status, content = self._exchange("POST", path, json.dumps(values, default=dict))
         try:
             if status == HTTPStatus.OK:
                 return _result_of(name).validate_json(content)

@@ -103,7 +103,7 @@ class Server:
 
             emulator.append(fault_routes(lab, played))
         self._metrics.loop = loop
-        control = Control(loop.config, loop.records.store, loop.journal, loop.clock, loop.records.services)
+        control = Control.of(loop)
         view, streams = LiveView(loop, control, self._feed), Streams(self._feed)
         app = build_api(loop, control, view, streams, self._metrics, self._keyring, emulator)
         server = uvicorn.Server(self._settings(Gate(app, self._config.web, self._keyring)))

@@ -10,12 +10,12 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Literal, NamedTuple
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from forelight.config import Config
 from forelight.errors import InputError
 from forelight.restoration.record import FORELIGHT
-from forelight.schema import Name, Strict, describe, dump_yaml, load_yaml
+from forelight.schema import Name, Strict, dump_yaml, load_yaml, validating
 
 GENERATED = "operator"
 """The name under which the generated token acts."""
@@ -68,10 +68,8 @@ def list_tokens(path: Path) -> tuple[NamedToken, ...]:
 def add_token(path: Path, name: str, role: Role) -> str:
     """Returns the token, which cannot be had again."""
     token = _new_token()
-    try:
+    with validating():
         added = NamedToken(name=name, role=role, sha256=_digest(token))
-    except ValidationError as error:
-        raise InputError(describe(error)) from None
     with _locked(path.parent):
         known = list_tokens(path)
         if name in (GENERATED, FORELIGHT, *(other.name for other in known)):

@@ -1,15 +1,10 @@
 """A controller's JSON (RFC 7951), from a reply or from a file."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
-from forelight.errors import ForelightError, InputError
-from forelight.schema import describe, read_document
+from forelight.schema import read_document, understood
 
 Json = dict[str, Any]
 
@@ -24,25 +19,5 @@ def parse(content: bytes) -> Json:
 
 def load(document: Path | bytes) -> Json:
     content = read_document(document) if isinstance(document, Path) else document
-    with understood(str(document) if isinstance(document, Path) else "the document", InputError):
+    with understood(str(document) if isinstance(document, Path) else "the document"):
         return parse(content)
-
-
-@contextmanager
-def understood(what: str, error_type: type[ForelightError]) -> Iterator[None]:
-    """Turns a surprise in the shape of a document into an error for the user."""
-    try:
-        yield
-    except KeyError as error:
-        raise error_type(f"cannot read {what}: {error} is missing") from None
-    except RecursionError:
-        raise error_type(f"cannot read {what}: it is nested too deeply") from None
-    except ValidationError as error:
-        raise error_type(f"cannot read {what}: {describe(error)}") from None
-    except (ValueError, TypeError, AttributeError, IndexError, ArithmeticError) as error:
-        raise error_type(f"cannot read {what}: {printable(error)}") from None
-
-
-def printable(text: object) -> str:
-    """A controller's words, fit for one line of a log."""
-    return "".join(filter(str.isprintable, " ".join(str(text)[:500].split())))

@@ -12,16 +12,16 @@ from urllib.parse import quote
 import httpx
 from pydantic import Field, InstanceOf, PositiveFloat, model_validator
 
-from forelight.drivers.controller.documents import Json, parse, printable, understood
+from forelight.addresses import is_loopback
+from forelight.drivers.controller.documents import Json, parse
 from forelight.errors import BusyError, InputError, RefusedError, UnreachableError
 from forelight.metering import current_meter
 from forelight.network.inventory import Login
-from forelight.schema import Name, Strict
+from forelight.schema import Name, Strict, printable, understood
 
 MAX_REPLY_BYTES = 64_000_000
 JSON = "application/yang-data+json"
 XML = "application/yang-data+xml"
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class ControllerLogin(Login):
@@ -55,7 +55,7 @@ class ControllerOptions(Strict):
             raise ValueError("url must look like https://controller:8443/rests")
         if url.userinfo:
             raise ValueError("url must hold no user or password; use login")
-        if url.scheme == "http" and url.host not in _LOOPBACK and not self.allow_plain_http:
+        if url.scheme == "http" and not is_loopback(url.host) and not self.allow_plain_http:
             raise ValueError("http would send the password in the clear; use https, or set allow_plain_http")
         return self
 

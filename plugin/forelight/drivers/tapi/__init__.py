@@ -5,15 +5,15 @@ from pathlib import Path
 
 from forelight.config import anchored
 from forelight.drivers.context import Context
-from forelight.drivers.controller.documents import load, understood
+from forelight.drivers.controller.documents import load
 from forelight.drivers.controller.paths import ControllerPaths
 from forelight.drivers.controller.restconf import Restconf
 from forelight.drivers.selector import NetconfSelector
 from forelight.drivers.tapi.api import LABEL, Tapi, TapiOptions, circuits_in
 from forelight.drivers.tapi.topology import TapiTopology, context_in
-from forelight.errors import InputError
 from forelight.network.imported import ImportedNetwork, imported
 from forelight.restoration.roles import Drivers
+from forelight.schema import understood
 
 __all__ = ["TapiOptions", "build", "from_documents", "import_network"]
 
@@ -26,7 +26,7 @@ def build(context: Context) -> Drivers:
 
 def import_network(options: TapiOptions) -> ImportedNetwork:
     """Reads a running controller, and writes nothing to it."""
-    with closing(Restconf(options, LABEL)) as restconf, understood(f"the network of {LABEL}", InputError):
+    with closing(Restconf(options, LABEL)) as restconf, understood(f"the network of {LABEL}"):
         controller = Tapi(restconf, options)
         return imported(controller.survey(), controller.circuits())
 
@@ -34,7 +34,7 @@ def import_network(options: TapiOptions) -> ImportedNetwork:
 def from_documents(*documents: Path | bytes) -> ImportedNetwork:
     """Saved contexts: one, or one for each domain."""
     loaded = [load(document) for document in documents]
-    with understood("these as T-API contexts", InputError):
+    with understood("these as T-API contexts"):
         contexts = [context_in(document) for document in loaded]
         topology = TapiTopology(contexts)
         return imported(topology.survey, circuits_in(topology, contexts))

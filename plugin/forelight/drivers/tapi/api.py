@@ -7,13 +7,14 @@ from uuid import UUID, uuid5
 
 from pydantic import Field
 
-from forelight.drivers.controller.documents import Json, understood
+from forelight.drivers.controller.documents import Json
 from forelight.drivers.controller.order import Order
 from forelight.drivers.controller.restconf import ControllerOptions, ExistsError, Restconf, key
 from forelight.drivers.tapi.topology import TapiTopology, context_in
 from forelight.errors import InputError, RefusedError, UnreachableError
 from forelight.network.imported import Circuit, Survey
 from forelight.network.lightpath import LinePort
+from forelight.schema import understood
 
 LABEL = "the T-API controller"
 _CONTEXT = "data/tapi-common:context"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from forelight.config import anchored
 from forelight.drivers.context import Context
-from forelight.drivers.controller.documents import load, understood
+from forelight.drivers.controller.documents import load
 from forelight.drivers.controller.paths import ControllerPaths
 from forelight.drivers.controller.restconf import ControllerOptions, Restconf
 from forelight.drivers.netconf_readings import receiver_modes
@@ -13,11 +13,11 @@ from forelight.drivers.selector import NetconfSelector
 from forelight.drivers.transportpce.api import LABEL, TransportPce, circuits_in
 from forelight.drivers.transportpce.mounts import MountSource, MountWire
 from forelight.drivers.transportpce.topology import OpenRoadmTopology
-from forelight.errors import InputError
 from forelight.netconf.fleet import Fleet
 from forelight.network.imported import ImportedNetwork, imported
 from forelight.network.inventory import Device
 from forelight.restoration.roles import Drivers
+from forelight.schema import understood
 
 __all__ = ["ControllerOptions", "build", "build_source", "from_documents", "import_network"]
 
@@ -49,13 +49,13 @@ def import_network(options: ControllerOptions) -> ImportedNetwork:
         controller = TransportPce(restconf)
         survey = controller.survey()
         survey.addresses |= controller.addresses()
-        with understood(f"the network of {LABEL}", InputError):
+        with understood(f"the network of {LABEL}"):
             return imported(survey, controller.circuits())
 
 
 def from_documents(*documents: Path | bytes) -> ImportedNetwork:
     """Saved replies, in any order: `openroadm-topology`, and if wanted `openroadm-network`, services and paths."""
     loaded = [load(document) for document in documents]
-    with understood(f"these as documents of {LABEL}", InputError):
+    with understood(f"these as documents of {LABEL}"):
         topology = OpenRoadmTopology(loaded)
         return imported(topology.survey, circuits_in(topology, loaded))

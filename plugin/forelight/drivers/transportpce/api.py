@@ -3,13 +3,14 @@
 from collections.abc import Iterable
 from uuid import uuid4
 
-from forelight.drivers.controller.documents import Json, printable, understood
+from forelight.drivers.controller.documents import Json
 from forelight.drivers.controller.order import Order
 from forelight.drivers.controller.restconf import Restconf, key
 from forelight.drivers.transportpce.topology import TOPOLOGY, OpenRoadmTopology
 from forelight.errors import RefusedError, UnreachableError
 from forelight.network.imported import Circuit, Survey
 from forelight.network.lightpath import LinePort
+from forelight.schema import printable, understood
 
 LABEL = "TransportPCE"
 MOUNTS = "data/network-topology:network-topology/topology=topology-netconf"

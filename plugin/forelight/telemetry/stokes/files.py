@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -29,16 +30,21 @@ _STOKES = [Column(f"s{i}", (f"stokes{i}", f"normalized s{i}", f"normalised s{i}"
 _FINER_TIME = "Elapsed Time"
 
 
+def holds_stokes(path: Path, columns: Mapping[str, str] | None = None) -> bool:
+    """By its header alone, so that a mistake further down is reported as one in Stokes samples."""
+    try:
+        return is_pm1000(path) or bool(Table(path, [replace(_TIME, required=False), _POWER, *_STOKES], columns).found)
+    except InputError:
+        return False
+
+
 def read_stokes(
     path: Path, columns: Mapping[str, str] | None = None, rate_hz: float | None = None
 ) -> Iterator[StokesBlock]:
     """`columns` names the headers that are not the usual ones. With `rate_hz`, the file's own times are not read."""
     if rate_hz is not None and not 0 < rate_hz < math.inf:
         raise InputError(f"the rate must be above 0, not {rate_hz}")
-    if path.is_file() and is_pm1000(path):
-        pieces = read_pm1000(path)
-    else:
-        pieces = _read_table(path, dict(columns or {}), timed=rate_hz is None)
+    pieces = read_pm1000(path) if is_pm1000(path) else _read_table(path, dict(columns or {}), timed=rate_hz is None)
     for times_s, samples in _in_order(path, pieces) if rate_hz is None else _counted(pieces, rate_hz):
         # An empty cell is a sample that is missing, not a dark one.
         if np.isnan(samples).any():

@@ -1,12 +1,7 @@
 """Recordings of the Novoptel PM1000's own program, as text and as binary."""
 
-import lzma
 import re
-import tarfile
-import zipfile
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import takewhile
 from pathlib import Path
 from typing import IO, Any
@@ -14,15 +9,14 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pandas.io.common import get_handle  # type: ignore[import-not-found]
 
 from forelight.errors import InputError
+from forelight.tables.files import naming, open_bytes
 
 MAX_HEADER_BYTES = 65_536
 
 _ROWS_AT_ONCE = 65_536
 _ZERO = 32_768
-_DAMAGE = (lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
 _ENTRY = re.compile(r"(\w+)\s*=\s*'?([^;']*)'?;")
 _BINARY = re.compile(rb"headerlength\s*=\s*(\d{1,9})", re.IGNORECASE)
 _TEXT = re.compile(rb"^\W{0,4}#.{0,999}?\b(ATE|SamplePeriod_ns)\s*=", re.MULTILINE)
@@ -32,14 +26,14 @@ Rows = tuple[NDArray[np.float64], NDArray[np.float32]]
 
 
 def is_pm1000(path: Path) -> bool:
-    with _open(path) as file:
+    with naming(path), open_bytes(path) as file:
         start = file.read(MAX_HEADER_BYTES)
     return bool(_BINARY.match(start) or _TEXT.search(start))
 
 
 def read_pm1000(path: Path) -> Iterator[Rows]:
     """Times in seconds, and samples. The old program writes no stamps, so they then follow from the period."""
-    with _open(path) as file:
+    with naming(path), open_bytes(path) as file:
         start = file.read(MAX_HEADER_BYTES)
         if binary := _BINARY.match(start):
             header_bytes = int(binary[1])
@@ -100,15 +94,3 @@ def _text_rows(file: IO[bytes]) -> Iterator[NDArray[Any]]:
             yield table
     except ValueError as error:
         raise InputError(f"PM1000 rows are timestamp_ns,S0,S1,S2,S3 or S0,S1,S2,S3: {str(error).strip()}") from None
-
-
-@contextmanager
-def _open(path: Path) -> Iterator[IO[bytes]]:
-    """The file's bytes, unpacked if its name says so."""
-    try:
-        with get_handle(path.absolute(), "rb", compression="infer", is_text=False) as opened:
-            yield opened.handle
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    except (OSError, EOFError, ValueError, RuntimeError, ImportError, *_DAMAGE) as error:
-        raise InputError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}") from None

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from forelight.addresses import is_loopback
 from forelight.errors import InputError, RefusedError, UnreachableError
-from forelight.schema import describe
+from forelight.schema import validating
 from forelight.telemetry.stokes import wire
 from forelight.telemetry.stokes.block import StokesBlock
 from forelight.telemetry.stokes_settings import DEFAULT_PORT
@@ -37,11 +37,10 @@ class StokesSender:
         token: str = "",
         ca_file: Path | None = None,
     ) -> None:
-        try:
+        with validating():
             self._hello = wire.Hello(protocol="forelight-stokes", version=wire.VERSION, sensor=sensor, token=token)
+        try:
             self._tls = ssl.create_default_context(cafile=ca_file) if ca_file or not is_loopback(host) else None
-        except ValidationError as error:
-            raise InputError(describe(error)) from None
         except OSError as error:
             raise InputError(f"cannot use {ca_file} as a certificate: {error.strerror}") from None
         self._host, self._port = host, port

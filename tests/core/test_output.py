@@ -1,0 +1,20 @@
+import pytest
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "evaluate some.model precious.csv --report precious.csv",
+        "evaluate precious.csv other.csv --report precious.csv",
+        "train classifier precious.csv --label class --out precious.csv",
+        "train vibration . --out green/precious.csv",
+        "simulate --config precious.csv --report precious.csv",
+    ],
+)
+def test_no_command_writes_over_what_it_reads(forelight, tmp_path, command):
+    (tmp_path / "green").mkdir()
+    files = [tmp_path / "precious.csv", tmp_path / "green/precious.csv"]
+    for file in files:
+        file.write_text("kept")
+    assert "would overwrite" in forelight(*command.split(), cwd=tmp_path, code=2).stderr
+    assert [file.read_text() for file in files] == ["kept", "kept"]
