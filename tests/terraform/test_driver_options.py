@@ -63,3 +63,10 @@ def test_the_environment_adds_no_arguments(tmp_path, monkeypatch):
     _, output, _ = Program(stand_in(tmp_path, "env"), tmp_path, {}, 60).cmd("plan")
     assert "TF_CLI_ARGS" not in output
     assert "CHECKPOINT_DISABLE=1" in output
+
+
+def test_a_plan_leaves_no_temporary_file(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    program = stand_in(tmp_path, "exit 0")
+    Program(program, tmp_path, {}, 10).plan(var_file="given.json")
+    assert list(tmp_path.iterdir()) == [program]

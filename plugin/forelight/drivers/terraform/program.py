@@ -40,6 +40,8 @@ class Program(Terraform):  # type: ignore[misc]
 
     def __init__(self, executable: Path, folder: Path, environment: Mapping[str, str], timeout_s: float) -> None:
         super().__init__(working_dir=str(folder), terraform_bin_path=str(executable))
+        # For even an empty mapping, python-terraform would leave a temporary file behind each plan.
+        self.variables = None
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
         # A command lives for a twentieth of a second, so collecting its garbage only costs time.
         self._environment = {**inherited, "CHECKPOINT_DISABLE": "1", "TF_IN_AUTOMATION": "1", "GOGC": "800"}

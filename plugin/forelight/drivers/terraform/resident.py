@@ -28,7 +28,7 @@ MAX_COMMANDS_AT_ONCE = 128
 Result = TypeVar("Result")
 
 
-class Errand:
+class Assignment:
     """What the driver has sent Terraform to do. Its outcome comes back here, since Terraform passes on only text."""
 
     def __init__(self, work: Work | None) -> None:
@@ -65,28 +65,28 @@ class Errand:
 
 
 class ResidentOperations(Operations):
-    """It does nothing but the driver's errands, whoever else finds the socket."""
+    """It does nothing but the driver's assignments, whoever else finds the socket."""
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._errands: dict[tuple[str, str], Errand] = {}
+        self._assignments: dict[tuple[str, str], Assignment] = {}
 
     @contextmanager
-    def errand(self, resource_type: str, name: str, work: Work | None) -> Iterator[Errand]:
-        errand = self._errands[resource_type, name] = Errand(work)
+    def assignment(self, resource_type: str, name: str, work: Work | None) -> Iterator[Assignment]:
+        assignment = self._assignments[resource_type, name] = Assignment(work)
         try:
-            yield errand
+            yield assignment
         finally:
-            del self._errands[resource_type, name]
-            errand.end()
+            del self._assignments[resource_type, name]
+            assignment.end()
 
     def make(self, lightpath: Lightpath, *, staged: bool, settle: bool, is_new: bool) -> Lightpath:
-        errand, work = self._work(lightpath.name)
-        return errand.write(partial(self.paths.stage if staged else self.paths.make, work)).built or lightpath
+        assignment, work = self._work(lightpath.name)
+        return assignment.write(partial(self.paths.stage if staged else self.paths.make, work)).built or lightpath
 
     def remove(self, lightpath: Lightpath, objects: Mapping[str, str]) -> None:
-        errand, work = self._work(lightpath.name)
-        errand.write(partial(self.paths.remove, work))
+        assignment, work = self._work(lightpath.name)
+        assignment.write(partial(self.paths.remove, work))
 
     def look_up(self, import_id: str) -> Lightpath:
         return self._work(import_id)[1].lightpath
@@ -96,24 +96,24 @@ class ResidentOperations(Operations):
         return self.look_up(lightpath.name).objects
 
     def positions(self, service: Service) -> tuple[Position, Position]:
-        return self._errand("forelight_selector", service.name).run(partial(self.selector.read, service))
+        return self._assignment("forelight_selector", service.name).run(partial(self.selector.read, service))
 
     def set_selector(self, service: Service, members: Collection[str] | None, selected: Sequence[str] | None) -> None:
         set_selector = partial(super().set_selector, service, members, selected)
-        self._errand("forelight_selector", service.name).write(lambda: set_selector() or Progress())
+        self._assignment("forelight_selector", service.name).write(lambda: set_selector() or Progress())
 
     def admit(self, service: Service, path: Lightpath) -> None:
         """The reconciler has verified it."""
 
-    def _errand(self, resource_type: str, name: str) -> Errand:
-        if errand := self._errands.get((resource_type, name)):
-            return errand
+    def _assignment(self, resource_type: str, name: str) -> Assignment:
+        if assignment := self._assignments.get((resource_type, name)):
+            return assignment
         raise RefusedError(f"the loop has asked for nothing about {name}")
 
-    def _work(self, name: str) -> tuple[Errand, Work]:
-        errand = self._errand("forelight_lightpath", name)
-        assert errand.work
-        return errand, errand.work
+    def _work(self, name: str) -> tuple[Assignment, Work]:
+        assignment = self._assignment("forelight_lightpath", name)
+        assert assignment.work
+        return assignment, assignment.work
 
 
 class ResidentProvider:

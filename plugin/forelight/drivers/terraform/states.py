@@ -19,7 +19,7 @@ from forelight.drivers.terraform.changes import Change, inspect
 from forelight.drivers.terraform.mirror import copy_module, write_cli_config
 from forelight.drivers.terraform.options import Options, backend_block, find_executable
 from forelight.drivers.terraform.program import Program, TerraformError
-from forelight.drivers.terraform.resident import Errand, ResidentOperations, ResidentProvider
+from forelight.drivers.terraform.resident import Assignment, ResidentOperations, ResidentProvider
 from forelight.restoration.roles import Progress
 
 TRIES = 3
@@ -67,12 +67,12 @@ class States:
         return plan is not None and plan.change == change and plan.file.exists()
 
     def prepare(self, change: Change) -> None:
-        with self._errand(change) as errand:
-            self._insisting(change, errand, lambda: self._plan(change))
+        with self._assignment(change) as assignment:
+            self._insisting(change, assignment, lambda: self._plan(change))
 
     def apply(self, change: Change) -> Progress:
-        with self._errand(change) as errand:
-            progress = self._insisting(change, errand, lambda: self._apply(self._plan(change), errand))
+        with self._assignment(change) as assignment:
+            progress = self._insisting(change, assignment, lambda: self._apply(self._plan(change), assignment))
             if change.destroys:
                 self._drop(change)
         return progress
@@ -82,14 +82,14 @@ class States:
         self._context.events.emit("terraform.error", now_s, change.service, state=change.state, reason=str(error))
 
     @contextmanager
-    def _errand(self, change: Change) -> Iterator[Errand]:
+    def _assignment(self, change: Change) -> Iterator[Assignment]:
         with (
             self._turns[change.state],
-            self._operations.errand(change.resource_type, change.name, change.work) as errand,
+            self._operations.assignment(change.resource_type, change.name, change.work) as assignment,
         ):
-            yield errand
+            yield assignment
 
-    def _insisting(self, change: Change, errand: Errand, attempt: Callable[[], Result]) -> Result:
+    def _insisting(self, change: Change, assignment: Assignment, attempt: Callable[[], Result]) -> Result:
         tries_left = TRIES
         while True:
             self.open()
@@ -97,8 +97,8 @@ class States:
                 return attempt()
             except TerraformError as error:
                 tries_left -= 1
-                if errand.error:
-                    raise errand.error from None
+                if assignment.error:
+                    raise assignment.error from None
                 if not tries_left or not (error.lock_id or error.is_stale):
                     raise
                 if error.lock_id:
@@ -126,19 +126,19 @@ class States:
             self._plans[change.state] = Plan(change, file, "".join(_ACTIONS.findall(output)))
         return self._plans[change.state]
 
-    def _apply(self, plan: Plan, errand: Errand) -> Progress:
+    def _apply(self, plan: Plan, assignment: Assignment) -> Progress:
         del self._plans[plan.change.state]
-        errand.may_write = True
+        assignment.may_write = True
         try:
             self._program(plan.change.state).cmd("apply", str(plan.file))
         except TerraformError as error:
-            errand.end()
-            if errand.progress is None:
+            assignment.end()
+            if assignment.progress is None:
                 raise
             # The devices have done it, and they are the truth. The next plan puts the state right.
             self.report(plan.change, error)
-        assert errand.progress
-        return errand.progress._replace(plan=plan.text)
+        assert assignment.progress
+        return assignment.progress._replace(plan=plan.text)
 
     def _drop(self, change: Change) -> None:
         for suffix in (".plan", ".json"):
