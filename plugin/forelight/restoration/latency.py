@@ -21,13 +21,7 @@ def waterfall(record: Restoration) -> list[dict[str, Any]]:
 
 def step_totals(record: Restoration) -> list[Row]:
     """One row for each step, however often it ran, in the order of the pipeline."""
-    totals: dict[Step, Row] = {}
-    for row in record.status.ledger:
-        total = totals.setdefault(row.step, Row(step=row.step, budget_ms=row.budget_ms))
-        total.software_ms += row.software_ms
-        total.device_ms += row.device_ms
-        total.wait_ms += row.wait_ms
-    return [totals[step] for step in get_args(Step) if step in totals]
+    return [_total(rows) for rows in _by_step(record.status.ledger)]
 
 
 def percentile(values: list[float], share: float) -> float:
@@ -37,11 +31,21 @@ def percentile(values: list[float], share: float) -> float:
 
 def percentiles(records: Iterable[Restoration]) -> list[dict[str, Any]]:
     """Of software and device time together. Deliberate waits are shown apart."""
+    return [_summary(rows) for rows in _by_step(row for record in records for row in step_totals(record))]
+
+
+def _by_step(rows: Iterable[Row]) -> list[list[Row]]:
     by_step: defaultdict[Step, list[Row]] = defaultdict(list)
-    for record in records:
-        for row in step_totals(record):
-            by_step[row.step].append(row)
-    return [_summary(by_step[step]) for step in get_args(Step) if step in by_step]
+    for row in rows:
+        by_step[row.step].append(row)
+    return [by_step[step] for step in get_args(Step) if step in by_step]
+
+
+def _total(rows: list[Row]) -> Row:
+    if len(rows) == 1:
+        return rows[0]
+    sums_ms = {part: sum(getattr(row, part) for row in rows) for part in ("software_ms", "device_ms", "wait_ms")}
+    return rows[0].model_copy(update=sums_ms)
 
 
 def _summary(rows: list[Row]) -> dict[str, Any]:

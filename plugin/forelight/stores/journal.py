@@ -1,6 +1,7 @@
 """What the loop saw, kept in its own database whichever store holds the restorations."""
 
 import json
+import math
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -59,13 +60,20 @@ class Journal:
         return int(self._database.rows(statement, entry.alarm.time_s, json.dumps(entry.services), content)[0][0])
 
     def alarms(
-        self, *, since_s: float = 0.0, service: str | None = None, limit: int = -1, with_evidence: bool = True
+        self,
+        *,
+        since_s: float = 0.0,
+        until_s: float = math.inf,
+        service: str | None = None,
+        limit: int = -1,
+        with_evidence: bool = True,
     ) -> list[AlarmEntry]:
         """Newest first."""
         condition = (
-            "time_s >= ?1 AND (?2 IS NULL OR ?2 IN (SELECT value FROM json_each(services))) ORDER BY id DESC LIMIT ?3"
+            "time_s BETWEEN ?1 AND ?2 AND (?3 IS NULL OR ?3 IN (SELECT value FROM json_each(services))) "
+            "ORDER BY id DESC LIMIT ?4"
         )
-        return self._select(condition, since_s, service, limit, with_evidence=with_evidence)
+        return self._select(condition, since_s, until_s, service, limit, with_evidence=with_evidence)
 
     def alarm(self, number: int) -> AlarmEntry:
         for entry in self._select("id = ?", number) if abs(number) < 2**63 else ():
