@@ -29,6 +29,7 @@ class Replica(SqliteStore):
         self.is_alive, self.is_cut_off = True, False
         self.on_report = lambda: None
         self._ring, self._ahead_s = ring, ahead_s
+        self.convoy, self.start = ring.scheduler.convoy, ring.scheduler.start
 
     def now_s(self):
         return self.monotonic_s() + self._ahead_s

@@ -61,6 +61,12 @@ class _SharedMeter(NamedTuple):
 current_meter: ContextVar[DeviceMeter | _SharedMeter | None] = ContextVar("current_meter", default=None)
 
 
+def own_meter() -> DeviceMeter | None:
+    """Of the restoration that this thread works for."""
+    meter = current_meter.get()
+    return meter if isinstance(meter, DeviceMeter) else None
+
+
 @contextmanager
 def charged_to(meters: Sequence[DeviceMeter | None]) -> Iterator[None]:
     """Charge the requests of this thread, and of the calls that it starts."""

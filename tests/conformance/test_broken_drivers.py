@@ -12,6 +12,7 @@ from forelight.drivers.selector import NetconfSelector
 from forelight.drivers.sncp import SncpGroup
 from forelight.emulator.controllers import TransportPceFront
 from forelight.errors import DeviceError, RefusedError
+from forelight.netconf.errands import start
 from forelight.netconf.fleet import Fleet
 from forelight.restoration.roles import Drivers, Progress
 
@@ -85,10 +86,11 @@ class BreaksWhileStaging(NetconfPaths):
 class MovesOneEnd(NetconfSelector):
     def __init__(self, context):
         super().__init__(context)
-        self.fleet = context.fleet
+        self.context = context
 
     def switch(self, service, lightpath):
-        SncpGroup(self.fleet[service.a.device], service.a).switch(lightpath.ports[0].name)
+        session = self.context.fleet[service.a.device]
+        start(self.context.scheduler, session, SncpGroup(session, service.a).switch(lightpath.ports[0].name)).result()
         return Progress()
 
 

@@ -6,6 +6,7 @@ After a crash, the signature tells a force that must be lifted from an operator'
 """
 
 from forelight.errors import BusyError, RefusedError
+from forelight.netconf.errands import Steps, alone
 from forelight.netconf.openconfig_config import PATHS, ApsModule, aps_module, read_aps_modules
 from forelight.netconf.openroadm_edits import leaf, node
 from forelight.netconf.session import Session, Transaction
@@ -18,42 +19,37 @@ _SIGNATURES_MS = dict(zip(PATHS, (71, 72), strict=True))
 
 
 class ApsSwitch:
-    """The selector at one end of one service."""
+    """The selector at one end of one service. Both ports are cabled to it: one joins by its light, and leaves dark."""
 
     def __init__(self, session: Session, end: End) -> None:
-        self._session = session
         self._name = str(end.selector)
         self._label = f"{session.device.name}: selector {end.selector}"
         self._ports = {
             path: LinePort(device=end.device, name=port) for path, port in zip(PATHS, end.ports, strict=False)
         }
 
-    def position(self) -> Position:
-        module = self._read(self._session)
+    def position(self) -> Steps[Position]:
+        module = yield from alone(self._read)
         return Position(self._ports[module.active_path], _operator_command(module), tuple(self._ports.values()))
 
-    def join(self, port: str) -> None:
-        """Both ports are cabled to the switch, so each can be selected whenever it has light."""
+    def switch(self, port: str) -> Steps[None]:
+        return alone(lambda write: self._switch(write, port))
 
-    def leave(self, port: str) -> None:
-        """A port leaves by going dark."""
-
-    def switch(self, port: str) -> None:
+    def _switch(self, write: Transaction, port: str) -> None:
         path = next(path for path, member in self._ports.items() if member.name == port)
-        with self._session.transaction() as write:
-            module = self._read(write)
-            unsigned_ms = module.wait_to_restore_ms // 100 * 100 if _is_signed(module) else module.wait_to_restore_ms
+        module = self._read(write)
+        unsigned_ms = module.wait_to_restore_ms // 100 * 100 if _is_signed(module) else module.wait_to_restore_ms
+        if module.active_path != path:
+            if command := _operator_command(module):
+                raise RefusedError(f"{self._label} is under an operator's {command}")
+            if (power_dbm := module.input_dbm[path]) is not None and power_dbm <= NO_LIGHT_DBM:
+                self._lift(write, module, unsigned_ms)
+                raise RefusedError(f"{self._label} has no light on {path}")
+            self._set(write, leaf("force-to-port", path), unsigned_ms // 100 * 100 + _SIGNATURES_MS[path])
+            module = self._read(write)._replace(wait_to_restore_ms=_SIGNATURES_MS[path])
             if module.active_path != path:
-                if command := _operator_command(module):
-                    raise RefusedError(f"{self._label} is under an operator's {command}")
-                if (power_dbm := module.input_dbm[path]) is not None and power_dbm <= NO_LIGHT_DBM:
-                    self._lift(write, module, unsigned_ms)
-                    raise RefusedError(f"{self._label} has no light on {path}")
-                self._set(write, leaf("force-to-port", path), unsigned_ms // 100 * 100 + _SIGNATURES_MS[path])
-                module = self._read(write)._replace(wait_to_restore_ms=_SIGNATURES_MS[path])
-                if module.active_path != path:
-                    raise BusyError(f"{self._label} accepted the force, but has not switched")
-            self._lift(write, module, unsigned_ms)
+                raise BusyError(f"{self._label} accepted the force, but has not switched")
+        self._lift(write, module, unsigned_ms)
 
     def _lift(self, write: Transaction, module: ApsModule, wait_to_restore_ms: int) -> None:
         if _is_signed(module):

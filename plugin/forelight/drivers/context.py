@@ -23,3 +23,5 @@ class Context:
     """Call it before every write. It raises `WritesStoppedError` if there must be none."""
     resources: ExitStack
     """Closed when the loop stops."""
+    orphans_among: Callable[[set[str]], set[str]] = lambda lightpaths: set()
+    """Of the names of lightpaths that Forelight made, those that the store has lost."""

@@ -1,9 +1,10 @@
 """The NETCONF path driver: the order in which devices are configured, lit and taken down."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, wait
 from itertools import chain
+from typing import Any
 
 from forelight.drivers.context import Context
 from forelight.drivers.openconfig_transponder import OpenConfigTransponder
@@ -14,6 +15,7 @@ from forelight.drivers.transponder import Transponder
 from forelight.errors import DeviceError, RefusedError
 from forelight.netconf import openroadm_edits as xml
 from forelight.netconf.dialects import is_openconfig
+from forelight.netconf.errands import Result, Steps, results, start
 from forelight.netconf.openroadm_config import parse_configured
 from forelight.netconf.ports import port_map
 from forelight.netconf.session import Session
@@ -33,35 +35,37 @@ class NetconfPaths:
     def __init__(self, context: Context) -> None:
         self._plant = context.plant
         self._fleet = context.fleet
+        self._orphans_among = context.orphans_among
         self._waits = context.config.waits
-        self._map = context.scheduler.map
+        self._scheduler = context.scheduler
 
     def stage(self, work: Work) -> Progress:
-        configure = partial(Roadm.configure, mode=self._mode(work.lightpath), degrees_only=True)
-        return Progress(built=_with_objects(work.lightpath, self._map(configure, self._roadms(work.lightpath))))
+        mode, roadms = self._mode(work.lightpath), self._roadms(work.lightpath)
+        objects = results(self._start(roadm.session, roadm.configure(mode, degrees_only=True)) for roadm in roadms)
+        return Progress(built=_with_objects(work.lightpath, objects))
 
     def make(self, work: Work) -> Progress:
         lightpath = work.lightpath.model_copy(update={"ownership": "made"})
         mode = self._mode(lightpath)
-        objects = self._map(partial(Roadm.configure, mode=mode), self._roadms(lightpath))
+        objects = results(self._start(roadm.session, roadm.configure(mode)) for roadm in self._roadms(lightpath))
         if work.shares_ports:
-            self._map(lambda port: self._transponder(port, lightpath).retune(), lightpath.ports)
+            results(self._at_line_ports(lightpath, lambda line, _: line.retune()))
         else:
-            objects += self._map(lambda port: self._transponder(port, lightpath).configure(mode), lightpath.ports)
+            objects += results(self._at_line_ports(lightpath, lambda line, _: line.configure(mode)))
         return Progress(built=_with_objects(lightpath, objects))
 
     def settle(self, work: Work) -> Progress:
         """The lasers, then one ROADM after the other from each sender to its receiver."""
         roadms = self._roadms(work.lightpath)
         if work.stage == 0:
-            self._map(partial(self._set_power, work.lightpath, roadms), (0, -1))
+            results(self._at_line_ports(work.lightpath, lambda line, end: line.set_power(_add_max_dbm(roadms, end))))
             return Progress(self._waits.transmitter_s)
         settings: defaultdict[Roadm, list[Setting]] = defaultdict(list)
         for exits in _directions(roadms):
             for hop, mode in ((work.stage - 2, "gainLoss"), (work.stage - 1, "power")):
                 if hop >= 0:
                     settings[exits[hop][0]].append(Setting(exits[hop][1], mode))
-        self._map(lambda roadm: roadm.control(settings[roadm]), settings)
+        results(self._control(settings))
         return Progress(self._waits.hop_s if work.stage < len(roadms) else None)
 
     def remove(self, work: Work) -> Progress:
@@ -73,14 +77,12 @@ class NetconfPaths:
             settings[backwards[work.stage][0]].append(Setting(backwards[work.stage][1], "off"))
             for roadm, port in backwards[work.stage + 1 : work.stage + 2]:
                 settings[roadm].append(Setting(port, "power", faded=True))
-        outcomes = self._map(lambda roadm: _outcome(partial(roadm.control, settings[roadm])), settings)
+        outcomes = _outcomes(self._control(settings))
         if work.stage < len(roadms) - 1:
             return Progress(self._waits.hop_s if True in outcomes else 0)
-        outcomes = self._map(lambda roadm: _outcome(roadm.remove), roadms)
+        outcomes = _outcomes([self._start(roadm.session, roadm.remove()) for roadm in roadms])
         if not work.shares_ports:
-            outcomes += self._map(
-                lambda port: _outcome(lambda: self._transponder(port, work.lightpath).remove()), work.lightpath.ports
-            )
+            outcomes += _outcomes(self._at_line_ports(work.lightpath, lambda line, _: line.remove()))
         for outcome in outcomes:
             if isinstance(outcome, DeviceError):
                 raise outcome
@@ -88,7 +90,7 @@ class NetconfPaths:
 
     def find(self, lightpath: Lightpath) -> tuple[DeviceObject, ...]:
         parts: list[Roadm | LinePort] = [*self._roadms(lightpath), *lightpath.ports]
-        found = self._map(
+        found = self._scheduler.map(
             lambda part: (part if isinstance(part, Roadm) else self._transponder(part, lightpath)).find(), parts
         )
         return tuple(chain.from_iterable(found))
@@ -97,9 +99,11 @@ class NetconfPaths:
         session = self._fleet[device]
         there, ports = parse_configured(session.get_config(xml.device("<interface/>"))), port_map(session)
         masks: defaultdict[Fibre, int] = defaultdict(int)
+        marks = {found.description for found in there.interfaces.values() if found.description.startswith(MADE_BY_US)}
+        marks -= {MADE_BY_US + name for name in self._orphans_among({mark.removeprefix(MADE_BY_US) for mark in marks})}
         for found in there.interfaces.values():
             fibre = self._plant.fibre_at(self._plant.devices[device], ports.port_at(found.place) or "")
-            if fibre and found.slots and not found.description.startswith(MADE_BY_US):
+            if fibre and found.slots and found.description not in marks:
                 masks[fibre] |= found.slots.mask
         return masks
 
@@ -109,9 +113,19 @@ class NetconfPaths:
     def _transponder(self, port: LinePort, lightpath: Lightpath) -> Transponder | OpenConfigTransponder:
         return transponder_at(self._fleet[port.device], port, lightpath)
 
-    def _set_power(self, lightpath: Lightpath, roadms: list[Roadm], end: int) -> None:
-        add_port_max_dbm = roadms[end].max_power_dbm(roadms[end].ports[end], "roadm-port", "rx")
-        self._transponder(lightpath.ports[end], lightpath).set_power(add_port_max_dbm)
+    def _control(self, settings: Mapping[Roadm, list[Setting]]) -> list[Future[bool]]:
+        return [self._start(roadm.session, roadm.control(own)) for roadm, own in settings.items()]
+
+    def _at_line_ports(
+        self, lightpath: Lightpath, steps: Callable[[Transponder | OpenConfigTransponder, int], Steps[Result]]
+    ) -> list[Future[Result]]:
+        def at(end: int) -> Steps[Result]:
+            return (yield from steps(self._transponder(lightpath.ports[end], lightpath), end))
+
+        return [self._start(self._fleet[lightpath.ports[end].device], at(end)) for end in (0, -1)]
+
+    def _start(self, session: Session, steps: Steps[Result]) -> Future[Result]:
+        return start(self._scheduler, session, steps)
 
     def _mode(self, lightpath: Lightpath) -> Mode:
         mode = self._plant.mode_of(lightpath) or self._plant.mode_of(self._plant.services[lightpath.service])
@@ -134,9 +148,13 @@ def _with_objects(lightpath: Lightpath, objects: list[list[DeviceObject]]) -> Li
     return lightpath.model_copy(update={"objects": tuple(chain.from_iterable(objects))})
 
 
-def _outcome(call: Callable[[], bool | None]) -> bool | DeviceError | None:
+def _add_max_dbm(roadms: list[Roadm], end: int) -> float | None:
+    return roadms[end].max_power_dbm(roadms[end].ports[end], "roadm-port", "rx")
+
+
+def _outcomes(errands: Sequence[Future[Any]]) -> list[object]:
     """One device's failure must not keep the others from being cleaned."""
-    try:
-        return call()
-    except DeviceError as error:
-        return error
+    wait(errands)
+    return [
+        errand.exception() if isinstance(errand.exception(), DeviceError) else errand.result() for errand in errands
+    ]

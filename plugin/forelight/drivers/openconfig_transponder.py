@@ -7,6 +7,7 @@ lightpath's name to the description of the port's logical channel, in the same e
 from forelight.drivers.openroadm_device import MADE_BY_US
 from forelight.errors import BusyError, RefusedError
 from forelight.netconf import openconfig_config as xml
+from forelight.netconf.errands import Steps, alone
 from forelight.netconf.openconfig_config import Line, read_lines
 from forelight.netconf.openroadm_edits import FIRST_TRANSMIT_DBM, leaf
 from forelight.netconf.session import Session, Transaction
@@ -29,40 +30,44 @@ class OpenConfigTransponder:
         self._mark = MADE_BY_US + lightpath.name
         self._frequency_mhz = round(lightpath.slots.centre_thz * 1e6)
 
-    def configure(self, mode: Mode) -> list[DeviceObject]:
+    def configure(self, mode: Mode) -> Steps[list[DeviceObject]]:
         """The port keeps its `operational-mode`, whose numbers are each vendor's own."""
-        with self._session.transaction() as write:
-            line = self._read(write)
-            if line.channel_index is None:
-                raise RefusedError(f"{self._port.subject} has no logical channel, so no traffic can use it")
-            text, mark = split_mark(line.description)
-            marked = f"{text} {self._mark}".lstrip()
-            if line.is_enabled and not self._owns(line):
-                # One of our own earlier paths is on its way out, so waiting may help.
-                raise (BusyError if mark else RefusedError)(f"{self._port.subject} is in use: {line.port} is enabled")
-            if not (line.is_enabled and self._is_tuned(line)):
-                tuning = leaf("frequency", self._frequency_mhz) + _power(FIRST_TRANSMIT_DBM)
-                parts = xml.optical_channel(line.name, tuning), xml.port_state(line.port, "ENABLED")
-                write.edit(xml.components(*parts) + xml.description(line.channel_index, marked))
+        return alone(self._configure)
+
+    def _configure(self, write: Transaction) -> list[DeviceObject]:
+        line = self._read(write)
+        if line.channel_index is None:
+            raise RefusedError(f"{self._port.subject} has no logical channel, so no traffic can use it")
+        text, mark = split_mark(line.description)
+        marked = f"{text} {self._mark}".lstrip()
+        if line.is_enabled and not self._owns(line):
+            # One of our own earlier paths is on its way out, so waiting may help.
+            raise (BusyError if mark else RefusedError)(f"{self._port.subject} is in use: {line.port} is enabled")
+        if not (line.is_enabled and self._is_tuned(line)):
+            tuning = leaf("frequency", self._frequency_mhz) + _power(FIRST_TRANSMIT_DBM)
+            parts = xml.optical_channel(line.name, tuning), xml.port_state(line.port, "ENABLED")
+            write.edit(xml.components(*parts) + xml.description(line.channel_index, marked))
         return [self._as_object(line._replace(description=marked))]
 
-    def retune(self) -> None:
-        self._set(leaf("frequency", self._frequency_mhz))
+    def retune(self) -> Steps[None]:
+        return self._set(leaf("frequency", self._frequency_mhz))
 
-    def set_power(self, add_port_max_dbm: float | None) -> None:
-        self._set(_power(min(_USUAL_TRANSMIT_DBM, add_port_max_dbm or _USUAL_TRANSMIT_DBM)))
+    def set_power(self, add_port_max_dbm: float | None) -> Steps[None]:
+        return self._set(_power(min(_USUAL_TRANSMIT_DBM, add_port_max_dbm or _USUAL_TRANSMIT_DBM)))
 
     def find(self) -> list[DeviceObject]:
         line = self._read(self._session)
         return [self._as_object(line)] if line.is_enabled else []
 
-    def remove(self) -> None:
-        with self._session.transaction() as write:
-            line = self._read(write)
-            text, mark = split_mark(line.description)
-            if self._owns(line) and (line.is_enabled or mark):
-                unmark = xml.description(line.channel_index, text) if mark and line.channel_index else ""
-                write.edit(xml.components(xml.port_state(line.port, "DISABLED")) + unmark)
+    def remove(self) -> Steps[None]:
+        return alone(self._remove)
+
+    def _remove(self, write: Transaction) -> None:
+        line = self._read(write)
+        text, mark = split_mark(line.description)
+        if self._owns(line) and (line.is_enabled or mark):
+            unmark = xml.description(line.channel_index, text) if mark and line.channel_index else ""
+            write.edit(xml.components(xml.port_state(line.port, "DISABLED")) + unmark)
 
     def _owns(self, line: Line) -> bool:
         is_adopted = self._lightpath.ownership == "adopted" and self._as_object(line) in self._lightpath.objects
@@ -76,9 +81,8 @@ class OpenConfigTransponder:
             device=self._port.device, kind="optical-channel", name=line.name, description=line.description
         )
 
-    def _set(self, setting: str) -> None:
-        with self._session.transaction() as write:
-            write.edit(xml.components(xml.optical_channel(self._read(write).name, setting)))
+    def _set(self, setting: str) -> Steps[None]:
+        return alone(lambda write: write.edit(xml.components(xml.optical_channel(self._read(write).name, setting))))
 
     def _read(self, via: Session | Transaction) -> Line:
         if line := read_lines(via).get(self._port.name):

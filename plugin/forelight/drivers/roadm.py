@@ -7,10 +7,10 @@ from typing import NamedTuple
 from forelight.drivers.openroadm_device import OpenRoadmDevice
 from forelight.errors import RefusedError
 from forelight.netconf import openroadm_edits as xml
+from forelight.netconf.errands import Steps, alone, edit, read_config
 from forelight.netconf.openroadm_config import Configured, Connection, Interface
 from forelight.netconf.ports import port_map
-from forelight.netconf.session import Session
-from forelight.netconf.sharing import shared_transaction
+from forelight.netconf.session import Session, Transaction
 from forelight.network.lightpath import DeviceObject, Lightpath
 from forelight.network.modes import Mode
 from forelight.network.plant import Crossing, is_degree
@@ -43,48 +43,44 @@ class Roadm(OpenRoadmDevice):
         super().__init__(session, crossing.device, lightpath)
         self.ports = crossing.ports
 
-    def configure(self, mode: Mode, *, degrees_only: bool = False) -> list[DeviceObject]:
+    def configure(self, mode: Mode, *, degrees_only: bool = False) -> Steps[list[DeviceObject]]:
         ports = [port for port in self.ports if is_degree(port) or not degrees_only]
         connections = map(_connection_filter, map(self._connection_name, self.ports))
-        with shared_transaction(self.session) as write:
-            there = write.read(*map(self.port_filter, ports), *connections)
-            wanted: list[xml.NewObject] = []
-            for port in ports:
-                self.refuse_strangers(
-                    self._channel(there, port) if is_degree(port) else there.on(self.place(port), "nmc")
-                )
-                wanted += self.new_interfaces(port, mode).on_roadm(self._oms(there, port) if is_degree(port) else None)
-            self.refuse_strangers(there.interfaces[new.name] for new in wanted if new.name in there.interfaces)
-            for source, destination in (ports, ports[::-1]) if len(ports) == 2 else ():
-                name = self._connection_name(destination)
-                ends = [xml.nmc_name(port, self.lightpath.slots) for port in (source, destination)]
-                if name in there.connections and list(there.connections[name][1:3]) != ends:
-                    raise RefusedError(f"{self.name}: someone else's connection is already called {name}")
-                wanted.append(xml.NewObject("connection", name, xml.connection(name, *ends)))
-            # A connection that is there may be lit already, and creating it again would switch it off.
-            missing = [new.xml for new in wanted if not (new.name in there.interfaces or new.name in there.connections)]
-            if missing:
-                write.edit(*missing)
+        there = yield from read_config(*map(self.port_filter, ports), *connections)
+        wanted: list[xml.NewObject] = []
+        for port in ports:
+            self.refuse_strangers(self._channel(there, port) if is_degree(port) else there.on(self.place(port), "nmc"))
+            wanted += self.new_interfaces(port, mode).on_roadm(self._oms(there, port) if is_degree(port) else None)
+        self.refuse_strangers(there.interfaces[new.name] for new in wanted if new.name in there.interfaces)
+        for source, destination in (ports, ports[::-1]) if len(ports) == 2 else ():
+            name = self._connection_name(destination)
+            ends = [xml.nmc_name(port, self.lightpath.slots) for port in (source, destination)]
+            if name in there.connections and list(there.connections[name][1:3]) != ends:
+                raise RefusedError(f"{self.name}: someone else's connection is already called {name}")
+            wanted.append(xml.NewObject("connection", name, xml.connection(name, *ends)))
+        # A connection that is there may be lit already, and creating it again would switch it off.
+        missing = [new.xml for new in wanted if not (new.name in there.interfaces or new.name in there.connections)]
+        if missing:
+            yield from edit(*missing)
         return [self.as_object(new) for new in wanted]
 
-    def control(self, settings: Iterable[Setting]) -> bool:
+    def control(self, settings: Iterable[Setting]) -> Steps[bool]:
         """Apply the settings to connections of ours. Returns whether any was needed."""
-        with shared_transaction(self.session) as write:
-            there = write.read(*self._own_filters())
-            ours = {there.interfaces[found.destination].place: found for found in self._own_connections(there)}
-            edits = []
-            for towards, mode, faded in settings:
-                connection = ours.get(self.place(towards))
-                going_dark = faded or mode == "off"
-                if connection is None and not going_dark:
-                    raise RefusedError(f"{self.name}: the connection towards {towards} has gone")
-                if connection is None or (going_dark and connection.control_mode == "off"):
-                    continue
-                is_levelling = mode == "power" and is_degree(towards) and not faded
-                target_dbm = xml.FADED_DBM if faded else self._target_dbm(there, towards) if is_levelling else None
-                edits.append(xml.control(connection.name, mode, target_dbm))
-            if edits:
-                write.edit(*edits)
+        there = yield from read_config(*self._own_filters())
+        ours = {there.interfaces[found.destination].place: found for found in self._own_connections(there)}
+        edits = []
+        for towards, mode, faded in settings:
+            connection = ours.get(self.place(towards))
+            going_dark = faded or mode == "off"
+            if connection is None and not going_dark:
+                raise RefusedError(f"{self.name}: the connection towards {towards} has gone")
+            if connection is None or (going_dark and connection.control_mode == "off"):
+                continue
+            is_levelling = mode == "power" and is_degree(towards) and not faded
+            target_dbm = xml.FADED_DBM if faded else self._target_dbm(there, towards) if is_levelling else None
+            edits.append(xml.control(connection.name, mode, target_dbm))
+        if edits:
+            yield from edit(*edits)
         return bool(edits)
 
     def find(self) -> list[DeviceObject]:
@@ -93,11 +89,13 @@ class Roadm(OpenRoadmDevice):
         found: list[Interface | Connection] = [*interfaces, *self._connections_between(there, interfaces)]
         return [self.as_object(part) for part in found]
 
-    def remove(self) -> None:
-        with self.session.transaction() as write:
-            there = self.read(write, self.ports, _CONNECTIONS)
-            connections = self._own_connections(there)
-            self.delete(write, connections, there.unused(filter(self.owns, there.interfaces.values()), connections))
+    def remove(self) -> Steps[None]:
+        return alone(self._remove)
+
+    def _remove(self, write: Transaction) -> None:
+        there = self.read(write, self.ports, _CONNECTIONS)
+        connections = self._own_connections(there)
+        self.delete(write, connections, there.unused(filter(self.owns, there.interfaces.values()), connections))
 
     def _own_filters(self) -> list[str]:
         """By name, so that a busy degree costs no more than an empty one."""

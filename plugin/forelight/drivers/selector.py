@@ -1,31 +1,31 @@
 """A service's two selectors, moved together over NETCONF."""
 
 from collections.abc import Callable
+from concurrent.futures import Future
 
 from forelight.drivers.aps import ApsSwitch
 from forelight.drivers.context import Context
 from forelight.drivers.sncp import SncpGroup
 from forelight.errors import RefusedError
 from forelight.netconf.dialects import is_openconfig
+from forelight.netconf.errands import Result, Steps, results, start
 from forelight.network.inventory import End, Service
 from forelight.network.lightpath import Lightpath
 from forelight.restoration.roles import Position, Progress
-
-_Action = Callable[[SncpGroup | ApsSwitch], Callable[[str], None]]
 
 
 class NetconfSelector:
     def __init__(self, context: Context) -> None:
         self._fleet = context.fleet
-        self._map = context.scheduler.map
+        self._scheduler = context.scheduler
         self._groups: dict[End, SncpGroup | ApsSwitch] = {}
 
     def read(self, service: Service) -> tuple[Position, Position]:
-        a, z = self._map(lambda end: self._group(end).position(), service.ends)
+        a, z = results(self._start(end, self._group(end).position(), writes=False) for end in service.ends)
         return a, z
 
     def join(self, service: Service, lightpath: Lightpath) -> Progress:
-        return self._at_both_ends(service, lightpath, lambda group: group.join)
+        return self._change_members(service, lightpath, SncpGroup.join)
 
     def switch(self, service: Service, lightpath: Lightpath) -> Progress:
         # If one end may not move, the other must not either.
@@ -36,17 +36,27 @@ class NetconfSelector:
         # An end sends only on its members, so both must have joined before either selects.
         if any(port not in position.members for position, port in ends):
             self.join(service, lightpath)
-        return self._at_both_ends(service, lightpath, lambda group: group.switch)
+        results(self._start(end, group.switch(port)) for end, group, port in self._ends(service, lightpath))
+        return Progress()
 
     def leave(self, service: Service, lightpath: Lightpath) -> Progress:
         for position, port in zip(self.read(service), lightpath.ports, strict=True):
             if position.active == port:
                 raise RefusedError(f"the selector at {port.device} has {port.name} selected")
-        return self._at_both_ends(service, lightpath, lambda group: group.leave)
+        return self._change_members(service, lightpath, SncpGroup.leave)
 
-    def _at_both_ends(self, service: Service, path: Lightpath, action: _Action) -> Progress:
-        self._map(lambda end: action(self._group(end[0]))(end[1].name), zip(service.ends, path.ports, strict=True))
+    def _change_members(
+        self, service: Service, path: Lightpath, change: Callable[[SncpGroup, str], Steps[None]]
+    ) -> Progress:
+        ends = self._ends(service, path)
+        results(self._start(end, change(group, port)) for end, group, port in ends if isinstance(group, SncpGroup))
         return Progress()
+
+    def _ends(self, service: Service, path: Lightpath) -> list[tuple[End, SncpGroup | ApsSwitch, str]]:
+        return [(end, self._group(end), port.name) for end, port in zip(service.ends, path.ports, strict=True)]
+
+    def _start(self, end: End, steps: Steps[Result], *, writes: bool = True) -> Future[Result]:
+        return start(self._scheduler, self._fleet[end.selector_device or end.device], steps, writes=writes)
 
     def _group(self, end: End) -> SncpGroup | ApsSwitch:
         if end not in self._groups:

@@ -5,9 +5,9 @@ from xml.sax.saxutils import escape
 
 from forelight.errors import BusyError, RefusedError
 from forelight.netconf import openroadm_edits as xml
+from forelight.netconf.errands import Steps, alone, edit, read_state
 from forelight.netconf.ports import port_map
-from forelight.netconf.session import Session, Transaction
-from forelight.netconf.sharing import Answer, SharedTransaction, shared_transaction
+from forelight.netconf.session import Session
 from forelight.netconf.xml import text_at
 from forelight.network.inventory import End
 from forelight.network.lightpath import LinePort
@@ -43,48 +43,46 @@ class SncpGroup:
         self._unanswered_commands = 0
         self._names_the_one_to_leave = False
 
-    def position(self) -> Position:
-        group = self._read(self._session)
+    def position(self) -> Steps[Position]:
+        group = yield from self._read()
         ports = {odu: LinePort(device=self._end.device, name=port) for port, odu in group.odus.items()}
         if group.active in ports:
             members = tuple(port for odu, port in ports.items() if odu in group.members)
             return Position(ports[group.active], group.operator_command, members)
         raise RefusedError(f"{self._label} is on {group.active or 'nothing'}, which is none of the service's ports")
 
-    def join(self, port: str) -> None:
-        with shared_transaction(self._session) as write:
-            group = self._read(write)
-            odu = self._odu(group, port)
-            if odu not in group.members:
-                if len(group.members) > 1:
-                    raise RefusedError(f"{self._label} already has two members")
-                write.edit(xml.selector(self._name, xml.leaf("pg-interfaces", odu)))
+    def join(self, port: str) -> Steps[None]:
+        group = yield from self._read()
+        odu = self._odu(group, port)
+        if odu not in group.members:
+            if len(group.members) > 1:
+                raise RefusedError(f"{self._label} already has two members")
+            yield from edit(xml.selector(self._name, xml.leaf("pg-interfaces", odu)))
 
-    def switch(self, port: str) -> None:
-        with shared_transaction(self._session) as write:
-            group = self._read(write)
-            odu = self._odu(group, port)
-            if group.active != odu:
-                group = self._select(write, group, odu)
-            # A revertive group would otherwise go back once the command is released.
-            if group.working != odu and not group.operator_command:
-                write.edit(xml.selector(self._name, xml.leaf("working-if", odu)))
-                group = self._read(write)
-            if group.command == "Manual" or (self._unanswered_commands and not group.command):
-                self._command(write, odu, "Release")
-            self._unanswered_commands = 0
+    def switch(self, port: str) -> Steps[None]:
+        group = yield from self._read()
+        odu = self._odu(group, port)
+        if group.active != odu:
+            group = yield from self._select(group, odu)
+        # A revertive group would otherwise go back once the command is released.
+        if group.working != odu and not group.operator_command:
+            yield from edit(xml.selector(self._name, xml.leaf("working-if", odu)))
+            group = yield from self._read()
+        if group.command == "Manual" or (self._unanswered_commands and not group.command):
+            yield from self._command(odu, "Release")
+        self._unanswered_commands = 0
 
-    def leave(self, port: str) -> None:
-        with self._session.transaction() as write:
-            group = self._read(write)
-            odu = group.odus.get(port)
-            if odu == group.active:
-                raise RefusedError(f"{self._label} has {port} selected")
-            if odu in group.members:
-                member = xml.deletion("pg-interfaces", escape(str(odu)))
-                write.edit(xml.device(xml.selector(self._name, xml.leaf("working-if", group.active), member)))
+    def leave(self, port: str) -> Steps[None]:
+        group = yield from self._read()
+        odu = group.odus.get(port)
+        if odu == group.active:
+            raise RefusedError(f"{self._label} has {port} selected")
+        if odu in group.members:
+            member = xml.deletion("pg-interfaces", escape(str(odu)))
+            change = xml.device(xml.selector(self._name, xml.leaf("working-if", group.active), member))
+            yield from alone(lambda write: write.edit(change))
 
-    def _select(self, write: SharedTransaction, group: _Group, odu: str) -> _Group:
+    def _select(self, group: _Group, odu: str) -> Steps[_Group]:
         if group.operator_command:
             raise RefusedError(f"{self._label} is under an operator's {group.operator_command}")
         # The model does not say whether a command names the interface to take or to leave. If one had a second to
@@ -92,17 +90,17 @@ class SncpGroup:
         self._names_the_one_to_leave ^= self._unanswered_commands > 0
         self._unanswered_commands += 1
         try:
-            self._command(write, group.active if self._names_the_one_to_leave else odu, "Manual-Switch")
+            yield from self._command(group.active if self._names_the_one_to_leave else odu, "Manual-Switch")
         except RefusedError:
             self._unanswered_commands -= 1
             raise
-        group = self._read(write)
+        group = yield from self._read()
         if group.active != odu:
             raise BusyError(f"{self._label} accepted the command, but has not switched")
         return group
 
-    def _command(self, write: SharedTransaction, interface: str, command: str) -> None:
-        reply = write.action(xml.selector_command(self._name, interface, command))
+    def _command(self, interface: str, command: str) -> Steps[None]:
+        reply = yield from alone(lambda write: write.action(xml.selector_command(self._name, interface, command)))
         if reply.findtext(".//{*}status", "").strip() != "Successful":
             cause = reply.findtext(".//{*}status-message") or "no reason given"
             raise RefusedError(f"{self._label} refused {command}: {cause}")
@@ -112,14 +110,11 @@ class SncpGroup:
             raise RefusedError(f"{self._end.device}: {port} has no ODU interface")
         return group.odus[port]
 
-    def _read(self, via: Session | Transaction | SharedTransaction) -> _Group:
+    def _read(self) -> Steps[_Group]:
         ports: dict[tuple[str, str], str] = {port_map(self._session).place(port): port for port in self._end.ports}
         filters = *(xml.node("interface", xml.placed(place)) for place in ports), xml.selector(self._name)
         alarms = not self._has_request_state
-        if isinstance(via, SharedTransaction):
-            answer = via.read_state(*filters, with_alarms=alarms)
-        else:
-            answer = Answer(via.get(xml.device(*filters) + (xml.ALARMS if alarms else "")))
+        answer = yield from read_state(*filters, with_alarms=alarms)
         groups = answer.data.iterfind("*/{*}protection-grps/{*}odu-sncp-pg")
         group = next((group for group in groups if text_at(group, "name") == self._name), None)
         if group is None:
@@ -127,7 +122,7 @@ class SncpGroup:
         members = [(member.text or "").strip() for member in group.iterfind("{*}pg-interfaces")]
         self._has_request_state = bool(text_at(group, "request-state"))
         if not (alarms or self._has_request_state):
-            return self._read(via)
+            return (yield from self._read())
         hints = [text_at(group, "request-state")] + [
             text_at(alarm, "probableCause/cause")
             for alarm in answer.data.iterfind("{*}active-alarm-list/{*}activeAlarms")

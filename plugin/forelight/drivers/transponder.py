@@ -3,9 +3,9 @@
 from forelight.drivers.openroadm_device import OpenRoadmDevice
 from forelight.errors import RefusedError
 from forelight.netconf import openroadm_edits as xml
+from forelight.netconf.errands import Steps, alone, edit, read_config
 from forelight.netconf.openroadm_config import Configured, Interface, parse_configured
-from forelight.netconf.session import Session
-from forelight.netconf.sharing import shared_transaction
+from forelight.netconf.session import Session, Transaction
 from forelight.network.lightpath import DeviceObject, Lightpath, LinePort
 from forelight.network.modes import Mode
 
@@ -19,44 +19,47 @@ class Transponder(OpenRoadmDevice):
         super().__init__(session, port.device, lightpath)
         self.port = port.name
 
-    def configure(self, mode: Mode) -> list[DeviceObject]:
+    def configure(self, mode: Mode) -> Steps[list[DeviceObject]]:
         if self.is_2_2_1 and mode.rate_gbps > _FASTEST_OCH_GBPS:
             raise RefusedError(f"{self.name}: OpenROADM 2.2.1 has no OTSi, which mode {mode.name} needs")
         wanted = self.new_interfaces(self.port, mode).on_transponder()
         names = [new.name for new in wanted]
-        with shared_transaction(self.session) as write:
-            there = write.read(self.port_filter(self.port), *map(xml.change_interface, names), self._pack_filter())
-            self.refuse_strangers(
-                [*self._line(there), *(there.interfaces[name] for name in there.interfaces.keys() & names)]
-            )
-            if missing := [new.xml for new in wanted if new.name not in there.interfaces]:
-                write.edit(*missing, self._pack_state(there, "available", "inuse"))
+        there = yield from read_config(
+            self.port_filter(self.port), *map(xml.change_interface, names), self._pack_filter()
+        )
+        self.refuse_strangers(
+            [*self._line(there), *(there.interfaces[name] for name in there.interfaces.keys() & names)]
+        )
+        if missing := [new.xml for new in wanted if new.name not in there.interfaces]:
+            yield from edit(*missing, self._pack_state(there, "available", "inuse"))
         return [self.as_object(new) for new in wanted]
 
-    def retune(self) -> None:
+    def retune(self) -> Steps[None]:
         """For a swing. The interfaces stay, because the client's traffic is mapped onto them."""
-        self._set_on_laser(xml.leaf("frequency", self.lightpath.slots.centre_thz))
+        return self._set_on_laser(xml.leaf("frequency", self.lightpath.slots.centre_thz))
 
-    def set_power(self, add_port_max_dbm: float | None) -> None:
+    def set_power(self, add_port_max_dbm: float | None) -> Steps[None]:
         own_max_dbm = self.max_power_dbm(self.port, "transponder-port", "tx")
         power_dbm = xml.FIRST_TRANSMIT_DBM if self.is_2_2_1 else 0.0
         if own_max_dbm is not None and add_port_max_dbm is not None:
             power_dbm = min(own_max_dbm, add_port_max_dbm)
-        self._set_on_laser(xml.leaf("transmit-power", f"{power_dbm:.2f}"))
+        return self._set_on_laser(xml.leaf("transmit-power", f"{power_dbm:.2f}"))
 
     def find(self) -> list[DeviceObject]:
         return [self.as_object(found) for found in self._line(self.read(self.session, [self.port]))]
 
-    def remove(self) -> None:
+    def remove(self) -> Steps[None]:
+        return alone(self._remove)
+
+    def _remove(self, write: Transaction) -> None:
         pack = self.place(self.port)[0]
         on_pack = xml.node("interface", xml.leaf("supporting-circuit-pack-name", pack))
-        with self.session.transaction() as write:
-            wanted = xml.device(on_pack, self._pack_filter(), "<odu-connection/>", "<protection-grps/>")
-            there = parse_configured(write.get_config(wanted))
-            ours = [found for found in self._line(there) if self.owns(found)]
-            going = there.unused(ours, without=())
-            is_pack_free = len(going) == len(there.interfaces)
-            self.delete(write, [], going, self._pack_state(there, "inuse", "available") if is_pack_free else "")
+        wanted = xml.device(on_pack, self._pack_filter(), "<odu-connection/>", "<protection-grps/>")
+        there = parse_configured(write.get_config(wanted))
+        ours = [found for found in self._line(there) if self.owns(found)]
+        going = there.unused(ours, without=())
+        is_pack_free = len(going) == len(there.interfaces)
+        self.delete(write, [], going, self._pack_state(there, "inuse", "available") if is_pack_free else "")
         if kept := [found.name for found in ours if found not in going]:
             raise RefusedError(f"{self.name}: other configuration still refers to {', '.join(kept)}")
 
@@ -72,9 +75,9 @@ class Transponder(OpenRoadmDevice):
     def _line(self, there: Configured) -> list[Interface]:
         return there.on(self.place(self.port), *LINE_KINDS)
 
-    def _set_on_laser(self, setting: str) -> None:
-        with shared_transaction(self.session) as write:
-            lasers = write.read(self.port_filter(self.port)).on(self.place(self.port), *LASER_KINDS)
-            if not lasers:
-                raise RefusedError(f"{self.name}: {self.port} has no optical channel")
-            write.edit(xml.change_interface(lasers[0].name, xml.laser(lasers[0].kind, setting)))
+    def _set_on_laser(self, setting: str) -> Steps[None]:
+        there = yield from read_config(self.port_filter(self.port))
+        lasers = there.on(self.place(self.port), *LASER_KINDS)
+        if not lasers:
+            raise RefusedError(f"{self.name}: {self.port} has no optical channel")
+        yield from edit(xml.change_interface(lasers[0].name, xml.laser(lasers[0].kind, setting)))

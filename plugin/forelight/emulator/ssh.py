@@ -65,6 +65,7 @@ async def _run(
                 compression_algs=["none"],
                 encoding=None,
                 allow_pty=False,
+                line_editor=False,
                 agent_forwarding=False,
                 gss_host=None,
                 max_startups=None,  # It would count the logins of all devices together, and drop some.

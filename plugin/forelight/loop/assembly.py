@@ -83,7 +83,7 @@ def assemble(
             connect = fenced(connect, writers, gate, report)
         fleet = Fleet(config.devices, connect, clock, config.request_timeout_s, gate)
         resources.callback(fleet.close)
-        context = Context(config, plant, fleet, scheduler, events, gate, resources)
+        context = Context(config, plant, fleet, scheduler, events, gate, resources, records.orphans_among)
         drivers, source = config.driver.load("drivers")(context), config.source.load("sources")(context)
         yield Loop(context, records, Journal(database), drivers, source)
 

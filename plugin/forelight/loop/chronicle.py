@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 
@@ -20,6 +20,8 @@ from forelight.stores.journal import AlarmEntry, Journal, Signal, Snapshot
 from forelight.telemetry.reading import Reading
 
 EXPLAIN_AFTER_S = 0.5
+MAX_YIELD_S = 3.0
+"""To moves that bring lost traffic back."""
 MAX_UNWRITTEN = 10_000
 SERVICES_PER_SNAPSHOT_S = 500
 
@@ -27,13 +29,21 @@ SERVICES_PER_SNAPSHOT_S = 500
 class Chronicle:
     """`snapshot`, and `keep` for an alarm of the monitor's, must run on the monitor's thread."""
 
-    def __init__(self, context: Context, health: Health, journal: Journal, monitor: SignalMonitor) -> None:
+    def __init__(
+        self,
+        context: Context,
+        health: Health,
+        journal: Journal,
+        monitor: SignalMonitor,
+        is_traffic_lost: Callable[[], bool],
+    ) -> None:
         self._scheduler = context.scheduler
         self._clock = context.scheduler.clock
         self._events = context.events
         self._health = health
         self._journal = journal
         self._monitor = monitor
+        self._is_traffic_lost = is_traffic_lost
         self._unwritten: deque[tuple[Alarm, list[str], Evidence | None]] = deque(maxlen=MAX_UNWRITTEN)
         self._plant = context.plant
         model = context.config.service_class_model
@@ -95,6 +105,8 @@ class Chronicle:
         if not self._unwritten:
             return None
         alarm, services, evidence = self._unwritten[0]
+        if self._clock.now_s() < alarm.time_s + MAX_YIELD_S and self._is_traffic_lost():
+            return EXPLAIN_AFTER_S
         entry = AlarmEntry(alarm=alarm, services=services)
         if evidence:
             entry.evidence = evidence.model_dump(mode="json")

@@ -22,13 +22,13 @@ from forelight.loop.sharing import Sharing
 from forelight.loop.upkeep import ROUND_S, Upkeep
 from forelight.loop.watch import Watch
 from forelight.network.routes import Router
-from forelight.playbooks.guards import Situation
+from forelight.playbooks.guards import Situation, makes_room
 from forelight.restoration.admission import Admission
 from forelight.restoration.health import Health
 from forelight.restoration.make_before_break import MakeBeforeBreak
 from forelight.restoration.planning import Planner
 from forelight.restoration.reconciler import Reconciler
-from forelight.restoration.record import Phase
+from forelight.restoration.record import Pause, Phase
 from forelight.restoration.records import Records
 from forelight.restoration.roles import Drivers, ReadingSource
 from forelight.restoration.run import Run
@@ -55,19 +55,21 @@ class Loop:
         self.health = health = Health(plant)
         self.playbook_file = PlaybookFile(config.playbook, plant, events, clock)
         self.router = Router(plant, settings.min_margin_db)
-        self.watch = Watch(context, health, journal, self._wake_decision, self._on_readings)
+        self.watch = Watch(context, health, journal, self._wake_decision, self._on_readings, records.any_urgent)
         self.poller = Poller(source, plant.devices, config.poll_period_s, scheduler, health, events, self.watch.deliver)
         self.store_problem: str | None = None
 
         verifier = Verifier(source, scheduler, settings.max_reading_age_s * clock.speed)
         parts = (plant, records, *drivers, verifier, health, clock, settings, config.waits.soak_s, self.situation)
-        self._reconciler = Reconciler(records, MakeBeforeBreak(*parts), Swing(*parts), clock, settings.patience_s)
+        self._reconciler = Reconciler(records, MakeBeforeBreak(*parts), Swing(*parts), scheduler, settings.patience_s)
         self._incidents = Incidents(context, records, health, self.poller.poll_now)
         digests = model_digests(config)
         self._responder = Responder(
             records, health, self._incidents, clock, settings.retry_after_s, digests, self._wake
         )
-        self._admission = Admission(records, Planner(plant, self.router, records, health), health, clock, self._wake)
+        self._admission = Admission(
+            records, Planner(plant, self.router, records, health), health, scheduler, self._wake
+        )
         self._upkeep = Upkeep(plant, records, drivers, events, self.situation, self._schedule, health.blind)
         self._sharing, sensed, on_vibration = None, health, self._on_vibration
         # Only a store that can serve several loops at once has these.
@@ -77,7 +79,8 @@ class Loop:
             sensed, on_vibration = self._sharing.sensed, self._sharing.on_own_vibration
         self.listening = Listening(context, records, sensed, on_vibration) if config.sensors else None
         self._store_changed = True
-        self._was_paused = False
+        self._pause: Pause | None = None
+        """As last heard of. The write gate asks the store itself."""
         records.on_service_change = lambda name: self.watch.follow(records.services[name])
 
     def start(self) -> None:
@@ -103,7 +106,7 @@ class Loop:
         self._schedule("housekeeping", self._housekeeping)
 
     def situation(self) -> Situation:
-        guards, pause = self.playbook_file.playbook.guards, self.records.store.pause()
+        guards, pause = self.playbook_file.playbook.guards, self._pause
         now_s, recent = self.clock.now_s(), self.records.recent()
         return Situation(self.plant, guards, self.config.autonomy, pause, now_s, recent, self.health.shaking_spans())
 
@@ -124,6 +127,10 @@ class Loop:
         # Only now, so that a resumed move has been checked against the alarms as they stand.
         for run in to_wake:
             self._wake(run)
+        if any(run.awaits_room for run in self.records.runs()):
+            # Room comes for a whole convoy at once, and so the next one sets off whole.
+            self.scheduler.convoy.gather("admission")
+            self.scheduler.convoy.leave("admission")
         if any(run.status.phase == Phase.PENDING for run in self.records.runs()):
             self._admission.admit(self.situation())
         if self.health.awaited:
@@ -139,7 +146,8 @@ class Loop:
             if changed and self.store_problem is None:
                 self.records.load_services()
             return None
-        if not self.records.leading:
+        is_taking_over = not self.records.leading
+        if is_taking_over:
             self.records.take_over(term, self.clock.now_s() - self.playbook_file.playbook.guards.memory_s)
             self._note_store(None)
             self.events.emit("loop.leading", self.clock.now_s(), "loop", resumed=len(self.records.runs()))
@@ -148,17 +156,22 @@ class Loop:
             to_wake = self.records.runs()
         else:
             to_wake = self.records.read_requests() if changed else []
-        if changed and (is_paused := self.records.store.pause() is not None) != self._was_paused:
-            self._was_paused = is_paused
-            self.events.emit("loop.paused" if is_paused else "loop.resumed", self.clock.now_s(), "loop")
+        was_paused = self._pause is not None
+        if changed or is_taking_over:
+            self._pause = self.records.store.pause()
+        if was_paused != (self._pause is not None):
+            self.events.emit("loop.resumed" if was_paused else "loop.paused", self.clock.now_s(), "loop")
             to_wake = self.records.runs()
         return to_wake
 
     def _reconcile(self, name: str) -> float | None:
-        run = self.records.run(name)
-        if run is None or run.status.phase == Phase.PENDING:
-            return None
-        wait_s = self._reconciler.reconcile(run, partial(self._on_progress, run))
+        try:
+            run = self.records.run(name)
+            if run is None or run.status.phase == Phase.PENDING:
+                return None
+            wait_s = self._reconciler.reconcile(run, partial(self._on_progress, run))
+        finally:
+            self.scheduler.convoy.leave(name)
         if run.record.finished:
             self._wake_decision()
             if run.status.failed:
@@ -168,7 +181,7 @@ class Loop:
     def _on_progress(self, run: Run, phase_before: Phase) -> None:
         for phase in (phase_before, run.status.phase):
             self._incidents.note_load(run.status, phase)
-        if any(other.is_queueing for other in self.records.runs()):
+        if makes_room(phase_before, run.status.phase) and any(other.is_queueing for other in self.records.runs()):
             self._wake_decision()
 
     def _on_readings(self, readings: list[Reading]) -> None:

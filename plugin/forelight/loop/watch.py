@@ -38,6 +38,7 @@ class Watch:
         journal: Journal,
         on_alarm: Callable[[], None],
         on_readings: Callable[[list[Reading]], None],
+        is_traffic_lost: Callable[[], bool],
     ) -> None:
         panel = load_detectors(context)
         self.detectors: Detector = panel
@@ -61,7 +62,7 @@ class Watch:
         self._horizons_s: dict[str, float] = {}
         self._traces: dict[str, AlarmTrace] = {}
         self._lock = Lock()
-        self._chronicle = Chronicle(context, health, journal, self.monitor)
+        self._chronicle = Chronicle(context, health, journal, self.monitor, is_traffic_lost)
 
     def start(self) -> None:
         self._scheduler.run("snapshot", self._ask_for_snapshot)

@@ -1,5 +1,7 @@
 """What an `<rpc-reply>` says. Devices drop namespaces, so names are matched without them."""
 
+from functools import lru_cache
+
 from forelight.errors import BusyError, RefusedError, UnreachableError
 from forelight.netconf.xml import BadXmlError, Element, leaves, local_name, parse
 
@@ -29,6 +31,7 @@ def read_data(device: str, operation: str, message: bytes) -> Element:
     return data
 
 
+@lru_cache(maxsize=1024)
 def read_ok(device: str, operation: str, message: bytes) -> None:
     if read_reply(device, operation, message).find("{*}ok") is None:
         raise _refusal(device, operation, "the reply has no <ok/>")

@@ -12,6 +12,8 @@ from typing import NamedTuple
 from forelight.drivers.netconf import transponder_at
 from forelight.drivers.roadm import Roadm, Setting
 from forelight.errors import DeviceError
+from forelight.netconf.errands import Result, Steps, start
+from forelight.netconf.session import Session
 from forelight.network.lightpath import Lightpath, LinePort
 from forelight.network.plant import Crossing, Plant, degree_port, is_degree
 from forelight.network.spectrum import Slots
@@ -114,16 +116,19 @@ def remove_orphan(attached: Attachment, orphan: Orphan) -> None:
         if attached.plant.devices[device].role == "roadm":
             roadms.append(Roadm(attached.fleet[device], Crossing(device, ports[0], ports[-1]), path))
         else:
-            line_ports.append(transponder_at(attached.fleet[device], ends[0], path))
-    faded = [
-        roadm.control(
-            Setting(port, "power", faded=True) if is_degree(port) else Setting(port, "off") for port in roadm.ports
-        )
-        for roadm in roadms
-    ]
+            line_ports.append((attached.fleet[device], transponder_at(attached.fleet[device], ends[0], path).remove()))
+
+    def do(session: Session, steps: Steps[Result]) -> Result:
+        return start(attached.loop.scheduler, session, steps).result()
+
+    faded = [do(roadm.session, roadm.control(map(_fading, roadm.ports))) for roadm in roadms]
     attached.wait(attached.config.waits.hop_s if any(faded) else 0)
     for roadm in roadms:
-        roadm.control(Setting(port, "off") for port in roadm.ports)
-        roadm.remove()
-    for line_port in line_ports:
-        line_port.remove()
+        do(roadm.session, roadm.control(Setting(port, "off") for port in roadm.ports))
+        do(roadm.session, roadm.remove())
+    for session, removal in line_ports:
+        do(session, removal)
+
+
+def _fading(port: str) -> Setting:
+    return Setting(port, "power", faded=True) if is_degree(port) else Setting(port, "off")

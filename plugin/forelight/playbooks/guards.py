@@ -110,6 +110,10 @@ def _history(record: Restoration, now: Situation) -> Hold | None:
     return None
 
 
+def makes_room(before: Phase, after: Phase) -> bool:
+    return any(before in phases and after not in phases for phases in (_LIGHTING, _MOVING))
+
+
 def lacks_room(record: Restoration, now: Situation) -> Hold | None:
     moving = [other.status for other in now.recent if other.status.phase in _MOVING]
     if len(moving) >= now.guards.max_moves_at_once:

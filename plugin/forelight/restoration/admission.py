@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from forelight.clock import Clock
 from forelight.errors import InputError
 from forelight.network.routes import NoRouteError
 from forelight.playbooks.guards import Situation, before_start, lacks_room
@@ -13,6 +12,7 @@ from forelight.restoration.record import FORELIGHT, Hold, Phase
 from forelight.restoration.records import Records
 from forelight.restoration.reservations import Holder
 from forelight.restoration.run import QUEUES, Run
+from forelight.scheduling import Scheduler
 
 MAX_GATHER_S = 1.0
 """How long a service waits for news of where its fault is, and of more important services that it may have hit."""
@@ -23,12 +23,13 @@ _UNUSED = (Phase.STAGE, Phase.MAKE, Phase.SETTLE, Phase.VERIFY, Phase.READY)
 
 class Admission:
     def __init__(
-        self, records: Records, planner: Planner, health: Health, clock: Clock, wake: Callable[[Run], None]
+        self, records: Records, planner: Planner, health: Health, scheduler: Scheduler, wake: Callable[[Run], None]
     ) -> None:
         self._records = records
         self._planner = planner
         self._health = health
-        self._clock = clock
+        self._clock = scheduler.clock
+        self._convoy = scheduler.convoy
         self._wake = wake
 
     def admit(self, now: Situation) -> None:
@@ -37,8 +38,9 @@ class Admission:
             is_leisurely = run.request.goal in ("protect", "revert")
             return is_leisurely, -(service.priority if service else 0), run.request.automatic, run.status.created_s
 
+        admitted, held = [], []
         for run in sorted((run for run in self._records.runs() if run.status.phase == Phase.PENDING), key=urgency):
-            if run.is_queueing and not run.request.cancelled_by and lacks_room(run.record, now) == run.status.hold:
+            if run.awaits_room and not run.request.cancelled_by and lacks_room(run.record, now):
                 continue  # Its route is chosen again when there is room.
             began_s = self._clock.monotonic_s()
             was_held = run.status.hold is not None
@@ -48,11 +50,16 @@ class Admission:
                 run.stopwatch.waited("playbook", began_s) if was_held else run.stopwatch.worked("reconcile", began_s)
                 run.stopwatch.worked("route")
                 self._records.save(run)
-                self._wake(run)
+                admitted.append(run)
             elif run.status.hold and run.status.hold.by == "locating":
                 continue  # It lasts milliseconds, and is not worth a write.
             elif before != (run.status.hold, run.status.new and run.status.new.route, (run.request.goal,)):
-                self._records.save(run)
+                held.append(run)
+        self._convoy.expect(run.name for run in admitted)
+        for run in admitted:
+            self._wake(run)
+        for run in held:
+            self._records.save(run)
 
     def _consider(self, run: Run, now: Situation) -> None:
         if run.request.cancelled_by:

@@ -26,16 +26,20 @@ class Health:
         """By link: a span that light enters and does not leave, whether or not a service uses it."""
         self.awaited = False
         """A restoration is waiting for the next readings."""
+        self._margins_db: dict[str, tuple[list[Reading], float | None]] = {}
 
     def readings(self, lightpath: Lightpath) -> list[Reading]:
         return [reading for subject in self._subjects(lightpath) if (reading := self.latest.get(subject))]
 
     def margin_db(self, lightpath: Lightpath) -> float | None:
-        """At the worse end."""
-        mode = self._plant.mode_of(lightpath)
-        lit = [reading for reading in self.readings(lightpath) if not reading.loss_of_signal]
-        margins_db = [margin_db(reading, mode) for reading in lit] if mode else []
-        return min((margin for margin in margins_db if margin is not None), default=None)
+        """At the worse end. Worked out once for each poll, however many services are moved past it."""
+        readings, known = self.readings(lightpath), self._margins_db.get(lightpath.ports[0].subject)
+        if known is None or list(map(id, known[0])) != list(map(id, readings)):
+            mode = self._plant.mode_of(lightpath)
+            margins_db = [margin_db(one, mode) for one in readings if not one.loss_of_signal] if mode else []
+            worst_db = min((margin for margin in margins_db if margin is not None), default=None)
+            known = self._margins_db[lightpath.ports[0].subject] = readings, worst_db
+        return known[1]
 
     def alarms_on(self, lightpath: Lightpath) -> list[Alarm]:
         return [alarm for subject in self._subjects(lightpath) for alarm in self.alarms.get(subject, {}).values()]

@@ -92,8 +92,7 @@ class MakeBeforeBreak(Sequence):
 
     def soak(self, run: Run) -> float:
         # Tidying up can wait while other services need the devices to get their traffic back.
-        is_crowded = any(other.is_urgent for other in self.records.runs())
-        if is_crowded and self.clock.now_s() < run.phase_began_s + MAX_YIELD_S:
+        if self.records.any_urgent() and self.clock.now_s() < run.phase_began_s + MAX_YIELD_S:
             return RETRY_S
         if not self._selected(run, run.new):
             raise RefusedError("a selector went back to the old path")

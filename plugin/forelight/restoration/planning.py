@@ -10,7 +10,6 @@ from forelight.restoration.record import Request, ServiceState, Status
 from forelight.restoration.records import Records
 from forelight.restoration.reservations import Holder
 from forelight.restoration.run import Run
-from forelight.telemetry.reading import Reading
 
 THIN_MARGIN_DB = 0.5
 """One more channel in the amplifiers could be too much for a neighbour with less."""
@@ -28,7 +27,6 @@ class Planner:
         self._router = router
         self._records = records
         self._health = health
-        self._margins_db: dict[str, tuple[list[Reading], float | None]] = {}
 
     def propose(self, run: Run, closed_spans: frozenset[str], ignoring: Collection[Holder] = ()) -> None:
         """Fill in the old and the new path, or raise `NoRouteError`."""
@@ -129,14 +127,6 @@ class Planner:
             working = self._records.services[name].working
             if name == service or set(route).isdisjoint(working.route) or self._health.alarms_on(working):
                 continue
-            if (margin_db := self._margin_db(working)) is not None:
+            if (margin_db := self._health.margin_db(working)) is not None:
                 margins_db[name] = round(margin_db, 2)
         return margins_db
-
-    def _margin_db(self, working: Lightpath) -> float | None:
-        """Worked out once for each poll, however many services are planned past it."""
-        readings = self._health.readings(working)
-        known = self._margins_db.get(working.service)
-        if known is None or list(map(id, known[0])) != list(map(id, readings)):
-            known = self._margins_db[working.service] = readings, self._health.margin_db(working)
-        return known[1]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from forelight.clock import Clock
 from forelight.errors import BusyError, DeviceError, UnreachableError, WritesStoppedError
 from forelight.metering import charged_to
 from forelight.playbooks.guards import before_write
@@ -13,6 +12,7 @@ from forelight.restoration.records import Records
 from forelight.restoration.run import Run
 from forelight.restoration.sequence import RECHECK_S, RETRY_S
 from forelight.restoration.swing import Swing
+from forelight.scheduling import Scheduler
 
 _STEP_OF: dict[Phase, Step] = {
     Phase.STAGE: "make",
@@ -29,12 +29,18 @@ _STEP_OF: dict[Phase, Step] = {
 
 class Reconciler:
     def __init__(
-        self, records: Records, make_before_break: MakeBeforeBreak, swing: Swing, clock: Clock, patience_s: float
+        self,
+        records: Records,
+        make_before_break: MakeBeforeBreak,
+        swing: Swing,
+        scheduler: Scheduler,
+        patience_s: float,
     ) -> None:
         self._records = records
         self._make_before_break = make_before_break
         self._swing = swing
-        self._clock = clock
+        self._clock = scheduler.clock
+        self._convoy = scheduler.convoy
         self._patience_s = patience_s
 
     def reconcile(self, run: Run, on_progress: Callable[[Phase], None]) -> float | None:
@@ -43,6 +49,7 @@ class Reconciler:
             return None
         run.wake()
         while True:
+            self._convoy.gather(run.name)
             status = run.status
             before = (status.phase, status.hold, status.stage, status.new, status.old)
             step: Step = "rollback" if status.returning else _STEP_OF[status.phase]

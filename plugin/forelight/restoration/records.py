@@ -57,8 +57,16 @@ class Records:
     def runs(self) -> list[Run]:
         return [run for run in list(self._runs.values()) if not run.record.finished]
 
+    def any_urgent(self) -> bool:
+        return any(run.is_urgent for run in self.runs())
+
     def recent(self) -> list[Restoration]:
         return list((self._finished | {run.name: run.record for run in list(self._runs.values())}).values())
+
+    def orphans_among(self, lightpaths: set[str]) -> set[str]:
+        paths = [path for state in list(self.services.values()) for path in state.reserved]
+        paths += [path for record in self.recent() for path in (record.status.old, record.status.new) if path]
+        return lightpaths.difference(path.name for path in paths)
 
     def forget_finished(self, before_s: float) -> None:
         for record in list(self._finished.values()):

@@ -52,7 +52,7 @@ class PathDriver(Protocol):
         """The objects that make up the lightpath now, whoever made them."""
 
     def foreign_spectrum(self, device: str) -> Mapping[Fibre, int]:
-        """Masks of the slots that channels which Forelight did not make use at one ROADM."""
+        """Masks of the slots in use at one ROADM by channels that Forelight did not make, or has no record of."""
 
 
 class Position(NamedTuple):

@@ -6,7 +6,8 @@ from forelight.restoration.ledger import AlarmTrace, Step, Stopwatch
 from forelight.restoration.record import Edit, Phase, Request, Restoration, Status
 
 MAX_EDITS_KEPT = 200
-QUEUES = frozenset({"busy", "priority", "moves-at-once", "turn-ups"})
+_ROOM = frozenset({"moves-at-once", "turn-ups"})
+QUEUES = _ROOM | {"busy", "priority"}
 """Holds that end by themselves, as other restorations go on."""
 
 
@@ -53,6 +54,10 @@ class Run:
     @property
     def is_queueing(self) -> bool:
         return self.status.hold is not None and self.status.hold.by in QUEUES
+
+    @property
+    def awaits_room(self) -> bool:
+        return self.status.hold is not None and self.status.hold.by in _ROOM
 
     @property
     def is_urgent(self) -> bool:

@@ -13,9 +13,11 @@ from apscheduler.schedulers.background import BackgroundScheduler
 
 from forelight.clock import SteadyClock
 from forelight.scheduling import Item, Job, Result
+from forelight.scheduling.convoy import Convoy
 from forelight.scheduling.memory import SWEEP_S, sweep, tune_memory
 
 RETRY_AFTER_ERROR_S = 2.0
+CONVOY_PATIENCE_S = 0.05
 _CLOCK_STEP_S = 0.05
 
 
@@ -51,9 +53,11 @@ class LiveScheduler:
         """Threads start only when needed. Allow one for each device, so that hung devices hold up no others."""
         tune_memory()
         self.clock = clock
+        self.convoy = Convoy(CONVOY_PATIENCE_S)
         self._on_error = on_error
         self._jobs = ThreadPoolExecutor(max_threads, "forelight-job")
         self._calls = ThreadPoolExecutor(max_threads, "forelight-call")
+        self._started = ThreadPoolExecutor(2 * max_threads, "forelight-device")
         self._changed = Condition()
         self._running: set[Hashable] = set()
         self._again: dict[Hashable, Job] = {}
@@ -77,6 +81,9 @@ class LiveScheduler:
     def is_running(self, key: Hashable) -> bool:
         return key in self._running
 
+    def start(self, call: Callable[[], None]) -> None:
+        self._started.submit(call)
+
     def map(self, call: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         items = list(items)
         others = [self._calls.submit(copy_context().run, call, item) for item in items[1:]]
@@ -94,8 +101,8 @@ class LiveScheduler:
             self._stopped = True
             self._changed.wait_for(lambda: not self._running, timeout_s)
         self._timers.shutdown()
-        self._jobs.shutdown(wait=False)
-        self._calls.shutdown(wait=False)
+        for pool in (self._jobs, self._calls, self._started):
+            pool.shutdown(wait=False)
 
     def _on_timer(self, due_s: float, key: Hashable, job: Job) -> None:
         with self._changed:

@@ -8,6 +8,7 @@ from typing import Protocol
 from forelight.clock import VirtualClock
 from forelight.errors import ForelightError
 from forelight.scheduling import Item, Job, Result
+from forelight.scheduling.convoy import Convoy
 
 
 class World(Protocol):
@@ -21,6 +22,7 @@ class World(Protocol):
 class VirtualScheduler:
     def __init__(self, clock: VirtualClock, world: World | None = None) -> None:
         self.clock = clock
+        self.convoy = Convoy(patience_s=0.0)
         self._world = world
         self._queue: list[tuple[float, int, Hashable, Job]] = []
         self._waiting: dict[Hashable, tuple[float, int]] = {}
@@ -34,6 +36,9 @@ class VirtualScheduler:
 
     def is_running(self, key: Hashable) -> bool:
         return False
+
+    def start(self, call: Callable[[], None]) -> None:
+        call()
 
     def map(self, call: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         results, errors = [], []
