@@ -5,7 +5,7 @@ import math
 import pytest
 
 from forelight.emulator.faults import AmplifierDrift, FibreCut, HiddenLoss
-from rings import DETOUR, HOME, service
+from rings import DETOUR, HOME, Ring, service
 
 
 def assert_untouched(net, except_for=()):
@@ -58,6 +58,35 @@ def test_a_device_that_dies_midway_is_cleaned_when_it_returns(ring, device):
     net.run_for(60)
     assert_untouched(net)
     assert (net.state().leftovers, net.loop.records.reservations.taken("A-C")) == ((), 0)
+
+
+def test_what_was_left_on_a_frozen_span_stays_until_it_thaws(ring, playbook):
+    net = ring(warm_up_s=3, playbook=playbook())
+    request = net.control.reroute("svc-1", "tester")
+    net.until_phase("settle")
+    net.devices["ROADM-C"].dead = True
+    net.finish(request)
+    playbook({"frozen": "A-C"})
+    net.run_for(30)
+    net.devices["ROADM-C"].dead, writes = False, net.writes
+    net.run_for(90)
+    assert net.writes == writes
+    playbook()
+    net.run_for(90)
+    assert_untouched(net)
+
+
+def test_a_move_keeps_clear_of_a_path_that_a_lost_database_has_forgotten():
+    with Ring(service("one"), service("two"), warm_up_s=3) as net:
+        net.control.reroute("one", "tester")
+        net.until_phase("settle")
+        orphan = net.last().status.new
+        net.database.rows("DELETE FROM restorations")
+        net.restart()
+        net.run_for(3)
+        record = net.reroute("two")
+        assert (record.status.phase, net.route("two")) == ("completed", orphan.route)
+        assert not record.status.new.slots.mask & orphan.slots.mask
 
 
 def test_a_device_that_is_known_to_be_dead_rules_its_routes_out(ring):

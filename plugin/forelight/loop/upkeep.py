@@ -54,11 +54,13 @@ class Upkeep:
 
     def round(self) -> None:
         now = self._situation()
+        frozen = self._plant.topology.spans_of(now.guards.frozen)
         busy = {run.request.service for run in self._records.runs()}
         for state in list(self._records.services.values()):
             service = self._plant.services[state.name]
             for leftover in state.leftovers if now.autonomy_of(service) != "observe" and not now.pause else ():
-                self._schedule(("leftover", state.name, leftover.name), partial(self._remove, leftover))
+                if frozen.isdisjoint(self._plant.spans(leftover)):
+                    self._schedule(("leftover", state.name, leftover.name), partial(self._remove, leftover))
             if state.standby or (service.adopt and not state.working.owned):
                 self._ask_for_audit(state)
             if state.name in busy:
