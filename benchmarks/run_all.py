@@ -1,9 +1,10 @@
-"""Runs the benchmarks one after the other, and writes their figures as one Markdown page."""
+"""Runs the benchmarks one after the other, and writes their figures at the end of docs/benchmarks.md."""
 
 import argparse
 import json
 import os
 import platform
+import re
 import subprocess
 import sys
 import time
@@ -14,6 +15,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
+PAGE, QUICK_PAGE = ROOT / "docs/benchmarks.md", ROOT / "build/benchmarks.md"
+RESULTS = "## Results"
 
 
 class Benchmark(NamedTuple):
@@ -71,45 +74,52 @@ def cell(value):
 
 
 def measure(benchmark, is_quick):
-    """Returns the paragraphs of its section, and whether it failed."""
-    if obstacle := benchmark.obstacle():
-        return [f"Skipped: {obstacle}."], False
-    command, began_s = benchmark.command(is_quick), time.monotonic()
+    """Returns the text of its section, and whether it failed."""
+    command, machine, began_s = benchmark.command(is_quick), circumstances(), time.monotonic()
     result = subprocess.run([sys.executable, *command], cwd=ROOT, stdout=subprocess.PIPE, text=True)
     rows = [json.loads(line) for line in result.stdout.splitlines() if line.startswith("{")]
     outcome = f"**failed with exit code {result.returncode}** after" if result.returncode else "took"
-    summary = f"`python {' '.join(command)}` {outcome} {time.monotonic() - began_s:,.0f} s."
-    return [summary, *tables(rows[-LAST_LINES:])], result.returncode != 0
+    summary = f"`python {' '.join(command)}` {outcome} {time.monotonic() - began_s:,.0f} s.\n{machine}"
+    return "\n\n".join([summary, *tables(rows[-LAST_LINES:])]), result.returncode != 0
 
 
-def heading(is_quick):
-    describe = subprocess.run(["git", "describe", "--always", "--dirty"], cwd=ROOT, capture_output=True, text=True)
+def circumstances():
+    commit = subprocess.run(["git", "describe", "--always"], cwd=ROOT, capture_output=True, text=True).stdout.strip()
     memory_gb = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
     return (
-        f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC, commit {describe.stdout.strip() or 'unknown'}. "
+        f"{datetime.now(UTC):%Y-%m-%d}, commit {commit or 'unknown'}. "
         f"{platform.system()} {platform.machine()}, {len(os.sched_getaffinity(0))} cores, {memory_gb:.0f} GB, "
         f"Python {platform.python_version()}; load {os.getloadavg()[0]:.1f} at the start."
-        + " Small sizes: these are not the published figures."
-        * is_quick
     )
+
+
+def with_section(page, name, text):
+    """`page` with one benchmark's section replaced. All above the results, and every other section, stays."""
+    top, _, results = page.partition(f"\n{RESULTS}\n")
+    introduction, *parts = re.split(r"^### (.+)\n", results, flags=re.MULTILINE)
+    sections = dict(zip(parts[::2], parts[1::2], strict=True)) | {name: text}
+    listed = (f"### {one}\n\n{sections[one].strip()}" for one in BENCHMARKS if one in sections)
+    return "\n\n".join(filter(None, [top.strip(), RESULTS, introduction.strip(), *listed])) + "\n"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="small sizes, to see that everything runs")
+    parser.add_argument("--quick", action="store_true", help="small sizes, to see that all runs; into build/")
     parser.add_argument("--only", choices=BENCHMARKS, action="append", metavar="NAME", help=", ".join(BENCHMARKS))
-    parser.add_argument("--out", type=Path, default=ROOT / "build/benchmarks.md")
+    parser.add_argument("--out", type=Path, help="another page to write to")
     options = parser.parse_args()
-    options.out.parent.mkdir(parents=True, exist_ok=True)
-    paragraphs, failed = ["# Benchmark results", heading(options.quick)], []
+    out, failed = options.out or (QUICK_PAGE if options.quick else PAGE), []
+    out.parent.mkdir(parents=True, exist_ok=True)
     for name in options.only or BENCHMARKS:
+        if obstacle := BENCHMARKS[name].obstacle():
+            print(f"== {name} is skipped: {obstacle}", file=sys.stderr, flush=True)
+            continue
         print(f"== {name}", file=sys.stderr, flush=True)
-        section, has_failed = measure(BENCHMARKS[name], options.quick)
-        paragraphs += [f"## {name}", *section]
+        text, has_failed = measure(BENCHMARKS[name], options.quick)
         failed += [name] * has_failed
         # After each, so that an interrupted run keeps what it has measured.
-        options.out.write_text("\n\n".join(paragraphs) + "\n")
-    print(f"Wrote {options.out}", file=sys.stderr)
+        out.write_text(with_section(out.read_text() if out.exists() else "# Benchmarks", name, text))
+        print(f"Wrote {name} to {out}", file=sys.stderr)
     sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
 
 

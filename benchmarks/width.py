@@ -5,7 +5,9 @@ their ratio is that of the time beyond start-up. `small_s` is a whole new proces
 """
 
 import argparse
+import gc
 import os
+import re
 import resource
 import statistics
 import subprocess
@@ -22,6 +24,8 @@ from width_inputs import Site, write_files
 
 from forelight.cli import app
 from forelight.cli.output import print_rows
+from forelight.network.gnpy_network import import_network
+from forelight.scheduling.memory import tune_memory
 from forelight.web.live import FRESH_S
 
 # In an order in which each finds what it needs. Commands that undo each other are timed together.
@@ -40,6 +44,10 @@ ON_FILES = [
     "classify classes.model classes.csv",
     "evaluate classes.model classes.csv",
     "terraform",
+    "init --from mesh.json --config mesh-{call}.yaml",
+    "emulate mesh.json --services {sites} --dir mesh --duration 0",
+    "check --offline --config mesh/forelight.yaml",
+    "simulate mesh.json --services {sites} --assumptions cuts.yaml --episodes 1 --jobs 1",
 ]
 ON_A_NETWORK = [
     "status",
@@ -71,6 +79,7 @@ API_CALLS = [
     "GET restoration name=svc-1",
     "GET export name=svc-1",
     "GET signal service=svc-1",
+    "POST adoptable service=svc-2",
     "POST judge which=1 verdict=right",
     "POST approve name=svc-1",
     "POST cancel name=svc-1",
@@ -79,15 +88,16 @@ API_CALLS = [
     "POST reroute service=svc-1",
     "POST revert service=svc-1",
 ]
-SHORT_S = 0.1
-"""A call this quick is repeated, and its least time counts."""
+REPEATS, REPEAT_WITHIN_S = 3, 1.0
+"""A quick call is repeated, and its least time counts."""
 
 
 def cpu_s(prepare):
     """`prepare` takes the number of a call, and returns the call."""
     times_s = []
-    while len(times_s) < 5 and sum(times_s) < SHORT_S:
+    while len(times_s) < REPEATS and sum(times_s) < REPEAT_WITHIN_S:
         call = prepare(len(times_s))
+        gc.collect()
         began_s = time.process_time()
         call()
         times_s.append(time.process_time() - began_s)
@@ -96,6 +106,7 @@ def cpu_s(prepare):
 
 def invoke(commands):
     for words in commands:
+        import_network.cache_clear()  # As in a new process.
         result = CliRunner().invoke(app, words, catch_exceptions=False)
         if result.exit_code:
             raise RuntimeError(f"{words}: {result.output}")
@@ -152,6 +163,11 @@ def measure(size, is_wanted, is_small):
             yield "start", [start_up(words) for words in (["--help"], ["status"], ["status", "--url", site.url])]
 
 
+def brief(line):
+    """Without what only serves to run it here."""
+    return re.sub(r" --(?!offline|shadow|from|release)[\w-]+( [^- ;][^ ;]*)?| \S*[{=]\S*", "", line)
+
+
 def start_up(words):
     cpu, wall = zip(*(new_process(words) for _ in range(5)), strict=True)
     return {"starts": " ".join(words[:2]), "cpu_s": statistics.median(cpu), "wall_s": statistics.median(wall)}
@@ -164,6 +180,7 @@ def main():
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = "1"
+    tune_memory()
 
     def is_wanted(line):
         return any(text in line for text in options.only or [""])
@@ -172,7 +189,7 @@ def main():
         small = dict(measure(0, is_wanted, is_small=True))
         usual, tenfold = (dict(measure(size * options.scale, is_wanted, is_small=False)) for size in (1, 10))
     rows = [
-        {"call": line, "small_s": small[line], "usual_s": usual[line], "tenfold_s": tenfold[line]}
+        {"call": brief(line), "small_s": small[line], "usual_s": usual[line], "tenfold_s": tenfold[line]}
         | {"ratio": tenfold[line] / usual[line]}
         for line in usual
     ]

@@ -1,5 +1,6 @@
 """The inputs of width.py. A size of 1 is the usual one, and 0 the smallest that works."""
 
+import json
 import os
 import socket
 import time
@@ -7,6 +8,7 @@ from pathlib import Path
 from queue import SimpleQueue
 
 import numpy as np
+from scale_network import mesh_network
 
 from forelight.clock import SteadyClock, VirtualClock
 from forelight.emulator.faults import AmplifierDrift
@@ -23,6 +25,7 @@ from forelight.stores.database import Database
 from forelight.stores.journal import Journal
 from forelight.stores.sqlite import SqliteStore
 from forelight.studies.rehearsal import Rehearsal
+from forelight.studies.simulation import Assumptions
 from forelight.telemetry.files import write_recording
 from forelight.web.server import serve as serve_api
 
@@ -31,10 +34,11 @@ RING = 4
 AMOUNTS = {
     "lightpaths": (8, 10),
     "stokes_s": (2, 30),
-    "recordings": (4, 8),
+    "recordings": (8, 8),
     "rows": (100, 1000),
     "services": (2, 8),
     "moves": (2, 100),
+    "sites": (5, 10),
 }
 
 
@@ -57,7 +61,11 @@ def write_files(size):
     for number, (level, block, _) in enumerate(simulated_recordings(amount("recordings", size), 1)):
         write_stokes(Path("levels", level, f"{number}.csv"), block)
     generate(amount("rows", size)).to_csv("classes.csv", index=False)
-    return {"lightpaths": lightpaths}
+    Path("mesh.json").write_bytes(mesh_network(sites := amount("sites", size)))
+    # How many episodes there are is an option of `simulate`. Its input is the network.
+    only_cuts = {kind: {"rate": 0} for kind in Assumptions().faults if kind != "cut"}
+    Path("cuts.yaml").write_text(json.dumps({"faults": only_cuts}))
+    return {"lightpaths": lightpaths, "sites": sites}
 
 
 def write_history(config, moves):

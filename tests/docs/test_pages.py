@@ -103,6 +103,13 @@ def test_every_benchmark_is_in_the_index_and_is_run_with_options_that_it_has(mon
     assert scripts - {benchmark.words.split()[0] for benchmark in benchmarks.values()} == {"run_all.py"}
 
 
+def test_a_benchmark_replaces_its_own_results_and_nothing_else():
+    with_section = runpy.run_path(str(ROOT / "benchmarks/run_all.py"))["with_section"]
+    page = with_section("# Title\n\n### By hand\n", "scale", "old")
+    page = with_section(with_section(page, "latency", "kept"), "scale", "new")
+    assert page == "# Title\n\n### By hand\n\n## Results\n\n### latency\n\nkept\n\n### scale\n\nnew\n"
+
+
 @each_page
 def test_yaml_and_json_examples_load(page):
     for text in page.examples("json"):
