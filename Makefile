@@ -38,4 +38,5 @@ $(INSTALLED): pyproject.toml requirements-dev.txt
 	@test -n "$(PYTHON)" || { echo "Forelight needs Python 3.11 or 3.12; name it with PYTHON=..." >&2; exit 1; }
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint requirements-dev.txt --editable '.[dev,boosters]'
+	$(BIN)/python -m compileall -q plugin
 	touch $@

@@ -5,6 +5,7 @@ their ratio is that of the time beyond start-up. `small_s` is a whole new proces
 """
 
 import argparse
+import compileall
 import gc
 import os
 import re
@@ -22,6 +23,7 @@ from threadpoolctl import threadpool_limits
 from typer.testing import CliRunner
 from width_inputs import Site, write_files
 
+import forelight
 from forelight.cli import app
 from forelight.cli.output import print_rows
 from forelight.network.gnpy_network import import_network
@@ -165,7 +167,7 @@ def measure(size, is_wanted, is_small):
 
 def brief(line):
     """Without what only serves to run it here."""
-    return re.sub(r" --(?!offline|shadow|from|release)[\w-]+( [^- ;][^ ;]*)?| \S*[{=]\S*", "", line)
+    return re.sub(r" --(?!offline|shadow|from|release|config mesh/)[\w-]+( [^- ;][^ ;]*)?| \S*[{=]\S*", "", line)
 
 
 def start_up(words):
@@ -181,6 +183,7 @@ def main():
     options = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = "1"
     tune_memory()
+    compileall.compile_dir(forelight.__path__[0], quiet=1)  # As an installation does.
 
     def is_wanted(line):
         return any(text in line for text in options.only or [""])

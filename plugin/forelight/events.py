@@ -8,6 +8,8 @@ from typing import Any, TextIO
 Event = dict[str, Any]
 Listener = Callable[[Event], None]
 
+_STRICT = json.JSONEncoder(allow_nan=False, default=str)
+
 
 class EventStream:
     """Hands each event to every listener, on the emitting thread. A listener must be quick and must not raise."""
@@ -38,7 +40,10 @@ class EventStream:
 
 def to_json(value: object) -> str:
     """One line of strict JSON, in which infinity and NaN become null."""
-    return json.dumps(_finite(value), default=str)
+    try:
+        return _STRICT.encode(value)
+    except ValueError:  # To look at every number first would take longer than the writing.
+        return _STRICT.encode(_finite(value))
 
 
 def json_lines(output: TextIO) -> Listener:
