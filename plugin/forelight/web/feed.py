@@ -1,5 +1,6 @@
 """The latest events, numbered. The emitting thread only appends; each reader follows at its own pace."""
 
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,6 +12,8 @@ from forelight.events import Event
 
 KEPT = 20_000
 LAST_WORDS_S = 2.0
+GATHER_S = 0.02
+"""A follower that woke for every event of a burst would take turns away from the threads that emit them."""
 
 
 class Batch(NamedTuple):
@@ -52,6 +55,7 @@ class Feed:
                 batch = self.after(number)
                 number = batch.last
                 take(batch)
+                time.sleep(GATHER_S if is_open else 0)
 
         thread = Thread(target=follow, args=(self.last,), name=name, daemon=True)
         thread.start()
