@@ -5,9 +5,11 @@ describes the route, and `by` is there the name of the caller's token.
 """
 
 import math
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from itertools import chain
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import Field
@@ -20,9 +22,10 @@ from forelight.exports import MoveExport, export_move, export_verdicts
 from forelight.network.inventory import Autonomy, Service
 from forelight.network.lightpath import DeviceObject, derived_name
 from forelight.restoration.latency import percentiles
-from forelight.restoration.record import Approval, Goal, Pause, Request, Restoration, ServiceState
+from forelight.restoration.record import Goal, Pause, Request, Restoration
 from forelight.restoration.store import Store
 from forelight.schema import Name, validating
+from forelight.service_rows import ServiceRow, service_row
 from forelight.stores.database import Database
 from forelight.stores.journal import AlarmEntry, Journal, Judgement, Signal, Snapshot
 
@@ -30,7 +33,7 @@ if TYPE_CHECKING:
     from forelight.loop.loop import Loop
     from forelight.onboarding.attachment import Attachment
 
-_RECENT = 100
+_RECENT = (10, 100, 1000, sys.maxsize)
 
 Count = Annotated[int, Field(ge=1, le=1000)]
 Objects = dict[Name, tuple[DeviceObject, ...]]
@@ -55,25 +58,6 @@ class Overview(TypedDict):
     paused_by: str | None
     pause_reason: str | None
     blind_devices: dict[str, str]
-
-
-class ServiceRow(TypedDict):
-    service: str
-    route: list[str]
-    slots: str
-    at_home: bool
-    ownership: str
-    standby: list[str] | None
-    leftovers: int
-    margin_db: float | None
-    ttf_s: float | None
-    alarms: list[str]
-    looks_like: str | None
-    class_differs: bool | None
-    restoration: str | None
-    phase: str | None
-    new_route: list[str] | None
-    waiting: str | None
 
 
 class Latency(TypedDict):
@@ -121,7 +105,7 @@ class Control:
         signals, unknown = self._snapshot().signals, Signal()
         moves = {record.request.service: record for record in self.unfinished()}
         return [
-            _row(service, states.get(name), signals.get(name, unknown), moves.get(name))
+            service_row(service, states.get(name), signals.get(name, unknown), moves.get(name))
             for name, service in self.config.services_by_name.items()
         ]
 
@@ -142,10 +126,10 @@ class Control:
         if name not in self.config.services_by_name:
             raise InputError(f"there is no restoration or service {name!r}")
         # Months of records take seconds to read, and the one that is wanted is mostly recent.
-        for read in (self.unfinished, lambda: self.store.latest(_RECENT), self.store.restorations):
-            for record in reversed(read()):
-                if record.request.service == name:
-                    return record
+        recent = chain.from_iterable(reversed(self.store.latest(count)) for count in _RECENT)
+        for record in chain(reversed(self.unfinished()), recent):
+            if record.request.service == name:
+                return record
         raise InputError(f"{name} has no restoration")
 
     @operation("GET")
@@ -207,7 +191,7 @@ class Control:
     @operation("POST")
     def approve(self, name: Name, by: str) -> Restoration:
         """Let a proposed restoration go ahead."""
-        return self._amend(name, {"approval": Approval(by=by, time_s=self._clock.now_s()).model_dump()})
+        return self._amend(name, {"approval": {"by": by, "time_s": self._clock.now_s()}})
 
     @operation("POST")
     def cancel(self, name: Name, by: str) -> Restoration:
@@ -249,7 +233,9 @@ class Control:
     @operation("POST")
     def pause(self, by: str, reason: Annotated[str, Field(max_length=1000)] = "") -> None:
         """Stop all writes to devices."""
-        self.store.set_pause(Pause(by=by, time_s=self._clock.now_s(), reason=reason))
+        with validating():
+            pause = Pause(by=by, time_s=self._clock.now_s(), reason=reason)
+        self.store.set_pause(pause)
 
     @operation("POST")
     def resume(self) -> None:
@@ -286,7 +272,8 @@ class Control:
         record = self.restoration(name)
         if record.finished:
             raise InputError(f"{record.name} has already ended: {record.status.phase}")
-        request = Request.model_validate(record.request.model_dump() | changes)
+        with validating():
+            request = Request.model_validate(record.request.model_dump() | changes)
         self.store.amend(record.name, changes)
         return record.model_copy(update={"request": request})
 
@@ -299,25 +286,3 @@ def open_control(config: Config) -> Iterator[Control]:
         store: Store = config.store.load("stores")(config, database)
         resources.callback(store.close)
         yield Control(config, store, Journal(database), SteadyClock())
-
-
-def _row(service: Service, state: ServiceState | None, signal: Signal, move: Restoration | None) -> ServiceRow:
-    working = state.working if state else service
-    return {
-        "service": service.name,
-        "route": list(working.route),
-        "slots": str(working.slots),
-        "at_home": state is None or state.working.runs_like(state.home),
-        "ownership": state.working.ownership if state else "foreign",
-        "standby": list(state.standby.route) if state and state.standby else None,
-        "leftovers": len(state.leftovers) if state else 0,
-        "margin_db": signal.margin_db,
-        "ttf_s": signal.ttf_s,
-        "alarms": signal.alarms,
-        "looks_like": signal.looks_like,
-        "class_differs": signal.class_differs,
-        "restoration": move.name if move else None,
-        "phase": str(move.status.phase) if move else None,
-        "new_route": list(move.status.new.route) if move and move.status.new else None,
-        "waiting": move.status.hold.reason if move and move.status.hold else None,
-    }

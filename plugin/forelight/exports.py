@@ -31,7 +31,8 @@ def export_move(record: Restoration, journal: Journal) -> MoveExport:
     """A person who asks for a move is its approver."""
     request, status, trigger = record.request, record.status, record.request.trigger
     began_s = min(math.inf if status.created_s is None else status.created_s, trigger.time_s if trigger else math.inf)
-    entries = journal.alarms(since_s=began_s - ALARM_TO_RECORD_S, service=request.service)
+    ended_s = math.inf if status.finished_s is None else status.finished_s
+    entries = journal.alarms(since_s=began_s - ALARM_TO_RECORD_S, until_s=ended_s, service=request.service)
     asker = None if request.automatic else request.requested_by
     return {
         "version": VERSION,
@@ -39,7 +40,7 @@ def export_move(record: Restoration, journal: Journal) -> MoveExport:
         "playbook": trigger.playbook if trigger else None,
         "model": trigger.model if trigger else None,
         "restoration": record,
-        "alarms": [entry for entry in reversed(entries) if entry.alarm.time_s <= (status.finished_s or math.inf)],
+        "alarms": entries[::-1],
     }
 
 

@@ -5,10 +5,10 @@ from functools import cache
 from importlib.metadata import EntryPoints, distributions
 from typing import Any, Literal
 
-from pydantic import BaseModel, ValidationError, model_validator
+from pydantic import BaseModel, model_validator
 
 from forelight.errors import InputError
-from forelight.schema import Document, Name, describe
+from forelight.schema import Document, Name, validating
 
 
 class Plugin(BaseModel, extra="allow", frozen=True):
@@ -28,10 +28,8 @@ class Plugin(BaseModel, extra="allow", frozen=True):
         return installed[self.name].load()
 
     def options(self, model: type[Document]) -> Document:
-        try:
+        with validating(f"options of {self.name}"):
             return model.model_validate(self.model_extra or {})
-        except ValidationError as error:
-            raise InputError(f"options of {self.name}: {describe(error)}") from None
 
 
 @cache

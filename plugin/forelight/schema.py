@@ -16,7 +16,8 @@ MAX_DOCUMENT_BYTES = 32_000_000
 MAX_DEPTH = 32
 MAX_VALUES = 2_000_000
 
-Name = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]+$")]
+_ONE_LINE = r"^[^\x00-\x1f\x7f]+$"
+Name = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=_ONE_LINE)]
 
 
 class Strict(BaseModel):
@@ -131,6 +132,8 @@ def _describe(problem: Any) -> str:
     message = "unknown key" if problem["type"] == "extra_forbidden" else problem["msg"].removeprefix("Value error, ")
     if problem["type"] == "literal_error" and problem["loc"][-1:] == ("version",):
         message = f"must be the number {problem['ctx']['expected']}, the only format that this Forelight reads"
+    if problem["type"] == "string_pattern_mismatch" and problem["ctx"]["pattern"] == _ONE_LINE:
+        message = "a name may hold no line break, tab or other control character"
     place = ".".join(str(part) for part in problem["loc"])
     return f"{place}: {message}" if place else message
 

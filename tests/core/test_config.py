@@ -1,14 +1,17 @@
 import sqlite3
+import unicodedata
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from forelight.clock import VirtualClock
-from forelight.config import load_config
+from forelight.config import Config, load_config
 from forelight.emulator.lab import Lab
 from forelight.errors import InputError
 from forelight.loop.assembly import load_plant
+from forelight.network.gnpy_network import import_network
+from forelight.network.ring import ring_network
 from forelight.stores.database import Database
 
 
@@ -50,6 +53,7 @@ def test_paths_count_from_the_configs_folder(load):
         ("route: [A-B]", "route: [A-C]", "its route ends at C"),
         ("route: [A-B]", "route: [A-Z]", "no link or span 'A-Z'"),
         ("[761, 768]", "[761, 769]", "slots are"),
+        ("name: svc-1", 'name: "svc\\t1"', "no line break, tab or other control character"),
         ("device: XPDR-B", "device: XPDR-Q", "no device XPDR-Q"),
         ("SRG1-PP2", "SRG1-PP1", "add/drop port A/SRG1-PP1-TXRX is listed 2 times"),
     ],
@@ -72,6 +76,13 @@ def test_a_name_is_the_same_however_unicode_stores_it(load):
     devices = ", ".join(f"{{name: {name}, role: switch, host: h}}" for name in (one, two))
     with pytest.raises(InputError, match="listed 2 times"):
         load(f"network: n.json\ndevices: [{devices}]")
+
+
+def test_a_risk_group_finds_its_links_however_unicode_stores_them(tmp_path):
+    (tmp_path / "ducts.csv").write_text(unicodedata.normalize("NFD", "group,place\nbro,A-Malmö\n"))
+    topology = import_network(ring_network(3, 1).replace(b"roadm B", "roadm Malmö".encode()))
+    plant = load_plant(Config(network="unused", risk_group_file=tmp_path / "ducts.csv"), topology)
+    assert plant.risk_groups == {"bro": {"A-Malmö/1"}}
 
 
 def test_a_byte_order_mark_is_no_part_of_a_secret(load, tmp_path):

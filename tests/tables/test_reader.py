@@ -192,6 +192,7 @@ def test_a_text_is_the_same_however_unicode_stores_it(saved, monkeypatch):
     one, two = "Malmö", "Malmo\N{COMBINING DIAERESIS}"
     frame = read_table(saved(f"time,{two}\n1,{two}\n2,{one}\n"), COLUMNS, {"lightpath": one})
     assert frame["lightpath"].tolist() == [two, two]
+    assert set(read_table(saved("time,id\n1,a b\n2,a\N{NO-BREAK SPACE}b\n"), COLUMNS)["lightpath"]) == {"a b"}
 
 
 @pytest.mark.parametrize("separator", [",", " "])

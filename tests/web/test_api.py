@@ -12,6 +12,7 @@ from schemathesis.specs.openapi.checks import response_schema_conformance
 from typer.testing import CliRunner
 
 from forelight.cli import app
+from forelight.control import Control
 from forelight.emulator.lab import ServicePlan
 from forelight.errors import ForelightError, InputError, StoreError
 from forelight.models.forecast.verdicts import read_verdicts
@@ -110,6 +111,11 @@ def test_the_client_names_what_went_wrong(site):
     assert "unencrypted" in problem("http://loop.invalid", site.token, InputError)
     assert "must look like" in problem("localhost:8080", site.token, InputError)
     assert "cannot reach" in problem(site.url.replace("http", "https"), site.token, ForelightError)
+
+
+def test_a_python_caller_gets_an_input_error_for_a_bad_name(site):
+    with pytest.raises(InputError, match="by: "):
+        Control.of(site.loop).pause(by="")
 
 
 def test_tls_is_verified(start_site, monkeypatch):

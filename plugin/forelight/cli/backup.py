@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from forelight.cli.app import DEFAULT_CONFIG, ConfigOption, app
+from forelight.cli.targets import check_targets
 from forelight.errors import InputError
 
 
@@ -22,6 +23,7 @@ def backup(
     path = load_config(config).database
     if not path.exists():
         raise InputError(f"there is no database {path} yet")
+    check_targets([target], [path])
     with closing(Database(path)) as database:
         database.back_up(target)
     print(f"copied {path} to {target}")

@@ -35,8 +35,8 @@ def check(
     as_json: JsonOption = False,
 ) -> None:
     """Check a playbook, and list its rules. With a config, its services and spans must exist."""
+    from forelight.playbooks.coverage import rule_rows, unanswered_failures
     from forelight.playbooks.schema import load_playbook
-    from forelight.studies.playbook_trial_rules import rule_rows, unanswered_failures
 
     if config := _config_path(config):
         from forelight.config import load_config

@@ -4,7 +4,6 @@ import io
 import json
 import lzma
 import math
-import os
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -15,6 +14,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from forelight.atomic import write_atomically
 from forelight.errors import InputError
 
 ModelKind = Literal["forecast", "vibration", "classifier"]
@@ -52,20 +52,6 @@ def save_model(path: Path, kind: ModelKind, manifest: Mapping[str, Any], arrays:
         for name, content in members.items():
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
     write_atomically(Path(path), buffer.getvalue())
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    partial = path.parent / f".{path.name}.{os.getpid()}.partial"
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        if partial.exists():
-            partial.unlink()
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
 def load_model(path: Path, kind: ModelKind | None = None) -> ModelFile:

@@ -49,7 +49,8 @@ class Plant:
         self.modes = modes
         self.roadm_at = {device.site: device for device in devices if device.role == "roadm" and device.site}
         self.risk_groups = {
-            name: self.spans_named(f"risk group {name}", places) for name, places in risk_groups.items()
+            name: self.spans_named(f"risk group {name}", map(topology.spelling_of, places))
+            for name, places in risk_groups.items()
         }
         for device in devices:
             if device.site and device.site not in topology.sites:

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from forelight.errors import InputError
+from forelight.schema import canonical
 from forelight.tables import Column, read_table
 
 _COLUMNS = (
@@ -24,6 +25,6 @@ def load_risk_groups(path: Path) -> dict[str, tuple[str, ...]]:
         if not group or not places:
             raise InputError(f"{path}, line {line}: a row needs both a group and a link or span")
         # Two spellings of one duct would otherwise make its fibres look diverse.
-        group = spellings.setdefault("".join(group.casefold().split()), " ".join(group.split()))
+        group = spellings.setdefault("".join(canonical(group).casefold().split()), " ".join(group.split()))
         groups.setdefault(group, {}).update(dict.fromkeys(places))
     return {group: tuple(places) for group, places in groups.items()}

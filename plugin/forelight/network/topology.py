@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from forelight.errors import InputError
-from forelight.schema import Name, Strict
+from forelight.schema import Name, Strict, canonical
 
 
 class Site(Strict):
@@ -60,6 +60,14 @@ class Topology(Strict):
     @cached_property
     def link_of_span(self) -> dict[str, Link]:
         return {span.name: link for link in self.links.values() for span in link.spans}
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        return {canonical(place): place for place in (*self.links, *self.link_of_span)}
+
+    def spelling_of(self, place: str) -> str:
+        """The network's own spelling of a link or span that someone has typed. Any other name stays as it is."""
+        return self._spellings.get(canonical(place), place)
 
     def links_at(self, site: str) -> list[Link]:
         return [link for link in self.links.values() if site in (link.a, link.z)]

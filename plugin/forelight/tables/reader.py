@@ -181,7 +181,7 @@ def read_table(
 def _texts(cells: "pd.Series[Any]", spellings: dict[str, str]) -> NDArray[np.object_]:
     """Of the ways in which Unicode can store one text, the file's first stands for all. `spellings` remembers it."""
     codes, values = pd.factorize(cells)
-    stripped = (_MARKED_AS_TEXT.sub("", str(value).strip()) for value in values)
+    stripped = (_MARKED_AS_TEXT.sub("", str(value).replace("\N{NO-BREAK SPACE}", " ").strip()) for value in values)
     texts = [text if text.isascii() else spellings.setdefault(canonical(text), text) for text in stripped]
     return np.array([*texts, ""], dtype=object)[codes]
 

@@ -1,6 +1,6 @@
 """Many readings of many lightpaths, as columns."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -34,7 +34,7 @@ class Recording:
     """Each lightpath's class of fault, where it is known."""
     file_row: Indices | None = None
     """Each row's place in the file that it came from."""
-    notes: tuple[str, ...] = field(default=())
+    notes: tuple[str, ...] = ()
     """What was assumed in reading it."""
 
     def __len__(self) -> int:

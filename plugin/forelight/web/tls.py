@@ -8,9 +8,10 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from forelight.atomic import PRIVATE, write_atomically
 from forelight.config import Config
 from forelight.web.settings import Tls
-from forelight.web.tokens import beside_database, write_private
+from forelight.web.tokens import beside_database
 
 _VALID = timedelta(days=3650)
 
@@ -36,8 +37,9 @@ def sign(files: Tls, hosts: set[str]) -> None:
         .sign(key, hashes.SHA256())
     )
     pem = serialization.Encoding.PEM
-    write_private(files.key, key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()))
-    files.certificate.write_bytes(certificate.public_bytes(pem))
+    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    write_atomically(files.key, secret, PRIVATE)
+    write_atomically(files.certificate, certificate.public_bytes(pem))
 
 
 def _general_name(host: str) -> x509.GeneralName:

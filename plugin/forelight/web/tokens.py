@@ -7,11 +7,11 @@ import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Literal, NamedTuple
 
 from pydantic import Field
 
+from forelight.atomic import PRIVATE, write_atomically
 from forelight.config import Config
 from forelight.errors import InputError
 from forelight.restoration.record import FORELIGHT
@@ -57,7 +57,7 @@ def generated_token(config: Config) -> str:
             token = path.read_text("ascii", "ignore").strip()
             if len(token) >= _RANDOM_BYTES:
                 return token
-        write_private(path, f"{(token := _new_token())}\n".encode())
+        write_atomically(path, f"{(token := _new_token())}\n".encode(), PRIVATE)
         return token
 
 
@@ -84,13 +84,6 @@ def remove_token(path: Path, name: str) -> None:
         if all(token.name != name for token in known):
             raise InputError(f"there is no token {name!r} in {path}")
         _save(path, tuple(token for token in known if token.name != name))
-
-
-def write_private(path: Path, content: bytes) -> None:
-    """Readers see the old file or the new, and only its owner sees either."""
-    with NamedTemporaryFile(dir=path.parent, prefix=f"{path.name}.", delete=False) as draft:
-        draft.write(content)
-    Path(draft.name).replace(path)
 
 
 class Keyring:
@@ -136,7 +129,7 @@ def _locked(folder: Path) -> Iterator[None]:
 
 
 def _save(path: Path, tokens: tuple[NamedToken, ...]) -> None:
-    write_private(path, dump_yaml(TokenFile(tokens=tokens), always=("version",)).encode())
+    write_atomically(path, dump_yaml(TokenFile(tokens=tokens), always=("version",)).encode(), PRIVATE)
 
 
 def _new_token() -> str:

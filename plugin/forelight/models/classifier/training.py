@@ -44,7 +44,6 @@ class Training:
     """The model, and what was learnt on the way. Arrays cover the examples that were cross-validated."""
 
     classifier: Classifier
-    examples: int
     findings: list[str]
     folds: str
     selection: str
@@ -101,7 +100,7 @@ def train(
         findings.append(
             f"Methods are compared on {len(compared):,} examples, and the best learns from {len(fitted):,}."
         )
-    count, examples, labels = len(labels), examples.only(fitted), labels[fitted]
+    examples, labels = examples.only(fitted), labels[fitted]
 
     features, values = _features(examples)
     scaling = Scaling.fit(values)
@@ -134,7 +133,6 @@ def train(
     )
     return Training(
         classifier=classifier,
-        examples=count,
         findings=findings,
         folds=describe_folds(examples, folds),
         selection=selection,

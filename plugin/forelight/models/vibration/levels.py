@@ -5,7 +5,7 @@ from typing import Literal
 
 Level = Literal["green", "yellow", "orange", "red", "silent", "dark"]
 LEVELS: tuple[Level, ...] = ("green", "yellow", "orange", "red")
-GREEN, YELLOW, ORANGE, RED = range(4)
+YELLOW, ORANGE, RED = 1, 2, 3
 
 LONGEST_BLIND_PAUSE_S = 5.0
 
