@@ -48,16 +48,17 @@ def cpu_s(pid: int) -> float:
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
-def one_cut(count: int, folder: Path, wrapper: list[str]) -> dict[str, float]:
+def one_cut(count: int, sites: int, folder: Path, wrapper: list[str]) -> dict[str, float]:
     names = [f"svc-{number}" for number in range(count)]
-    lab = Lab.ring(3, [ServicePlan(name=name, a="A", z="B") for name in names], clock=SteadyClock(), profile="instant")
+    plans = [ServicePlan(name=name, a="A", z="B") for name in names]
+    lab = Lab.ring(sites, plans, clock=SteadyClock(), profile="instant")
     with serve(lab, folder) as config, open_control(config) as control:
         command = [*wrapper, sys.executable, "-m", "forelight", "run"]
         loop = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         try:
             wait_until(lambda: sum(state.working.owned for state in control.store.services().values()) == count)
             time.sleep(5)
-            bystander = lab.devices["ILA-A-C-1"]
+            bystander = lab.devices["ILA-B-C-1"]
             polls, requests = bystander.requests, sum(device.requests for device in lab.devices.values())
             began_s, loop_cpu_s, emulator_cpu_s = time.monotonic(), cpu_s(loop.pid), time.process_time()
             lab.inject(FibreCut(place="A-B"))
@@ -86,6 +87,7 @@ def one_cut(count: int, folder: Path, wrapper: list[str]) -> dict[str, float]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--services", type=int, default=60)
+    parser.add_argument("--sites", type=int, default=3, help="on the ring; a detour passes them all")
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--under", default="", help="a command to run the loop under, such as a profiler")
     parser.add_argument("--json", action="store_true")
@@ -93,7 +95,8 @@ if __name__ == "__main__":
     runs = []
     for _ in range(options.runs):
         with TemporaryDirectory() as temporary:
-            runs.append(one_cut(options.services, Path(temporary), options.under.split()))
+            runs.append(one_cut(options.services, options.sites, Path(temporary), options.under.split()))
     medians = {name: round(median(run[name] for run in runs), 3) for name in runs[0]}
-    summary = {"services": options.services, "runs": options.runs, **medians}
+    summary = {"services": options.services, "sites": options.sites, "runs": options.runs, **medians}
+    summary["slowest_run_s"] = round(max(run["last_restored_s"] for run in runs), 3)
     print(json.dumps(summary) if options.json else summary)

@@ -54,6 +54,7 @@ class SteppedScheduler:
 
     def __init__(self, scheduler, step_s):
         self.clock, self.run, self.map, self.is_running = self, scheduler.run, scheduler.map, scheduler.is_running
+        self.start, self.convoy = scheduler.start, scheduler.convoy
         self.monotonic_s = scheduler.clock.monotonic_s
         self.now_s = lambda: scheduler.clock.now_s() + step_s
 

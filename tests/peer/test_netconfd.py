@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from lxml import etree
 
-from forelight.clock import SteadyClock
+from forelight.clock import SteadyClock, VirtualClock
 from forelight.drivers.netconf import NetconfPaths
 from forelight.netconf import openroadm_edits as xml
 from forelight.netconf.dialects import dialect_name
@@ -20,6 +20,7 @@ from forelight.network.plant import Plant
 from forelight.network.ring import ring_network
 from forelight.network.timing import PROFILES
 from forelight.restoration.roles import Work
+from forelight.scheduling.virtual import VirtualScheduler
 
 pytestmark = pytest.mark.peer
 
@@ -84,7 +85,8 @@ def test_a_lightpath_comes_and_goes_without_a_trace(peers, reference, release, t
             plant=Plant(import_network(ring_network()), devices, (), BUILT_IN_MODES, {}),
             fleet=fleet,
             config=SimpleNamespace(waits=PROFILES["instant"]),
-            scheduler=SimpleNamespace(map=lambda call, items: [call(item) for item in items]),
+            scheduler=VirtualScheduler(VirtualClock()),
+            orphans_among=lambda lightpaths: set(),
         )
         paths = NetconfPaths(context)
         for mode in MODES[release]:

@@ -42,6 +42,8 @@ class SncpGroup:
         """Until a reply shows otherwise. It saves reading the alarms, of which a cut raises many."""
         self._unanswered_commands = 0
         self._names_the_one_to_leave = False
+        self._odus: dict[str, str] = {}
+        """As last read. Asking for them by name spares a read of all else that is on their ports."""
 
     def position(self) -> Steps[Position]:
         group = yield from self._read()
@@ -112,27 +114,34 @@ class SncpGroup:
 
     def _read(self) -> Steps[_Group]:
         ports: dict[tuple[str, str], str] = {port_map(self._session).place(port): port for port in self._end.ports}
-        filters = *(xml.node("interface", xml.placed(place)) for place in ports), xml.selector(self._name)
-        alarms = not self._has_request_state
-        answer = yield from read_state(*filters, with_alarms=alarms)
+        known, alarms = self._odus, not self._has_request_state
+        filters = [
+            xml.change_interface(known[port]) if port in known else xml.node("interface", xml.placed(place))
+            for place, port in ports.items()
+        ]
+        answer = yield from read_state(*filters, xml.selector(self._name), with_alarms=alarms)
         groups = answer.data.iterfind("*/{*}protection-grps/{*}odu-sncp-pg")
         group = next((group for group in groups if text_at(group, "name") == self._name), None)
         if group is None:
             raise RefusedError(f"{self._label} does not exist")
         members = [(member.text or "").strip() for member in group.iterfind("{*}pg-interfaces")]
         self._has_request_state = bool(text_at(group, "request-state"))
-        if not (alarms or self._has_request_state):
+        odus = [odu for place in ports for odu in answer.configured.on(place, "odu")]
+        is_outdated = bool(known) and not {*known.values(), *members} <= {odu.name for odu in odus}
+        if is_outdated or not (alarms or self._has_request_state):
+            self._odus = {}
             return (yield from self._read())
+        by_port = {ports[odu.place]: odu.name for odu in sorted(odus, key=lambda odu: odu.name in members)}
+        self._odus = by_port
         hints = [text_at(group, "request-state")] + [
             text_at(alarm, "probableCause/cause")
             for alarm in answer.data.iterfind("{*}active-alarm-list/{*}activeAlarms")
             if text_at(alarm, "resource/resource/odu-sncp-pg-name") == self._name
         ]
-        odus = [odu for place in ports for odu in answer.configured.on(place, "odu")]
         return _Group(
             members=members,
             working=text_at(group, "working-if"),
             active=text_at(group, "active-if"),
             command=next((name for name, signs in _COMMANDS.items() if any(h.startswith(signs) for h in hints)), None),
-            odus={ports[odu.place]: odu.name for odu in sorted(odus, key=lambda odu: odu.name in members)},
+            odus=by_port,
         )

@@ -46,17 +46,21 @@ class _Shape:
 class Layout:
     """What is where in replies of one shape. Only the entries that `earlier` did not have are parsed."""
 
-    def __init__(self, device: Device, dialect: Dialect, message: bytes, earlier: "Layout | None") -> None:
+    def __init__(
+        self, device: Device, dialect: Dialect, message: bytes, rest: list[bytes], earlier: "Layout | None"
+    ) -> None:
         kept_once: dict[bytes, bytes] = {}
-        self.rest = [kept_once.setdefault(part, part) for part in dialect.numbers.split(message)[::2]]
+        self.rest = [kept_once.setdefault(part, part) for part in rest]
         self.has_port_map = dialect.has_port_map
         self.gauges: list[Gauge] = []
         self.constants: list[bytes] = []
         self._shapes: dict[bytes, _Shape] = {}
         known, numbers_before = earlier._shapes if earlier else {}, 0
         head, entries, tail = _entries(dialect, message)
-        for entry in entries:
-            key = blake2b(b"\0".join([head, *dialect.numbers.split(entry)[::2], tail])).digest()
+        outline = b"\0".join(rest)
+        outlines = outline.split(b"</%b>" % dialect.entry) if head else [outline]
+        for entry, outline in zip(entries, outlines, strict=False):
+            key = blake2b(head + outline.removeprefix(head) + tail).digest()
             shape = self._shapes[key] = known.get(key) or _Shape(device, dialect, head + entry + tail)
             first_constant = len(self.rest) - 1 + len(self.constants)
             at = [*range(numbers_before, numbers_before + shape.cut_count)]
@@ -121,7 +125,7 @@ class PmReader:
     def _decode(self, dialect: Dialect, reply: RawReply) -> Poll:
         parts, layout = dialect.numbers.split(reply.message), self._layout
         if layout is None or layout.rest != parts[::2]:
-            layout = self._layout = Layout(self._session.device, dialect, reply.message, layout)
+            layout = self._layout = Layout(self._session.device, dialect, reply.message, parts[::2], layout)
         return Poll(layout, parts[1::2] + layout.constants, reply.sent_s)
 
 

@@ -39,27 +39,35 @@ class Admission:
             return is_leisurely, -(service.priority if service else 0), run.request.automatic, run.status.created_s
 
         admitted, held = [], []
-        for run in sorted((run for run in self._records.runs() if run.status.phase == Phase.PENDING), key=urgency):
-            if run.awaits_room and not run.request.cancelled_by and lacks_room(run.record, now):
-                continue  # Its route is chosen again when there is room.
-            began_s = self._clock.monotonic_s()
-            was_held = run.status.hold is not None
-            before = (run.status.hold, run.status.new and run.status.new.route, run.announced[2:])
-            self._consider(run, now)
-            if run.status.phase != Phase.PENDING:
-                run.stopwatch.waited("playbook", began_s) if was_held else run.stopwatch.worked("reconcile", began_s)
-                run.stopwatch.worked("route")
-                self._records.save(run)
-                admitted.append(run)
-            elif run.status.hold and run.status.hold.by == "locating":
-                continue  # It lasts milliseconds, and is not worth a write.
-            elif before != (run.status.hold, run.status.new and run.status.new.route, (run.request.goal,)):
-                held.append(run)
-        self._convoy.expect(run.name for run in admitted)
-        for run in admitted:
-            self._wake(run)
+        try:
+            for run in sorted((run for run in self._records.runs() if run.status.phase == Phase.PENDING), key=urgency):
+                # The route of one that waits for room is chosen again when there is some.
+                if run.awaits_room and not run.request.cancelled_by and lacks_room(run.record, now):
+                    continue
+                has_news = self._review(run, now)
+                if run.status.phase != Phase.PENDING:
+                    self._records.save(run)
+                    admitted.append(run)
+                elif has_news:
+                    held.append(run)
+        finally:
+            self._convoy.expect(run.name for run in admitted if not run.record.finished)
+            for run in admitted:
+                self._wake(run)
         for run in held:
             self._records.save(run)
+
+    def _review(self, run: Run, now: Situation) -> bool:
+        """Returns whether its hold is worth a write."""
+        began_s, was_held = self._clock.monotonic_s(), run.status.hold is not None
+        before = (run.status.hold, run.status.new and run.status.new.route, run.announced[2:])
+        self._consider(run, now)
+        if run.status.phase != Phase.PENDING:
+            run.stopwatch.waited("playbook", began_s) if was_held else run.stopwatch.worked("reconcile", began_s)
+            run.stopwatch.worked("route")
+        is_fleeting = run.status.hold is not None and run.status.hold.by == "locating"
+        after = (run.status.hold, run.status.new and run.status.new.route, (run.request.goal,))
+        return before != after and not is_fleeting
 
     def _consider(self, run: Run, now: Situation) -> None:
         if run.request.cancelled_by:

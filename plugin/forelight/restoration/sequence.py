@@ -69,7 +69,7 @@ class Sequence:
         mode = self.plant.mode_of(self.service(run))
         if mode is None:
             return Verdict("the transceiver mode is not known", measured=False)
-        return self.verifier.check(path, mode, min_margin_db)
+        return self.verifier.check(path, mode, min_margin_db, asked_s=run.stopwatch.mark_s)
 
     def verified(self, run: Run) -> bool:
         """Whether the new path is good now. Raises once it has not been for too long."""

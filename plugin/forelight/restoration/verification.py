@@ -1,5 +1,8 @@
 """Judging a lightpath by its real signal. It fails closed: no data is a fail."""
 
+import math
+from collections import defaultdict
+from threading import Lock
 from typing import NamedTuple
 
 from forelight.alarms.signal import margin_db
@@ -40,14 +43,16 @@ class Verifier:
         self._source = source
         self._scheduler = scheduler
         self._max_age_s = max_age_s
+        self._turns: defaultdict[str, Lock] = defaultdict(Lock)
+        self._last_reads: dict[str, tuple[float, list[Reading]]] = {}
 
-    def check(self, lightpath: Lightpath, mode: Mode, min_margin_db: float) -> Verdict:
-        """Read both ends now, and give the worse verdict."""
+    def check(self, lightpath: Lightpath, mode: Mode, min_margin_db: float, asked_s: float = math.inf) -> Verdict:
+        """The worse verdict of both ends. They are read now, unless a read has begun since the monotonic `asked_s`."""
         since_s = self._scheduler.clock.now_s() - self._max_age_s
 
         def check_end(port: LinePort) -> Verdict:
             try:
-                readings = self._source.read(port.device)
+                readings = self._read(port.device, asked_s)
             except DeviceError as error:
                 return Verdict(str(error), measured=False)
             reading = next((reading for reading in readings if reading.subject == port.subject), None)
@@ -55,3 +60,9 @@ class Verifier:
 
         verdicts = self._scheduler.map(check_end, lightpath.ports)
         return min(verdicts, key=lambda verdict: (not verdict.problem, not verdict.measured, verdict.margin_db or 0))
+
+    def _read(self, device: str, asked_s: float) -> list[Reading]:
+        with self._turns[device]:
+            if device not in self._last_reads or self._last_reads[device][0] <= asked_s:
+                self._last_reads[device] = self._scheduler.clock.monotonic_s(), self._source.read(device)
+            return self._last_reads[device][1]
