@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 
@@ -18,3 +20,11 @@ def test_no_command_writes_over_what_it_reads(forelight, tmp_path, command):
         file.write_text("kept")
     assert "would overwrite" in forelight(*command.split(), cwd=tmp_path, code=2).stderr
     assert [file.read_text() for file in files] == ["kept", "kept"]
+
+
+def test_a_terminal_in_another_encoding_can_still_pause(forelight, tmp_path):
+    (tmp_path / "forelight.yaml").write_text("network: network.json")
+    latin_1 = os.fsdecode("café".encode("latin-1"))
+    forelight("pause", "--reason", latin_1, cwd=tmp_path)
+    assert ": caf" in forelight("status", cwd=tmp_path).stdout
+    assert "is not UTF-8 text" in forelight("export", latin_1, cwd=tmp_path, code=2).stderr

@@ -17,7 +17,7 @@ CAUSES = {
     "yaml deep": "32 levels|nesting depth",
     "yaml merges": "2,000,000 values",
     "gnpy huge": "limit of 32 MB",
-    "gnpy deep": "recursion depth",
+    "gnpy deep": "nested too deeply",
     "gnpy elements": "50,000 elements",
     "controller huge": "limit of 32 MB",
     "controller deep": "nested too deeply",

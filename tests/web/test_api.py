@@ -61,7 +61,7 @@ def test_the_operators_day_through_the_api(start_site, tmp_path):
     assert judged.moved_after_s or judged.failed_after_s
 
     run("pause", "--reason", "works")
-    assert "paused by night shift works" in run("status")
+    assert "paused by night shift: works" in run("status")
     run("resume")
     assert site.post("repair", number=1).status_code == 200
     assert json.loads(run("revert", ODD_NAME, "--json"))["phase"] == "completed"

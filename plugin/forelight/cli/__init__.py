@@ -30,6 +30,9 @@ def main() -> None:
     except ForelightError as error:
         print(f"forelight: {error}", file=sys.stderr)
         sys.exit(error.exit_code)
+    except UnicodeEncodeError as error:
+        print(f"forelight: {error.object[:200]!a} is not UTF-8 text", file=sys.stderr)
+        sys.exit(2)
     except BrokenPipeError:
         # The reader has left, as `head` does. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -49,7 +49,8 @@ def status(config: ConfigOption = DEFAULT_CONFIG, url: UrlOption = None, as_json
     if as_json:
         print_rows([*rows, overview], as_json)
         return
-    paused = f", paused by {overview['paused_by']} {overview['pause_reason']}" if overview["paused_by"] else ""
+    pause = ": ".join(filter(None, (overview["paused_by"], overview["pause_reason"])))
+    paused = f", paused by {pause}" if pause else ""
     print(plain(f"loop {'running' if overview['running'] else 'not running'}, autonomy {overview['autonomy']}{paused}"))
     for problem in overview["blind_devices"].values():
         print(plain(f"blind: {problem}"))
@@ -110,7 +111,7 @@ def pause(
 ) -> None:
     """Stop all writes to devices until `resume`. It survives restarts."""
     with control_of(config, url) as control:
-        control.pause(getpass.getuser(), reason)
+        control.pause(getpass.getuser(), plain(reason))
     print("paused")
 
 
