@@ -39,7 +39,7 @@ class Benchmark(NamedTuple):
 BENCHMARKS = {
     "latency": Benchmark("latency.py", "--runs 5 --stock-runs 1"),
     "mass-restoration": Benchmark("mass_restoration.py", "--runs 1"),
-    "scale": Benchmark("scale.py", "--devices 26 --lightpaths 200 --seconds 10"),
+    "scale": Benchmark("scale.py", "--devices 30 --lightpaths 200 --seconds 10"),
     "netconf": Benchmark("netconf.py", "--rounds 3"),
     "width": Benchmark("width.py", "--scale 0.2"),
     "console": Benchmark("console.py", "--network sweden --services 10 --pairs 3"),
