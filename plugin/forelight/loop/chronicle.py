@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 
@@ -24,6 +24,8 @@ MAX_YIELD_S = 3.0
 """To moves that bring lost traffic back."""
 MAX_UNWRITTEN = 10_000
 SERVICES_PER_SNAPSHOT_S = 500
+SERVICES_PER_SLICE = 200
+SLICE_GAP_S = 0.1
 
 
 class Chronicle:
@@ -61,9 +63,22 @@ class Chronicle:
         """Only the forecasts are taken here, so that no alarm waits for a walk over all services."""
         outlooks = {subject: self._monitor.outlook(subject) for subject in list(self._health.alarms)}
         ttfs_s = {subject: outlook.ttf_s for subject, outlook in outlooks.items() if outlook}
-        self._scheduler.run("journal snapshot", partial(self._write_snapshot, dict(working), ttfs_s))
+        steps = self._write_snapshot(list(working.items()), ttfs_s)
+        self._scheduler.run("journal snapshot", partial(next, steps, None))
 
-    def _write_snapshot(self, working: Mapping[str, Lightpath], ttfs_s: Mapping[str, float]) -> None:
+    def _write_snapshot(self, working: list[tuple[str, Lightpath]], ttfs_s: Mapping[str, float]) -> Iterator[float]:
+        """A slice at a time: a long walk would keep polls waiting for Python's one running thread."""
+        signals: dict[str, Signal] = {}
+        for first in range(0, len(working), SERVICES_PER_SLICE):
+            if first:
+                yield SLICE_GAP_S * self._clock.speed
+            signals |= self._signals(dict(working[first : first + SERVICES_PER_SLICE]), ttfs_s)
+        snapshot = Snapshot(time_s=self._clock.now_s(), signals=signals, blind=self._health.blind.copy())
+        # The next one comes soon, and a store that fails is reported when a record has to be written.
+        with suppress(StoreError):
+            self._journal.save_snapshot(snapshot)
+
+    def _signals(self, working: Mapping[str, Lightpath], ttfs_s: Mapping[str, float]) -> dict[str, Signal]:
         margins = self._margins_db(working)
         signals = {service: self._signal(path, margins.get(service), ttfs_s) for service, path in working.items()}
         if self._classes:
@@ -71,10 +86,7 @@ class Chronicle:
             for name, looks_like in self._classes.looks_like(healthy).items():
                 signals[name].looks_like = looks_like
                 signals[name].class_differs = differs(self._plant.services[name], looks_like)
-        snapshot = Snapshot(time_s=self._clock.now_s(), signals=signals, blind=self._health.blind.copy())
-        # The next one comes soon, and a store that fails is reported when a record has to be written.
-        with suppress(StoreError):
-            self._journal.save_snapshot(snapshot)
+        return signals
 
     def _margins_db(self, working: Mapping[str, Lightpath]) -> dict[str, float]:
         """At the worse lit end of each. All that share a mode cost little more than one."""

@@ -19,6 +19,8 @@ from forelight.restoration.records import Records
 CLOSE_AFTER_S = 600.0
 """Services with more margin feel the same fault later."""
 CLOSED_KEPT = 200
+REMEMBERED_AT_ONCE = 1000
+"""Services. More take turns, so that no poll waits long for the walk."""
 _CHANGES_LOAD = (Phase.SETTLE, Phase.BREAK, Phase.ROLLBACK)
 
 
@@ -50,6 +52,7 @@ class Incidents:
         self._felt_s: dict[str, float] = {}
         self._findings: dict[str, tuple[object, Finding, Incident]] = {}
         self._polled_s: dict[str, float] = {}
+        self._unremembered: list[str] = []
 
     def all(self) -> list[Incident]:
         return [*self._closed.copy(), *self._open.copy().values()]
@@ -65,7 +68,9 @@ class Incidents:
     def remember_normal(self) -> None:
         for run in self._records.runs():
             self.note_load(run.status, run.status.phase)
-        working = (state.working for state in list(self._records.services.values()))
+        self._unremembered = self._unremembered or list(self._records.services)
+        names, self._unremembered = self._unremembered[:REMEMBERED_AT_ONCE], self._unremembered[REMEMBERED_AT_ONCE:]
+        working = (self._records.services[name].working for name in names)
         self._examiner.remember(path for path in working if not self._health.alarms_on(path))
         self._health.cut_spans = self._examiner.line.cut_spans()
 

@@ -41,7 +41,6 @@ from forelight.telemetry.reading import Reading
 REVIEW_S = 1.0
 HOUSEKEEPING_S = 300.0
 GATHER_AGAIN_S = 0.1
-SERVICES_REMEMBERED_PER_S = 500
 
 
 class Loop:
@@ -199,7 +198,7 @@ class Loop:
 
     def _remember_normal(self) -> float:
         self._incidents.remember_normal()
-        return max(self.config.poll_period_s, 2.0, len(self.plant.services) / SERVICES_REMEMBERED_PER_S)
+        return max(self.config.poll_period_s, 2.0)
 
     def _round(self) -> float:
         self.playbook_file.reload()

@@ -64,6 +64,8 @@ class Records:
         return list((self._finished | {run.name: run.record for run in list(self._runs.values())}).values())
 
     def orphans_among(self, lightpaths: set[str]) -> set[str]:
+        if not lightpaths:
+            return lightpaths
         paths = [path for state in list(self.services.values()) for path in state.reserved]
         paths += [path for record in self.recent() for path in (record.status.old, record.status.new) if path]
         return lightpaths.difference(path.name for path in paths)

@@ -3,10 +3,13 @@
 import ctypes
 import gc
 import platform
+import time
 
-_COLLECTOR_THRESHOLDS = (20_000, 10, 100)
+_COLLECTOR_THRESHOLDS = (200_000, 10, 100)
 _M_ARENA_MAX = -8
 SWEEP_S = 240.0
+_MOST_SWEEP_SHARE = 0.0005
+"""Of the time. A sweep stops every thread, in a national network for a second."""
 
 
 def tune_memory() -> None:
@@ -20,5 +23,6 @@ def tune_memory() -> None:
 
 def sweep() -> float:
     """At these thresholds a small network may never see a full collection, and ended sessions would pile up."""
+    began_s = time.thread_time()
     gc.collect()
-    return SWEEP_S
+    return max(SWEEP_S, (time.thread_time() - began_s) / _MOST_SWEEP_SHARE)
