@@ -93,8 +93,10 @@ def test_first_polls_start_a_few_at_a_time_and_hung_ones_give_up_their_places():
 def test_polls_slow_down_but_never_stop_while_their_readings_wait_to_be_scored():
     net = Polled(250)
     net.forget_the_start(1.99)
+    assert not net.poller.is_behind()
     net.scores = False
     net.scheduler.run_for(7)
+    assert net.poller.is_behind()
     assert net.times_s["device-0"] == [2, 5, 8]
     assert net.poller.skipped_polls >= 4 * 250
 

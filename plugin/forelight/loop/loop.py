@@ -69,7 +69,9 @@ class Loop:
         self._admission = Admission(
             records, Planner(plant, self.router, records, health), health, scheduler, self._wake
         )
-        self._upkeep = Upkeep(plant, records, drivers, events, self.situation, self._schedule, health.blind)
+        self._upkeep = Upkeep(
+            plant, records, drivers, events, self.situation, self._schedule, health.blind, self.poller.is_behind
+        )
         self._sharing, sensed, on_vibration = None, health, self._on_vibration
         # Only a store that can serve several loops at once has these.
         if members := getattr(records.store, "members", None):

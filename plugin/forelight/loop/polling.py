@@ -85,6 +85,12 @@ class Poller:
     def poll_now(self, device: str) -> None:
         self._scheduler.run(("poll", device), partial(self._poll, device))
 
+    def is_behind(self) -> bool:
+        """Whether some poll of a large network was begun a third of a period ago, and is still to be scored."""
+        now_s = self._clock.now_s()
+        waiting = (at_s for device, at_s in self._delivered_s.copy().items() if self._awaits_scoring(device, now_s))
+        return now_s - min(waiting, default=now_s) > self._period_s / 3
+
     def _beat(self, group: int) -> float:
         now_s = self._clock.now_s()
         self._beats[group] += 1

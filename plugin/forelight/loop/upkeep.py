@@ -34,7 +34,8 @@ class Upkeep:
         events: EventStream,
         situation: Callable[[], Situation],
         schedule: Schedule,
-        blind: Container[str] = (),
+        blind: Container[str],
+        are_polls_behind: Callable[[], bool],
     ) -> None:
         self._plant = plant
         self._records = records
@@ -43,7 +44,8 @@ class Upkeep:
         self._situation = situation
         self._schedule = schedule
         self._blind = blind
-        self._chores = Chores(schedule, len(plant.services) + len(plant.roadm_at) > MOST_UNPACED, self._is_moving)
+        is_paced = len(plant.services) + len(plant.roadm_at) > MOST_UNPACED
+        self._chores = Chores(schedule, is_paced, lambda: self._is_moving() or are_polls_behind())
         self._removals: dict[str, tuple[int, float]] = {}
         self._asked_s: dict[tuple[str, Goal], float] = {}
 

@@ -18,12 +18,13 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
 DEFAULT_LIMIT_DB = 15.0
+_NORMAL = NormalDist()
 LOWEST_BER = 1e-15
 
 
 def q_db_from_ber(ber: float) -> float:
     """20 log10 Q, with Q = sqrt(2) erfcinv(2 BER)."""
-    return 20 * math.log10(-NormalDist().inv_cdf(min(max(ber, LOWEST_BER), 0.49)))
+    return 20 * math.log10(-_NORMAL.inv_cdf(min(max(ber, LOWEST_BER), 0.49)))
 
 
 def ber_from_q_db(q_db: float) -> float:

@@ -56,7 +56,7 @@ class NewReadings:
     """Lets each measurement count once towards persistence. Safe between threads."""
 
     def __init__(self) -> None:
-        self._last: dict[str, tuple[float, object]] = {}
+        self._last: dict[str, tuple[float, Reading]] = {}
         self._values = attrgetter(*READING_FIELDS)
         self._lock = threading.Lock()
 
@@ -65,13 +65,17 @@ class NewReadings:
         passed = []
         with self._lock:
             for reading in readings:
-                last_s, last_values = self._last.get(reading.subject, (float("-inf"), None))
-                values = None if reading.loss_of_signal else self._values(reading)
-                is_repeat = values == last_values and reading.time_s - last_s < REPEAT_COUNTS_AFTER_S
+                last_s, last = self._last.get(reading.subject, (float("-inf"), reading))
+                is_repeat = reading.time_s - last_s < REPEAT_COUNTS_AFTER_S and self._is_like(reading, last)
                 if reading.loss_of_signal or (reading.time_s > last_s and not is_repeat):
-                    self._last[reading.subject] = max(reading.time_s, last_s), values
+                    self._last[reading.subject] = max(reading.time_s, last_s), reading
                     passed.append(reading)
         return passed
+
+    def _is_like(self, reading: Reading, last: Reading) -> bool:
+        """The BER comes first, as it nearly always settles the matter."""
+        may_be = reading.pre_fec_ber == last.pre_fec_ber and not last.loss_of_signal
+        return may_be and bool(self._values(reading) == self._values(last))
 
 
 def poll_once(session: Session) -> dict[str, Values]:
@@ -79,7 +83,8 @@ def poll_once(session: Session) -> dict[str, Values]:
     poll = PmReader(session).poll()
     resources = {}
     for name, gauges in best_gauges(poll.layout.gauges, _own_home).items():
-        values = read_values([(gauge.field, gauge.value_at) for gauge in gauges if not gauge.suspect], poll.texts)
+        sound = [gauge for gauge in gauges if not gauge.suspect]
+        values = read_values([gauge.field for gauge in sound], [poll.texts[gauge.value_at] for gauge in sound])
         resources[name] = {
             field: int(value) if field in (CORRECTED, UNCORRECTABLE) else value for field, value in values.items()
         }

@@ -1,8 +1,10 @@
 """One port's readings over time: which values are new, and what its counters add to them."""
 
 import math
-from collections.abc import Iterable
+from array import array
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from forelight.netconf.gauges import CORRECTED, UNCORRECTABLE, Gauge
@@ -13,15 +15,15 @@ from forelight.telemetry.reading import NO_LIGHT_DBM, Reading
 Values = dict[str, Any]
 
 
-def read_values(positions: Iterable[tuple[str, int]], texts: list[bytes]) -> Values:
+def read_values(fields: Sequence[str], texts: Sequence[bytes]) -> Values:
     """The numbers by field, and `loss_of_signal` if they show no light. What is not a number is left out."""
     try:
-        values: Values = {field: float(texts[at]) for field, at in positions}
+        values: Values = dict(zip(fields, map(float, texts), strict=False))
     except ValueError:
         values = {}
-        for field, at in positions:
+        for field, text in zip(fields, texts, strict=False):
             with suppress(ValueError):
-                values[field] = float(texts[at])
+                values[field] = float(text)
     if not math.isfinite(sum(values.values())):
         values = {field: value for field, value in values.items() if math.isfinite(value)}
     if values.get("rx_power_dbm", 0) <= NO_LIGHT_DBM or values.get("osnr_db", 1) <= 0:
@@ -31,6 +33,11 @@ def read_values(positions: Iterable[tuple[str, int]], texts: list[bytes]) -> Val
     return values
 
 
+@cache
+def _shared(fields: tuple[str, ...]) -> tuple[str, ...]:
+    return fields
+
+
 class Receiver:
     def __init__(self, subject: str, mode: Mode | None, hold_s: float, refresh: CounterRefresh) -> None:
         self.subject = subject
@@ -38,7 +45,7 @@ class Receiver:
         self.reading: Reading | None = None
         self._hold_s = hold_s
         self._refresh = refresh
-        self._seen: object = None
+        self._seen = b""
         self._sources: dict[str, object] = {}
         self._meter: BerMeter | None = None
         self._blocks = RecentBlocks(hold_s)
@@ -59,14 +66,16 @@ class Receiver:
         if sources != self._sources:
             self.reading = None
         self._sources = sources
-        self._positions = [(gauge.field, gauge.value_at) for gauge in gauges]
-        self._stamps_at = sorted({gauge.retrieved_at for gauge in gauges if gauge.retrieved_at is not None})
+        stamps_at = sorted({gauge.retrieved_at for gauge in gauges if gauge.retrieved_at is not None})
+        # Among thousands of receivers, each object that a poll touches is a cache miss. So these are few and small.
+        self._fields = _shared(tuple(gauge.field for gauge in gauges))
+        self._texts_at = array("I", [*(gauge.value_at for gauge in gauges), *stamps_at])
 
     def update(self, texts: list[bytes], time_s: float) -> Values | None:
         """The fields of a new reading, or None if `reading` still stands."""
-        values = read_values(self._positions, texts)
-        seen = [texts[at] for at in self._stamps_at], tuple(values.values())
-        is_old = bool(self._stamps_at) and seen == self._seen
+        own_texts = [texts[at] for at in self._texts_at]
+        values, seen = read_values(self._fields, own_texts), b" ".join(own_texts)
+        is_old = len(own_texts) > len(self._fields) and seen == self._seen
         self._seen = seen
         corrected = values.pop(CORRECTED, None)
         if UNCORRECTABLE in values:
