@@ -39,6 +39,8 @@ class Benchmark(NamedTuple):
 BENCHMARKS = {
     "latency": Benchmark("latency.py", "--runs 5 --stock-runs 1"),
     "mass-restoration": Benchmark("mass_restoration.py", "--runs 1"),
+    "mass-restoration-long": Benchmark("mass_restoration.py --sites 6", "--runs 1"),
+    "mass-restoration-national": Benchmark("mass_restoration.py --national --runs 3", "--runs 1"),
     "scale": Benchmark("scale.py", "--devices 30 --lightpaths 200 --seconds 10"),
     "netconf": Benchmark("netconf.py", "--rounds 3"),
     "width": Benchmark("width.py", "--scale 0.2"),

@@ -84,7 +84,7 @@ def test_a_hung_device_skips_its_own_polls_only(scheduler):
             if device == "well":
                 polled.release()
 
-    poller = Poller(Source(), ["hung", "well"], 0.01, scheduler, Health(None), EventStream(), lambda delivery: None)
+    poller = Poller(Source(), ["hung", "well"], 0.01, scheduler, Health(None), EventStream(), lambda _: None, bool)
     poller.start()
     assert all(polled.acquire(timeout=PATIENCE_S) for _ in range(10))
     assert poller.skipped_polls >= 9

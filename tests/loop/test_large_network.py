@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import pytest
 
+from forelight.alarms.signal import margin_db
 from forelight.clock import VirtualClock
 from forelight.emulator import faults
 from forelight.events import EventStream
@@ -22,7 +23,8 @@ class Polled:
         self.scheduler, self.times_s, self.deliveries = VirtualScheduler(VirtualClock()), defaultdict(list), []
         devices = [f"device-{number}" for number in range(count)]
         self.health, self.scores = Health(None), True
-        parts = self.scheduler, self.health, EventStream(), self.deliver
+        self.is_traffic_lost = False
+        parts = self.scheduler, self.health, EventStream(), self.deliver, lambda: self.is_traffic_lost
         self.poller = polling.Poller(self, devices, period_s, *parts)
         self.poller.start()
 
@@ -99,6 +101,25 @@ def test_polls_slow_down_but_never_stop_while_their_readings_wait_to_be_scored()
     assert net.poller.is_behind()
     assert net.times_s["device-0"] == [2, 5, 8]
     assert net.poller.skipped_polls >= 4 * 250
+
+
+def test_polls_yield_to_lost_traffic_only_once_they_have_fallen_behind():
+    net = Polled(250)
+    net.forget_the_start(1.99)
+    net.is_traffic_lost = True
+    net.scheduler.run_for(4)
+    assert {len(times_s) for times_s in net.times_s.values()} == {4}
+    net.scores = False
+    net.scheduler.run_for(0.5)
+    net.scores = True
+    net.health.polled_s.update(delivery.polled for delivery in net.deliveries)
+    net.forget_the_start(0.5)
+    net.scheduler.run_for(8)
+    assert (len(net.times_s), {len(times_s) for times_s in net.times_s.values()}) == (250, {2})
+    net.is_traffic_lost = False
+    net.forget_the_start(0)
+    net.scheduler.run_for(4)
+    assert {len(times_s) for times_s in net.times_s.values()} == {4}
 
 
 def test_the_limit_of_open_files_is_raised_for_the_sessions(tmp_path):
@@ -179,5 +200,8 @@ def test_status_gives_each_service_the_margin_of_its_worse_end(ring):
     net.loop.poller.devices = []
     net.run_for(2)
     margins_db = {name: signal.margin_db for name, signal in net.loop.journal.snapshot().signals.items()}
-    assert margins_db == {name: round(net.loop.health.margin_db(net.state(name).working), 2) for name in margins_db}
+    for name, shown_db in margins_db.items():
+        path = net.state(name).working
+        mode = net.loop.plant.mode_of(path)
+        assert shown_db == round(min(margin_db(reading, mode) for reading in net.loop.health.readings(path)), 2)
     assert len(set(margins_db.values())) == 3

@@ -1,23 +1,19 @@
 """What the loop leaves in its journal. Evidence is taken at once, and explained off the critical path."""
 
 import math
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
-
-import numpy as np
 
 from forelight.alarms.alarm import Alarm
 from forelight.alarms.signal import Evidence, SignalMonitor, explain
 from forelight.diagnosis.service_classes import ServiceClasses, differs
 from forelight.drivers.context import Context
 from forelight.errors import StoreError
-from forelight.models.forecast.levels import is_dark, levels_db, margins_db, values_of
 from forelight.network.lightpath import Lightpath
 from forelight.restoration.health import Health
 from forelight.stores.journal import AlarmEntry, Journal, Signal, Snapshot
-from forelight.telemetry.reading import Reading
 
 EXPLAIN_AFTER_S = 0.5
 MAX_YIELD_S = 3.0
@@ -79,7 +75,7 @@ class Chronicle:
             self._journal.save_snapshot(snapshot)
 
     def _signals(self, working: Mapping[str, Lightpath], ttfs_s: Mapping[str, float]) -> dict[str, Signal]:
-        margins = self._margins_db(working)
+        margins = self._health.margins_db(working.values())
         signals = {service: self._signal(path, margins.get(service), ttfs_s) for service, path in working.items()}
         if self._classes:
             healthy = {name: self._health.readings(working[name]) for name, one in signals.items() if not one.alarms}
@@ -87,21 +83,6 @@ class Chronicle:
                 signals[name].looks_like = looks_like
                 signals[name].class_differs = differs(self._plant.services[name], looks_like)
         return signals
-
-    def _margins_db(self, working: Mapping[str, Lightpath]) -> dict[str, float]:
-        """At the worse lit end of each. All that share a mode cost little more than one."""
-        by_mode: defaultdict[str | None, list[tuple[str, Reading]]] = defaultdict(list)
-        for service, path in working.items():
-            by_mode[path.mode] += [(service, one) for one in self._health.readings(path) if not one.loss_of_signal]
-        worst: dict[str, float] = {}
-        for name, ends in by_mode.items():
-            if ends and (mode := self._plant.modes.get(name or "")):
-                values = values_of([reading for _, reading in ends])
-                margins = np.where(is_dark(values), np.nan, margins_db(levels_db(values, mode))).tolist()
-                for (service, _), margin in zip(ends, margins, strict=True):
-                    if margin < worst.get(service, math.inf):
-                        worst[service] = margin
-        return worst
 
     def _signal(self, path: Lightpath, margin_db: float | None, ttfs_s: Mapping[str, float]) -> Signal:
         alarms = self._health.alarms_on(path)

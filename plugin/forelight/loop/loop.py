@@ -55,7 +55,16 @@ class Loop:
         self.playbook_file = PlaybookFile(config.playbook, plant, events, clock)
         self.router = Router(plant, settings.min_margin_db)
         self.watch = Watch(context, health, journal, self._wake_decision, self._on_readings, records.any_urgent)
-        self.poller = Poller(source, plant.devices, config.poll_period_s, scheduler, health, events, self.watch.deliver)
+        self.poller = Poller(
+            source,
+            plant.devices,
+            config.poll_period_s,
+            scheduler,
+            health,
+            events,
+            self.watch.deliver,
+            records.any_urgent,
+        )
         self.store_problem: str | None = None
 
         verifier = Verifier(source, scheduler, settings.max_reading_age_s * clock.speed)

@@ -25,6 +25,8 @@ FIRST_POLLS_TOGETHER = 20
 FIRST_POLL_PATIENCE_S = 1.0
 PERIODS_WAITED_FOR_SCORING = 3
 SELDOM_BEATS = 10
+YIELDING_BEATS = 4
+YIELD_S = 10.0
 
 
 class Delivery(NamedTuple):
@@ -47,6 +49,7 @@ class Poller:
         health: Health,
         events: EventStream,
         deliver: Callable[[Delivery], None],
+        is_traffic_lost: Callable[[], bool],
     ) -> None:
         self.devices = list(devices)
         """Those polled on the beat. It may be replaced at any time, by any of the devices that it began with."""
@@ -61,6 +64,8 @@ class Poller:
         self._health = health
         self._events = events
         self._deliver = deliver
+        self._is_traffic_lost = is_traffic_lost
+        self._yield_until_s = -math.inf
         is_large = len(self.devices) > MOST_POLLED_TOGETHER
         groups = math.ceil(len(self.devices) / GROUP_SIZE) if is_large else 1
         self._group_of = {device: index * groups // len(self.devices) for index, device in enumerate(self.devices)}
@@ -98,12 +103,23 @@ class Poller:
         devices = [device for device in self.devices if self._group_of[device] == group and device not in resting]
         if self._strangers.intersection(devices):
             self._scheduler.run("first polls", self._start_first_polls)
-        for device in (device for device in devices if device not in self._strangers):
-            self._take_turn(device, now_s)
+        if self._yields(now_s) and (self._beats[group] + group) % YIELDING_BEATS:
+            self.skipped_polls += len(devices)
+        else:
+            for device in (device for device in devices if device not in self._strangers):
+                self._take_turn(device, now_s)
         missed_beats = max(int((now_s - self._next_beats_s[group]) / self._period_s), 0)
         self.skipped_polls += missed_beats * len(devices)
         self._next_beats_s[group] += (missed_beats + 1) * self._period_s
         return self._next_beats_s[group] - self._clock.now_s()
+
+    def _yields(self, now_s: float) -> bool:
+        """Short of CPU, bringing lost traffic back comes before most polls."""
+        if not self._is_traffic_lost():
+            return False
+        if self.is_behind():
+            self._yield_until_s = now_s + YIELD_S * self._clock.speed
+        return now_s < self._yield_until_s
 
     def _take_turn(self, device: str, now_s: float) -> None:
         if self._scheduler.is_running(("poll", device)):

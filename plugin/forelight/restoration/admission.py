@@ -117,6 +117,8 @@ class Admission:
         return None
 
     def _plan(self, run: Run, now: Situation) -> Hold | None:
+        if run.request.automatic and (guard := before_start(run.record, now)) and guard.by == "moves-at-once":
+            return guard
         try:
             self._planner.propose(run, now.closed_spans(run.request))
         except NoRouteError as error:

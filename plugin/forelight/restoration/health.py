@@ -1,7 +1,13 @@
 """What the loop sees at this moment, as far as a restoration needs to know it."""
 
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+
 from forelight.alarms.alarm import Alarm, Kind
-from forelight.alarms.signal import margin_db
+from forelight.models.forecast.levels import is_dark, levels_db, margins_db, values_of
 from forelight.network.lightpath import Lightpath
 from forelight.network.plant import Plant
 from forelight.telemetry.reading import Reading
@@ -26,20 +32,24 @@ class Health:
         """By link: a span that light enters and does not leave, whether or not a service uses it."""
         self.awaited = False
         """A restoration is waiting for the next readings."""
-        self._margins_db: dict[str, tuple[list[Reading], float | None]] = {}
 
     def readings(self, lightpath: Lightpath) -> list[Reading]:
         return [reading for subject in self._subjects(lightpath) if (reading := self.latest.get(subject))]
 
-    def margin_db(self, lightpath: Lightpath) -> float | None:
-        """At the worse end. Worked out once for each poll, however many services are moved past it."""
-        readings, known = self.readings(lightpath), self._margins_db.get(lightpath.ports[0].subject)
-        if known is None or list(map(id, known[0])) != list(map(id, readings)):
-            mode = self._plant.mode_of(lightpath)
-            margins_db = [margin_db(one, mode) for one in readings if not one.loss_of_signal] if mode else []
-            worst_db = min((margin for margin in margins_db if margin is not None), default=None)
-            known = self._margins_db[lightpath.ports[0].subject] = readings, worst_db
-        return known[1]
+    def margins_db(self, lightpaths: Iterable[Lightpath]) -> dict[str, float]:
+        """By service, at the worse lit end. All that share a mode cost little more than one."""
+        by_mode: defaultdict[str | None, list[tuple[str, Reading]]] = defaultdict(list)
+        for path in lightpaths:
+            by_mode[path.mode] += [(path.service, one) for one in self.readings(path) if not one.loss_of_signal]
+        worst: dict[str, float] = {}
+        for name, ends in by_mode.items():
+            if ends and (mode := self._plant.modes.get(name or "")):
+                values = values_of([reading for _, reading in ends])
+                margins = np.where(is_dark(values), np.nan, margins_db(levels_db(values, mode))).tolist()
+                for (service, _), margin in zip(ends, margins, strict=True):
+                    if margin < worst.get(service, math.inf):
+                        worst[service] = margin
+        return worst
 
     def alarms_on(self, lightpath: Lightpath) -> list[Alarm]:
         return [alarm for subject in self._subjects(lightpath) for alarm in self.alarms.get(subject, {}).values()]

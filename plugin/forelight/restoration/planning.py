@@ -70,12 +70,13 @@ class Planner:
                 choice = self._choose(run, state, avoid.union(obstacles), ignoring)
             except NoRouteError as error:
                 raise NoRouteError("; ".join([str(error), *sorted(set(obstacles.values()))[:3]])) from None
-            if not (thin := self._links_with_thin_neighbours(state.name, choice)):
+            margins_db = self._neighbour_margins_db(state.name, choice.route)
+            if not (thin := self._links_with_thin_neighbours(choice, margins_db)):
                 break
             obstacles |= thin
         status: Status = run.status
         status.expected_margin_db = round(choice.margin_db, 2)
-        status.neighbour_margins_db = self._neighbour_margins_db(state.name, choice.route)
+        status.neighbour_margins_db = margins_db
         status.new = Lightpath(
             name=derived_name(state.name, run.name, status.created_s),
             service=state.name,
@@ -112,21 +113,18 @@ class Planner:
         )
         return cut | {link: problem for name, problem in blind.items() for link in self._plant.devices[name].degrees}
 
-    def _links_with_thin_neighbours(self, service: str, choice: Choice) -> dict[str, str]:
+    def _links_with_thin_neighbours(self, choice: Choice, margins_db: dict[str, float]) -> dict[str, str]:
         return {
             link: f"{neighbour} has only {margin_db:.1f} dB of margin on {link}"
-            for link in choice.route
-            for neighbour, margin_db in self._neighbour_margins_db(service, (link,)).items()
+            for neighbour, margin_db in margins_db.items()
             if 0 <= margin_db < THIN_MARGIN_DB
+            for link in choice.route
+            if link in self._records.services[neighbour].working.route
         }
 
     def _neighbour_margins_db(self, service: str, route: Collection[str]) -> dict[str, float]:
         """Of the services that carry traffic on these links. One that is failing by itself is not ours to protect."""
-        margins_db = {}
-        for name in self._records.reservations.services_on(route):
-            working = self._records.services[name].working
-            if name == service or set(route).isdisjoint(working.route) or self._health.alarms_on(working):
-                continue
-            if (margin_db := self._health.margin_db(working)) is not None:
-                margins_db[name] = round(margin_db, 2)
-        return margins_db
+        others = (name for name in self._records.reservations.services_on(route) if name != service)
+        paths, links = [self._records.services[name].working for name in others], set(route)
+        beside = (path for path in paths if not links.isdisjoint(path.route) and not self._health.alarms_on(path))
+        return {name: round(margin_db, 2) for name, margin_db in self._health.margins_db(beside).items()}

@@ -9,6 +9,7 @@ MAX_EDITS_KEPT = 200
 _ROOM = frozenset({"moves-at-once", "turn-ups"})
 QUEUES = _ROOM | {"busy", "priority"}
 """Holds that end by themselves, as other restorations go on."""
+_TO_SWITCH = (Phase.PENDING, Phase.MAKE, Phase.SETTLE, Phase.VERIFY, Phase.SWITCH)
 
 
 class Run:
@@ -62,8 +63,8 @@ class Run:
     @property
     def is_urgent(self) -> bool:
         """Its traffic is lost, and nothing but the work itself stands between it and the switch."""
-        is_moving = self.status.phase in (Phase.MAKE, Phase.SETTLE, Phase.VERIFY, Phase.SWITCH) and not self.status.hold
-        return self.request.automatic and self.request.accept_outage and (is_moving or self.is_queueing)
+        is_free = self.status.hold is None or self.status.hold.by == "locating" or self.is_queueing
+        return self.request.automatic and self.request.accept_outage and self.status.phase in _TO_SWITCH and is_free
 
     def enter(self, phase: Phase, reason: str | None = None) -> None:
         self.status.phase, self.status.hold = phase, None

@@ -111,9 +111,10 @@ class Sequence:
         return 0
 
     def _harmed_neighbour(self, run: Run) -> str | None:
-        for name, before_db in run.status.neighbour_margins_db.items():
-            state = self.records.services.get(name)
-            now_db = self.health.margin_db(state.working) if state else None
-            if now_db is not None and now_db < min(before_db - NEIGHBOUR_DROP_DB, self.settings.min_margin_db):
-                return f"the margin of its neighbour {name} fell from {before_db:.1f} to {now_db:.1f} dB"
+        before, services = run.status.neighbour_margins_db, self.records.services
+        for name, now_db in self.health.margins_db(
+            services[name].working for name in before if name in services
+        ).items():
+            if now_db < min(before[name] - NEIGHBOUR_DROP_DB, self.settings.min_margin_db):
+                return f"the margin of its neighbour {name} fell from {before[name]:.1f} to {now_db:.1f} dB"
         return None
