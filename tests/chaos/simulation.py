@@ -227,7 +227,9 @@ class Run:
         device, config = self._device(), self.chance.choice(["running", "running", "startup"])
         if config == "startup":
             self.judge.wiped.add(device.name)
-            self.judge.harm(link.name for link in self.lab.topology.links_at(device.name[-1]))
+            self.judge.harm(
+                name for name, link in self.lab.topology.links.items() if device.name[-1] in (link.a, link.z)
+            )
         device.reboot(config)
 
     def _do_fill_the_disk(self):

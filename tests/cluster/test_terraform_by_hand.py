@@ -110,7 +110,7 @@ def test_drift_shows_and_is_mended_and_destroy_spares_the_traffic(desk):
     with pytest.raises(TerraformError, match="failed verification: no light"):
         apply(program)
     with pytest.raises(TerraformError, match="has XPDR1-NETWORK2 selected"):
-        program.destroy()
+        program.cmd("apply -destroy -auto-approve")
     assert (desk.route(), desk.running()) == (DETOUR, lit)
 
 
@@ -121,9 +121,9 @@ def test_destroy_leaves_the_devices_as_they_were_unless_paused(desk):
     with open_control(desk.config) as control:
         control.pause("tester")
         with pytest.raises(TerraformError, match="paused by tester"):
-            program.destroy()
+            program.cmd("apply -destroy -auto-approve")
         control.resume()
-    program.destroy()
+    program.cmd("apply -destroy -auto-approve")
     assert (desk.running(), desk.lab.witness.lost_ms("svc-1")) == (desk.at_start, 0)
 
 
@@ -137,11 +137,11 @@ def test_an_imported_path_is_destroyed_only_if_adopted(desk, adopt):
     program.cmd("import", "module.svc_1.forelight_selector.this[0]", "svc-1")
     assert program.plan()[0] == 0
     if adopt:
-        program.destroy()
+        program.cmd("apply -destroy -auto-approve")
         assert "roadm-connections" not in desk.running()["ROADM-C"]
     else:
         with pytest.raises(TerraformError, match="is not adopted"):
-            program.destroy()
+            program.cmd("apply -destroy -auto-approve")
         assert desk.running() == desk.at_start
     assert (desk.route(), desk.lab.witness.lost_ms("svc-1")) == (HOME, 0)
 

@@ -176,7 +176,7 @@ def test_the_provider_is_private_obeys_only_the_driver_and_comes_back(ring, comm
     assert stat.S_IMODE(folder.stat().st_mode) == 0o700
     assert (folder / "provider.sock").is_socket()
     with pytest.raises(UnreachableError, match="the loop has asked for nothing about standby"):
-        program.destroy(var_file=str(folder / "lightpath-standby.json"), refresh=False)
+        program.cmd("apply -destroy -auto-approve", var_file=str(folder / "lightpath-standby.json"), refresh=False)
     assert net.writes == writes
     (folder / "provider.sock").unlink()
     assert paths.make(work).built.objects

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from forelight.atomic import PRIVATE, write_atomically
 from forelight.emulator.lab import Lab
 from forelight.errors import InputError
 from forelight.network.inventory import Device, Login
@@ -73,14 +74,11 @@ def write_files(
             )
     # The config comes last, so that whoever waits for it finds the rest.
     for name, content in reversed(files.items()):
-        path, draft = folder / name, folder / f"{_RECEIPT}.new"
+        path = folder / name
         if not (path.exists() and path.read_bytes() == content):
             with (folder / _RECEIPT).open("ab") as receipt:
                 receipt.write(_digest(content) + b"\n")
-            draft.unlink(missing_ok=True)
-            draft.touch(0o600 if name == "password" else 0o644)
-            draft.write_bytes(content)
-            draft.replace(path)
+            write_atomically(path, content, PRIVATE if name == "password" else 0o644)
     return folder / CONFIG
 
 

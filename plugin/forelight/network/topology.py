@@ -69,9 +69,6 @@ class Topology(Strict):
         """The network's own spelling of a link or span that someone has typed. Any other name stays as it is."""
         return self._spellings.get(canonical(place), place)
 
-    def links_at(self, site: str) -> list[Link]:
-        return [link for link in self.links.values() if site in (link.a, link.z)]
-
     def sites_along(self, start: str, links: Sequence[str]) -> tuple[str, ...]:
         sites = [start]
         for name in links:

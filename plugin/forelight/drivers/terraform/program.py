@@ -72,6 +72,3 @@ class Program(Terraform):  # type: ignore[misc]
         if ended.returncode and not has_changes:
             raise TerraformError(cmd, ended.stderr or ended.stdout or f"it ended with status {ended.returncode}")
         return ended.returncode, ended.stdout, ended.stderr
-
-    def destroy(self, **kwargs: Any) -> tuple[int, str, str]:
-        return self.cmd("apply", destroy=IsFlagged, auto_approve=IsFlagged, **kwargs)
