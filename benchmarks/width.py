@@ -90,8 +90,8 @@ API_CALLS = [
     "POST reroute service=svc-1",
     "POST revert service=svc-1",
 ]
-REPEATS, REPEAT_WITHIN_S = 3, 1.0
-"""A quick call is repeated, and its least time counts."""
+REPEATS, REPEAT_WITHIN_S = 3, 3.0
+"""The least time counts. A single run at one size against the best of three at the other would skew their ratio."""
 
 
 def cpu_s(prepare):
