@@ -1,4 +1,5 @@
 import os
+from importlib.metadata import version
 
 import pytest
 
@@ -28,3 +29,7 @@ def test_a_terminal_in_another_encoding_can_still_pause(forelight, tmp_path):
     forelight("pause", "--reason", latin_1, cwd=tmp_path)
     assert ": caf" in forelight("status", cwd=tmp_path).stdout
     assert "is not UTF-8 text" in forelight("export", latin_1, cwd=tmp_path, code=2).stderr
+
+
+def test_the_version_is_the_packages(forelight):
+    assert forelight("--version").stdout == f"forelight {version('forelight')}\n"

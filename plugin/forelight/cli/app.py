@@ -38,6 +38,23 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"forelight {version('forelight')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version and exit.")] = False,
+) -> None:
+    pass
+
+
 train = typer.Typer(help="Train a model on your own data.", no_args_is_help=True)
 app.add_typer(train, name="train")
 

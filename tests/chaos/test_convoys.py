@@ -1,0 +1,68 @@
+"""Many healthy services move at once, on real threads, so that troubles strike requests that several moves share."""
+
+import os
+import random
+import time
+from contextlib import ExitStack
+
+import pytest
+
+from chaos.judge import SWITCH_S, objects_on
+from forelight.clock import SteadyClock
+from forelight.control import Control
+from forelight.emulator.lab import Lab
+from forelight.events import EventStream
+from forelight.loop.assembly import assemble
+from forelight.scheduling.live import LiveScheduler
+from forelight.stores.database import Database
+from rings import HOME, service
+
+SERVICES = 14
+
+
+def wait_until(condition):
+    deadline_s = time.monotonic() + 180
+    while not condition():
+        assert time.monotonic() < deadline_s
+        time.sleep(0.05)
+
+
+def make_trouble(lab, chance):
+    """Each device stumbles a few times, at its random writes."""
+    for device in (device for name, device in lab.devices.items() if not name.startswith("ILA")):
+        troubles = [device.refuse_edits, lambda d=device: d.refuse_edits(3), device.lose_replies, device.drop_sessions]
+        due = {chance.randrange(40): chance.choice(troubles) for _ in range(3)}
+        device.after_write = lambda _, device=device, due=due: due.pop(device.writes, bool)()
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FORELIGHT_CONVOY_SEEDS", "2"))))
+def test_a_troubled_convoy_harms_no_service_and_leaves_nothing(seed):
+    chance, clock, errors = random.Random(seed), SteadyClock(10), []
+    plans = [service(f"svc-{number}") for number in range(SERVICES)]
+    lab = Lab.ring(3, plans, clock=clock, profile="instant", release=chance.choice(["18.0", "2.2.1", "mixed"]))
+    scheduler = LiveScheduler(clock, 64, lambda job, error: errors.append(error))
+    with ExitStack() as stack:
+        parts = {"topology": lab.topology, "connect": lab.connect, "database": Database(None)}
+        loop = stack.enter_context(assemble(lab.config(), scheduler, EventStream(), **parts))
+        stack.callback(scheduler.stop, 5)
+        loop.start()
+        states = loop.records.services
+        wait_until(lambda: loop.records.leading and all(state.working.owned for state in list(states.values())))
+        make_trouble(lab, chance)
+        for plan in plans:
+            Control.of(loop).reroute(plan.name, "tester")
+        store = loop.records.store
+        wait_until(lambda: not store.requests() and not any(state.leftovers for state in list(states.values())))
+        records = store.restorations()
+
+    assert errors == []
+    assert any(record.status.phase == "completed" for record in records)
+    for record in records:
+        name = record.request.service
+        assert lab.witness.route(name).a_to_z == states[name].working.route
+        assert record.status.phase != "completed" or states[name].working.route != HOME
+        assert all(end_s - start_s <= SWITCH_S for start_s, end_s in lab.witness.outages(name))
+    in_use = {f"forelight:{path.name}" for state in states.values() for path in state.lit}
+    for device in lab.devices.values():
+        assert {mark for mark in objects_on(device).values() if mark.startswith("forelight:")} <= in_use
+        assert not any(selector.command for selector in device.selectors.values())
