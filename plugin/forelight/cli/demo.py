@@ -77,7 +77,6 @@ def demo(
 
 
 def print_outcome(outcome: "Outcome", as_json: bool) -> None:
-
     lost_ms, reactive_ms = outcome.traffic_lost_ms, outcome.reactive_traffic_lost_ms
     if as_json:
         completed = sum(record.status.phase == "completed" for record in outcome.restorations)

@@ -44,7 +44,6 @@ def init(
     as_json: JsonOption = False,
 ) -> None:
     """Write a config that only observes. It changes no device, and replaces no file."""
-
     from forelight.network.inventory import Login
     from forelight.onboarding.init import InitOptions, write_config
     from forelight.schema import validating

@@ -43,7 +43,6 @@ def control_of(config: Path, url: str | None = None) -> AbstractContextManager["
 @app.command()
 def status(config: ConfigOption = DEFAULT_CONFIG, url: UrlOption = None, as_json: JsonOption = False) -> None:
     """Show each service's route, signal and move."""
-
     with control_of(config, url) as control:
         overview, rows = control.overview(), control.services()
     if as_json:
@@ -124,7 +123,6 @@ def resume(config: ConfigOption = DEFAULT_CONFIG, url: UrlOption = None) -> None
 
 
 def _follow(control: "Control", name: str, wait: bool, as_json: bool) -> None:
-
     record, shown = control.restoration(name), ""
     while wait and not record.finished:
         line = f"{name}: {record.status.phase}" + (f" ({record.status.hold.reason})" if record.status.hold else "")

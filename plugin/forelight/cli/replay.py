@@ -53,7 +53,6 @@ def replay(
     as_json: JsonOption = False,
 ) -> None:
     """Print the alarms that a recording would have raised. It may hold telemetry or Stokes samples."""
-
     from forelight.alarms import replay as replaying
     from forelight.alarms.settings import AlarmSettings
     from forelight.events import EventStream

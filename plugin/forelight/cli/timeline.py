@@ -37,7 +37,6 @@ _EMULATED = ("fault.", "traffic.", "selector.")
 
 
 def tell(event: dict[str, Any]) -> None:
-
     name = event["event"]
     facts = defaultdict(str, {key: plain(value) for key, value in event.items()})
     if name.startswith(_EMULATED):
