@@ -5,11 +5,13 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.polynomial.legendre import legfit
 
 from forelight.alarms.replay import replay
 from forelight.errors import InputError
+from forelight.models.forecast.course import courses
 from forelight.models.forecast.examples import AT_LEAST, truth
-from forelight.models.forecast.offline import forecast, forecast_table
+from forelight.models.forecast.offline import forecast, forecast_table, recorded_levels, states_of
 from forelight.network.modes import Mode
 from forelight.telemetry.files import choose_mode, read_recording
 
@@ -53,6 +55,30 @@ def test_truth_is_the_lasting_crossing(read):
     assert truth(read(table.to_csv(index=False)))[0][0] == pytest.approx(250, abs=2)
     assert (truth(read(drift(200).to_csv(index=False)))[1] == AT_LEAST).all()
     assert np.isinf(truth(read(drift(50).to_csv(index=False)))[0]).all()
+
+
+def test_a_recording_that_stops_at_its_failure_may_end_just_above_the_limit(read):
+    table = drift(249)
+    assert table.osnr_db.min() > 15
+    ttf_s, knowledge = truth(read(table.to_csv(index=False)))
+    assert (ttf_s[0], AT_LEAST in knowledge) == (pytest.approx(249, abs=1), False)
+
+
+def test_a_capped_truth_is_read_from_later_rows(read):
+    failing = drift().assign(id="a", ttf_s=lambda table: (250 - table.time).clip(0, 100))
+    table = pd.concat([drift(50).assign(id="0", ttf_s=100), failing])
+    ttf_s, _ = truth(read(table.to_csv(index=False), truth=True))
+    assert ttf_s.tolist() == [np.inf] * 50 + (250 - failing.time).clip(0).tolist()
+
+
+def test_the_course_of_a_fall_is_the_polynomial_through_it(read):
+    recording = read(drift(256).to_csv(index=False))
+    time_s, levels, _ = recorded_levels(recording)
+    *_, (_, states) = states_of(recording.path, time_s, levels)
+    lengths, terms = courses(states[-1:])
+    assert 190 < lengths[0, 2] < 210
+    for length, found in zip(lengths[0, :3].astype(int), terms[0], strict=False):
+        np.testing.assert_allclose(found, legfit(np.linspace(-1, 1, length), levels[-length:, 0], 6), atol=0.04)
 
 
 def test_a_ghosh_adhya_file(read):

@@ -92,6 +92,11 @@ def test_spikes_raise_nothing(period_s, depth_db, length_s):
     assert watching().observe(readings(knots, period_s)).alarms == []
 
 
+def test_no_failure_is_in_sight_on_quiet_lightpaths():
+    quiet = Population({"healthy": 1}, ("osnr",), wander_db=(0.001, 0.01), spikes_an_hour=(0.01, 0.1))
+    assert np.isinf(forecast(simulate(quiet, 20))[:, 0]).mean() > 0.95
+
+
 def test_a_low_but_steady_margin_raises_nothing():
     assert watching().observe(readings([(0, 0.8), (3000, 0.8)])).alarms == []
 

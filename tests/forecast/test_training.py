@@ -1,17 +1,22 @@
 import io
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 
 from forelight.alarms.signal import SignalMonitor
 from forelight.errors import InputError
 from forelight.models.files import load_model, save_model
 from forelight.models.forecast import baselines, comparison, releases, training
 from forelight.models.forecast.evaluation import evaluate
+from forelight.models.forecast.examples import Labelled
 from forelight.models.forecast.faults import FAULTS, GRADUAL, HARMLESS
+from forelight.models.forecast.features import FIRST_NAMES
+from forelight.models.forecast.fitting import ForecastEstimator
 from forelight.models.forecast.model import SHIPPED, ForecastModel, open_model
 from forelight.models.forecast.simulation import Population, simulate
 from forelight.models.forecast.verdicts import Verdict, read_verdicts
@@ -52,13 +57,19 @@ def test_train_then_forecast_on_another_generator(forelight, tmp_path):
     assert 0.8 < unseen.ttf_s.between(result.ttf_low_s, result.ttf_high_s).mean() < 0.98
 
 
+def test_the_estimator_works_in_scikit_learn():
+    data = Labelled.of(simulate(replace(SHORT, faults={"drift": 1}), 30)).examples(np.random.default_rng(0))
+    fitted = clone(ForecastEstimator(steps=200, batch_rows=128)).fit(data.features, data.periods)
+    assert fitted.score(data.features, data.periods) > 0.8
+
+
 def test_generators_are_seeded_and_only_faults_fail():
     recording = simulate(replace(SHORT, faults=dict.fromkeys(FAULTS, 1.0)), 80, seed=1)
     np.testing.assert_array_equal(
         recording.values, simulate(replace(SHORT, faults=dict.fromkeys(FAULTS, 1.0)), 80, 1).values
     )
     fails = np.isfinite(recording.ttf_s[recording.bounds[:-1]])
-    assert set(np.array(recording.faults)[fails]) == {*GRADUAL, "step"}
+    assert set(np.array(recording.faults)[fails]) == {*GRADUAL, "curved", "step"}
     assert set(np.array(recording.faults)[~fails]) == set(HARMLESS)
 
 
@@ -92,6 +103,16 @@ def test_false_verdicts_teach_and_only_a_better_model_replaces_the_old(tmp_path)
     assert path.read_bytes() == better
     releases.roll_back(path)
     assert path.read_bytes() == SHIPPED.read_bytes()
+
+
+def test_a_model_and_verdicts_with_only_the_first_features_are_refined():
+    stored = ForecastModel.load(Path(__file__).parents[1] / "stored/format-1/forecast.model")
+    judged = verdicts("false")
+    for each in judged:
+        each.evidence.features = {name: each.evidence.features[name] for name in FIRST_NAMES}
+    trained = training.train(None, judged, stored)
+    assert stored.believe(trained.held_out.features).chance.min() > 0.8
+    assert trained.model.believe(trained.held_out.features).chance.max() < 0.5
 
 
 def test_a_lightpath_that_was_moved_teaches_that_it_would_have_lasted_longer():

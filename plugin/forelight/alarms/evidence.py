@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, PositiveFloat
 
 from forelight.alarms.history import Point
 from forelight.errors import InputError
-from forelight.models.forecast.features import NAMES, Features, descent_of
+from forelight.models.forecast.features import FIRST_NAMES, NAMES, Features, descent_of
 from forelight.models.forecast.model import ForecastModel, open_model
 from forelight.models.forecast.shapley import shapley
 
@@ -48,9 +48,10 @@ class Evidence(BaseModel):
     history: list[Point] = []
 
     def feature_row(self) -> Features:
-        if self.features.keys() != set(NAMES):
+        if self.features.keys() not in (set(NAMES), set(FIRST_NAMES)):
             raise InputError(f"the evidence on {self.subject} holds other features than this Forelight computes")
-        return np.clip([self.features[name] for name in NAMES], -_LARGEST_FEATURE, _LARGEST_FEATURE).astype(np.float32)
+        row = [self.features.get(name, 0) for name in NAMES]
+        return np.clip(row, -_LARGEST_FEATURE, _LARGEST_FEATURE).astype(np.float32)
 
 
 class Explanation(BaseModel):

@@ -58,7 +58,7 @@ def compare(
                 coverage = scored.coverage(ours, rows) if method == OURS else None
                 for measure, value in (scored.scores(forecast_s, rows) | {"coverage": coverage}).items():
                     results[name, method][measure] += [] if value is None else [value]
-    return [{"method": method, "class": name, **_summary(measures)} for (name, method), measures in results.items()]
+    return [{"method": method, "class": name, **summary(measures)} for (name, method), measures in results.items()]
 
 
 def across_classes(
@@ -108,7 +108,7 @@ def _baseline_forecasts(
         yield method, learn(lags, ttf_s, seed)(unseen)
 
 
-def _summary(measures: dict[str, list[float]]) -> Row:
+def summary(measures: dict[str, list[float]]) -> Row:
     row: Row = {}
     for measure, values in measures.items():
         row[measure] = float(np.mean(values)) if values else None

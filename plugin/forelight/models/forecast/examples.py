@@ -13,6 +13,7 @@ from forelight.models.forecast.model import SIGHT_PERIODS
 from forelight.models.forecast.offline import recorded_levels, states_of
 from forelight.telemetry.recording import Bools, Floats, Indices, Recording, run_starts
 
+Knowledge = NDArray[np.int8]
 EXACT, AT_LEAST, LATER = range(3)
 """What a time says: it failed then (never, if infinite); it lasted that long; it would have failed some time after."""
 
@@ -28,7 +29,7 @@ class Examples(NamedTuple):
     features: Features
     periods: Floats
     """To failure."""
-    knowledge: NDArray[np.int8]
+    knowledge: Knowledge
     period_s: Floats
     stirring: Bools
 
@@ -56,7 +57,7 @@ class Labelled(NamedTuple):
     time_s: Floats
     levels: Floats
     ttf_s: Floats
-    knowledge: NDArray[np.int8]
+    knowledge: Knowledge
 
     @classmethod
     def of(cls, recording: Recording) -> Self:
@@ -110,11 +111,11 @@ class Labelled(NamedTuple):
         return Examples.join(parts)
 
 
-def truth(recording: Recording) -> tuple[Floats, NDArray[np.int8]]:
+def truth(recording: Recording) -> tuple[Floats, Knowledge]:
     """Each row's time to failure, and what that time says: from the `ttf_s` column, else from lasting crossings."""
     knowledge = np.full(len(recording), EXACT, np.int8)
     if recording.ttf_s is not None:
-        return _uncapped(np.maximum(recording.ttf_s, 0)), knowledge
+        return _uncapped(recording, np.maximum(recording.ttf_s, 0)), knowledge
     time_s, levels, dark = recorded_levels(recording)
     margin_db = np.where(dark, -1.0, margins_db(levels))
     ttf_s = np.full(len(recording), np.nan)
@@ -126,19 +127,29 @@ def truth(recording: Recording) -> tuple[Floats, NDArray[np.int8]]:
         known = laser[~np.isnan(laser)]
         worn_db = np.median(known[:15]) - laser if len(known) else np.zeros(len(rows))
         failed = _lasting(times, (margins < 0) | (worn_db > WORN_LASER_DB))
-        ttf_s[rows] = np.minimum.accumulate(np.where(failed, times, np.inf)[::-1])[::-1] - times
+        falling = _still_falling(margins)
+        failed[-1] |= falling and _ends_at_limit(margins)
+        ttf_s[rows] = _next_s(np.where(failed, times, np.inf)) - times
         # A recording that stops in mid-fall does not show that the lightpath would have lived.
-        if _still_falling(margins) or _still_falling(known):
+        if falling or _still_falling(known):
             unfinished = np.isinf(ttf_s[rows])
             ttf_s[rows[unfinished]], knowledge[rows[unfinished]] = times[-1] - times[unfinished], AT_LEAST
     return ttf_s, knowledge
 
 
-def _uncapped(ttf_s: Floats) -> Floats:
-    """A column that stands still at its highest value was capped there: no failure was in sight."""
+def _next_s(due_s: Floats) -> Floats:
+    return np.minimum.accumulate(due_s[::-1])[::-1]
+
+
+def _uncapped(recording: Recording, ttf_s: Floats) -> Floats:
+    """A column that stands still at its highest value was capped there. Later rows tell when it failed, if it did."""
     highest = np.max(ttf_s, initial=0, where=np.isfinite(ttf_s))
     at_cap = ttf_s == highest
-    return np.where(at_cap, np.inf, ttf_s) if highest and (at_cap[1:] & at_cap[:-1]).mean() > 0.02 else ttf_s
+    if not highest or np.count_nonzero(at_cap[1:] & at_cap[:-1]) <= 0.02 * len(ttf_s):
+        return ttf_s
+    due_s = np.where(ttf_s < highest, recording.time_s + ttf_s, np.inf)
+    due_s = np.concatenate([_next_s(part) for part in np.split(due_s, recording.bounds[1:-1])])
+    return np.where(at_cap, np.maximum(due_s - recording.time_s, highest), ttf_s)
 
 
 def _lasting(time_s: Floats, below: Bools) -> Bools:
@@ -149,6 +160,12 @@ def _lasting(time_s: Floats, below: Bools) -> Bools:
     lasts = (sizes >= LASTING_READINGS) & (time_s[starts + sizes - 1] - time_s[starts] >= LASTING_S)
     lasts[-1] = True
     return np.repeat(votes[starts] & lasts, sizes)
+
+
+def _ends_at_limit(margin_db: Floats) -> bool:
+    """A recording that was stopped by its failure may, through noise, end a little above the limit."""
+    rise_db, end_db = np.polyfit(np.arange(-8, 1), margin_db[-9:], 1)
+    return bool(end_db <= 2 * np.median(np.abs(np.diff(margin_db[-60:]))) - min(rise_db, 0))
 
 
 def _still_falling(level_db: Floats) -> bool:

@@ -67,6 +67,14 @@ def _oscillating(random: Generator, progress: Floats, margin_db: float) -> Effec
     return Effect(margin_db * (progress + swing * np.minimum(progress * random.choice([1, 20]), 1)))
 
 
+def _curved(random: Generator, progress: Floats, margin_db: float) -> Effect:
+    """Any smooth fall: its rate starts as a power of its age, and then changes by a random smooth factor."""
+    ages = np.linspace(0, 2, 801)
+    factor = np.cos(np.pi * np.minimum(ages, 1)[:, None] * [0.5, 1, 2]) @ random.normal([-0.3, 0, 0], [0.7, 0.2, 0.08])
+    loss = np.cumsum((ages > 0) * ages ** random.choice([0, random.uniform(0, 2)]) * np.exp(factor))
+    return Effect(margin_db * np.interp(progress, ages, loss / np.interp(1, ages, loss)))
+
+
 def _step(random: Generator, progress: Floats, margin_db: float) -> Effect:
     return Effect(np.where(progress > 0, margin_db + random.uniform(0.5, 6), 0))
 
@@ -155,6 +163,7 @@ FAULTS: dict[str, Callable[[Generator, Floats, float], Effect]] = {
     "exponential": _exponential,
     "weibull": _weibull,
     "oscillating": _oscillating,
+    "curved": _curved,
     "step": _step,
     "laser": _laser,
     "amplifier": _amplifier,

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from forelight.models.forecast.course import SPANS, TERMS, courses
 from forelight.models.forecast.levels import BER_MARGIN, LASER, MARGIN
 from forelight.models.forecast.trends import (
     CHANNELS,
@@ -42,6 +43,9 @@ _URGENCY_GAIN = 1500
 _PERIODS_A_UNIT = 15
 _CURVED_TERMS = np.flatnonzero(np.concatenate([np.arange(terms) >= 2 for _, terms in SHAPES]))
 _LEVEL_GAINS = np.array([0.3, 0.1, 0.5])
+_UP_TO_DEGREE = np.tri(4, dtype=np.float32).T[:, 1:]
+_ENDS = np.hstack([_UP_TO_DEGREE, _UP_TO_DEGREE * np.array([[0], [-2], [-6], [-12]], np.float32)])
+"""From Legendre coefficients to the last level and the rate of fall, by a line, a parabola and a cubic."""
 
 
 def _windowed(name: str, group: Group | None, windows: slice = slice(None)) -> dict[str, Group | None]:
@@ -49,6 +53,14 @@ def _windowed(name: str, group: Group | None, windows: slice = slice(None)) -> d
     return {f"{name}_{window:g}": group or trend[bool(window < 50)] for window in WINDOWS[windows]}
 
 
+_COURSE_GROUPS: dict[str, Group] = {
+    **{f"shape_{degree}": "curvature" for degree in range(2, TERMS)},
+    **{f"urgency_{degree}": "long trend" for degree in (1, 2, 3)},
+    "crossing": "long trend",
+    "share_lost": "long trend",
+    "lost_to_left": "fall from usual",
+    "length": "fall from usual",
+}
 GROUP_OF: dict[str, Group | None] = {
     **_windowed("margin", "margin"),
     **_windowed("fall", "fall from usual"),
@@ -74,9 +86,12 @@ GROUP_OF: dict[str, Group | None] = {
     "ber_level": "power and BER",
     "period": None,
     "history": None,
+    **{f"{span}_{name}": group for span in SPANS for name, group in _COURSE_GROUPS.items()},
 }
-"""Each feature's name, in order, and the cause that it is reported under. The last two are not causes."""
+"""Each feature's name, in order, and the cause that it is reported under, if any. New ones go at the end."""
 NAMES = tuple(GROUP_OF)
+FIRST_NAMES = NAMES[: NAMES.index("history") + 1]
+"""All that the oldest stored models and evidence hold. The others then count as 0."""
 
 
 def stirring(states: States) -> Bools:
@@ -183,8 +198,27 @@ def features(states: States) -> Features:
         np.where(np.isnan(first[:, others]), 0, first[:, others] + all_levels[:, others, 2]) * _LEVEL_GAINS,
         (period_s - 1 / period_s) / 2,
         np.minimum(count, _FULL_HISTORY) / 100,
+        _course_columns(states, np.maximum(usual_margin, 0.3)[..., None]),
     ]
     return np.asarray(np.arcsinh(np.concatenate(columns, axis=1, dtype=np.float32)) / 2)
+
+
+def _course_columns(states: States, usual_db: Features) -> Features:
+    """For each span: its shape, and how soon a line, a parabola and a cubic through it would use the margin up."""
+    lengths, terms = courses(states)
+    lengths, tilt = lengths[..., None], terms[..., 1:2]
+    ends = terms[..., :4] @ _ENDS
+    left_db, rates = np.maximum(ends[..., :3], 0.05), ends[..., 3:] / lengths
+    rate, left, bend = rates[..., 1:2], left_db[..., 1:2], -12 * terms[..., 2:3] / lengths**2
+    columns = [
+        terms[..., 2:] * (20 / (np.abs(tilt) + 0.05)),
+        rates / left_db * _URGENCY_GAIN,
+        (rate + np.sqrt(np.maximum(rate**2 + 2 * bend * left, 0))) / left * (_URGENCY_GAIN / 2),
+        tilt / usual_db * -20,
+        (usual_db / left_db[..., 2:] - 1) * 5,
+        lengths / _PERIODS_A_UNIT,
+    ]
+    return np.concatenate(columns, axis=2).reshape(len(states), -1)
 
 
 def mostly_spent(rows: Features) -> Bools:

@@ -1,31 +1,32 @@
-"""Fits scikit-learn's multi-layer perceptron to the odds of a failure and three quantiles of its time."""
+"""Fits the network to the odds of a failure and three quantiles of its time."""
 
-import warnings
 from collections.abc import Callable
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
-from sklearn import config_context
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.neural_network import MLPRegressor
+from sklearn.base import BaseEstimator, RegressorMixin
 
-from forelight.models.forecast.examples import AT_LEAST, EXACT, Examples
-from forelight.models.forecast.features import Features
+from forelight.models.forecast.examples import AT_LEAST, EXACT, Examples, Knowledge
+from forelight.models.forecast.features import NAMES, Features
 from forelight.models.forecast.model import RANGE, TAIL, Belief, ForecastModel
+from forelight.models.forecast.network import Network
 from forelight.models.forecast.threads import one_thread
-from forelight.telemetry.recording import Floats
+from forelight.telemetry.recording import Bools, Floats
 
-HIDDEN = (128, 96, 64)
+HIDDEN = (160, 128, 96)
 BATCH = 512
-_RATES = (1.0, 1.0, 1.0, 0.6, 0.6, 0.3, 0.3, 0.12, 0.05, 0.02)
+FRESH_RATE = 3e-3
 _BACKGROUND_ROWS = 4
 _SOFTNESS = 0.02
 _DECAY = 0.02
+_WARM_UP_STEPS = 50
+_USUAL_WIDTH, _SHARPNESS = 0.25, 0.6
 _ANCHOR_GAINS = np.array([0.3, 1, 0.1, 0.1], np.float32)
 _CALIBRATION_ROWS = 200
-_OVERCONFIDENCE = 3.2
+_OVERCONFIDENCE = 4.8
 _LIGHTPATHS_TO_TRUST = 25
 
 
@@ -37,70 +38,69 @@ class Anchor(NamedTuple):
     share: float
     """Of each batch."""
 
-    def pull(self, model: ForecastModel, random: Generator) -> tuple[Features, Features]:
-        rows = random.integers(len(self.features), size=int(BATCH * self.share))
-        outputs = model.outputs(self.features[rows])
-        return self.features[rows], outputs - ((outputs - self.outputs[rows]) * _ANCHOR_GAINS).clip(-1, 1)
 
+@dataclass(eq=False, repr=False)
+class ForecastEstimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """A scikit-learn regressor of the periods to failure. It refines `start`, or begins from nothing."""
 
-def fit(
-    data: Examples,
-    steps: int,
-    random: Generator,
-    start: ForecastModel | None = None,
-    rate: float = 2e-3,
-    anchor: Anchor | None = None,
-    on_step: Callable[[], object] = lambda: None,
-) -> ForecastModel:
-    """Train for `steps` batches, from `start` or from nothing."""
-    bounds = np.array([data.features.min(axis=0), data.features.max(axis=0)])
-    if start:
-        bounds = np.array([np.minimum(bounds[0], start.bounds[0]), np.maximum(bounds[1], start.bounds[1])])
-    hidden = [len(biases) for biases in start.biases[:-1]] if start else HIDDEN
-    network = MLPRegressor(
-        hidden_layer_sizes=hidden,
-        alpha=_DECAY,
-        batch_size=BATCH,
-        shuffle=False,
-        max_iter=1,
-        warm_start=True,
-        random_state=random.integers(2**31),
-    )
-    quiet = np.flatnonzero(~data.stirring & (data.features[:, -1] >= np.median(data.features[:, -1])))
-    background = data.features[random.choice(quiet if len(quiet) else len(data.periods), _BACKGROUND_ROWS)]
-    with one_thread(), config_context(assume_finite=True, skip_parameter_validation=True), warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        network.fit(data.features[random.integers(len(data.periods), size=BATCH)], np.zeros((BATCH, 4), np.float32))
+    steps: int = 1000
+    start: ForecastModel | None = None
+    rate: float = FRESH_RATE
+    batch_rows: int = BATCH
+    anchor: Anchor | None = None
+    random_state: Generator | int = 0
+    on_step: Callable[[], object] = lambda: None
+
+    def fit(
+        self, features: Features, periods: Floats, knowledge: Knowledge | int = EXACT, stirring: Bools | bool = False
+    ) -> Self:
+        random, start = np.random.default_rng(self.random_state), self.start
+        known = np.broadcast_to(knowledge, len(periods))
+        bounds = np.array([features.min(axis=0), features.max(axis=0)])
         if start:
-            network.coefs_, network.intercepts_ = [*map(np.copy, start.weights)], [*map(np.copy, start.biases)]
-        # The model shares the network's arrays, and so follows its training.
-        model = ForecastModel(tuple(network.coefs_), tuple(network.intercepts_), bounds, background)
-        for share in _RATES:
-            network.set_params(learning_rate_init=rate * share)
-            for step in range(-(-steps // len(_RATES))):
-                batch = data.take(
-                    random.integers(len(data.periods), size=BATCH - int(BATCH * anchor.share) if anchor else BATCH)
-                )
-                outputs = model.outputs(batch.features)
-                # The regressor knows only squared error, whose gradient is output less target. This target makes that
-                # our gradient. `fit` starts a new optimiser, which is how the rate is changed.
-                parts = [
-                    (batch.features, outputs - _gradient(outputs, batch)),
-                    *([anchor.pull(model, random)] if anchor else []),
-                ]
-                (network.partial_fit if step else network.fit)(*map(np.concatenate, zip(*parts, strict=True)))
-                on_step()
-    return model
+            bounds = np.array([np.minimum(bounds[0], start.bounds[0]), np.maximum(bounds[1], start.bounds[1])])
+        history = features[:, NAMES.index("history")]
+        quiet = np.flatnonzero(np.logical_not(stirring) & (history >= np.median(history)))
+        background = features[random.choice(quiet if len(quiet) else len(periods), _BACKGROUND_ROWS)]
+        weights, biases = (start.weights, start.biases) if start else _fresh_layers(random)
+        network = Network(weights, biases, _DECAY)
+        anchor = self.anchor or Anchor(features[:1], np.zeros((1, len(Belief._fields)), np.float32), 0)
+        anchored = int(self.batch_rows * anchor.share)
+        with one_thread():
+            for step in range(self.steps):
+                rows = random.integers(len(periods), size=self.batch_rows - anchored)
+                kept = random.integers(len(anchor.features), size=anchored)
+                outputs = network.predict(np.concatenate([anchor.features[kept], features[rows]]))
+                pulls = ((outputs[:anchored] - anchor.outputs[kept]) * _ANCHOR_GAINS).clip(-1, 1)
+                blame = np.concatenate([pulls, _gradient(outputs[anchored:], periods[rows], known[rows])])
+                network.learn(blame, self.rate * min((step + 1) / _WARM_UP_STEPS, 1, 1.3 * (1 - step / self.steps)))
+                self.on_step()
+        self.model_ = ForecastModel(network.weights, network.biases, bounds, background)
+        return self
+
+    def predict(self, features: Features) -> Floats:
+        """The median, which is infinite where no failure is in sight."""
+        return self.model_.believe(features).periods()[:, 0]
+
+    def model_of(self, data: Examples) -> ForecastModel:
+        return self.fit(data.features, data.periods, data.knowledge, data.stirring).model_
 
 
-def _gradient(outputs: Features, batch: Examples) -> Features:
+def _fresh_layers(random: Generator) -> tuple[list[Features], list[Features]]:
+    sizes = [len(NAMES), *HIDDEN, len(Belief._fields)]
+    weights = [random.normal(0, shape[0] ** -0.5, shape).astype(np.float32) for shape in pairwise(sizes)]
+    weights[-1] /= 10
+    return weights, [np.zeros(size, np.float32) for size in sizes[1:]]
+
+
+def _gradient(outputs: Features, truth: Floats, knowledge: Knowledge) -> Features:
     """Log loss on the odds, and quantile loss on the times. A time known only as a bound counts by its expectation."""
     belief = Belief.from_outputs(outputs)
-    finite, exact = np.isfinite(batch.periods), batch.knowledge == EXACT
-    periods = np.where(finite, batch.periods, 0)
+    finite, exact = np.isfinite(truth), knowledge == EXACT
+    periods = np.where(finite, truth, 0)
     passed = np.minimum(belief.share_before(periods), 1 - 1e-6)
     still_due = belief.chance * (1 - passed)
-    fails = np.where(batch.knowledge == AT_LEAST, still_due / (still_due + 1 - belief.chance), finite)
+    fails = np.where(knowledge == AT_LEAST, still_due / (still_due + 1 - belief.chance), finite)
     quantiles = belief.middle[:, None] + np.column_stack([0 * passed, -belief.early_width, belief.late_width])
     earlier = np.where(
         exact[:, None],
@@ -108,6 +108,8 @@ def _gradient(outputs: Features, batch: Examples) -> Features:
         np.maximum(RANGE - passed[:, None], 0) / (1 - passed[:, None]),
     )
     pulls = (earlier - RANGE) * np.array([2, -1, 1]) * fails[:, None]
+    # A row that can be forecast closely has more to teach than one whose future is open.
+    pulls[:, 0] *= (_USUAL_WIDTH / ((belief.early_width + belief.late_width) / 2).clip(0.03, 1)) ** _SHARPNESS
     return np.column_stack([belief.chance - fails, pulls]).astype(np.float32)
 
 

@@ -1,6 +1,6 @@
 """The forecast model: a small neural network that gives the odds of a failure and the spread of its time."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -9,7 +9,8 @@ import numpy as np
 
 from forelight.errors import InputError
 from forelight.models.files import load_model, save_model
-from forelight.models.forecast.features import NAMES, Features
+from forelight.models.forecast.features import FIRST_NAMES, NAMES, Features
+from forelight.models.forecast.network import activations
 from forelight.telemetry.recording import Floats
 
 SHIPPED = Path(__file__).with_name("shipped.model")
@@ -64,12 +65,8 @@ class ForecastModel:
     about: dict[str, Any] = field(default_factory=dict)
 
     def outputs(self, features: Features) -> Features:
-        layer = np.minimum(np.maximum(features, self.bounds[0]), self.bounds[1])
-        for weights, biases in zip(self.weights[:-1], self.biases[:-1], strict=True):
-            layer = layer @ weights
-            layer += biases
-            np.maximum(layer, 0, out=layer)
-        return np.asarray(layer @ self.weights[-1] + self.biases[-1])
+        inside = np.minimum(np.maximum(features, self.bounds[0]), self.bounds[1])
+        return activations(self.weights, self.biases, inside)[-1]
 
     def believe(self, features: Features) -> Belief:
         return Belief.from_outputs(self.outputs(features))
@@ -87,20 +84,21 @@ class ForecastModel:
     @classmethod
     def load(cls, path: Path) -> Self:
         file = load_model(path, "forecast")
-        if file.manifest.get("features") != list(NAMES):
+        names = file.manifest.get("features")
+        if names not in (list(NAMES), list(FIRST_NAMES)):
             raise InputError(f"{path} was trained on other features than this Forelight computes: train it again")
         try:
             arrays = {name: array.astype(np.float32) for name, array in file.arrays.items()}
             layers = range(file.manifest["layers"])
             weights, biases = (tuple(arrays[f"{part}.{layer}"] for layer in layers) for part in ("weights", "biases"))
             model = cls(weights, biases, arrays["bounds"], arrays["background"], dict(file.manifest["about"]))
-            sizes = [len(NAMES), *(len(bias) for bias in biases)]
+            sizes = [len(names), *(len(bias) for bias in biases)]
             sound = (
                 all((np.abs(array) < 1e4).all() for array in arrays.values())
                 and [(w.shape, b.ndim) for w, b in zip(weights, biases, strict=True)]
                 == [((sizes[layer], sizes[layer + 1]), 1) for layer in layers]
-                and model.bounds.shape == (2, len(NAMES))
-                and model.background.shape[1:] == (len(NAMES),)
+                and model.bounds.shape == (2, len(names))
+                and model.background.shape[1:] == (len(names),)
                 and 0 < len(model.background) <= _MAX_BACKGROUND_ROWS
                 and sizes[-1] == len(Belief._fields)
             )
@@ -108,7 +106,17 @@ class ForecastModel:
             sound = False
         if not sound:
             raise InputError(f"{path} is damaged: its layers do not fit together")
-        return model
+        return model._widened()
+
+    def _widened(self) -> Self:
+        """A model that knows fewer features gives the others no weight."""
+        more = (0, len(NAMES) - len(self.weights[0]))
+        return replace(
+            self,
+            weights=(np.pad(self.weights[0], (more, (0, 0))), *self.weights[1:]),
+            bounds=np.pad(self.bounds, ((0, 0), more)),
+            background=np.pad(self.background, ((0, 0), more)),
+        )
 
 
 def open_model(model: "ForecastModel | Path | str | None") -> ForecastModel:

@@ -7,17 +7,19 @@ import numpy as np
 
 from forelight.models.forecast.examples import Examples, Labelled
 from forelight.models.forecast.faults import GRADUAL, SYNTHETIC
-from forelight.models.forecast.fitting import calibrated, fit
+from forelight.models.forecast.features import FIRST_NAMES
+from forelight.models.forecast.fitting import BATCH, ForecastEstimator, calibrated
 from forelight.models.forecast.model import SHIPPED, ForecastModel
 from forelight.models.forecast.simulation import Population, simulate
 from forelight.network.modes import BUILT_IN_MODES, plain_limit
 
 SEED = 0
-ROUNDS = 130
-STEPS = 50_000
-_ROWS_A_LIGHTPATH = 90
+ROUNDS = 240
+STEPS = 20_000
+_ROWS_A_LIGHTPATH = 110
+_FIRST_FEATURES_ONE_IN = 25
 
-_PLAIN = dict.fromkeys(SYNTHETIC, 1.0) | {"oscillating": 1.5, "plateau": 1.2, "healthy": 2.0}
+_PLAIN = dict.fromkeys(SYNTHETIC, 1.0) | {"oscillating": 1.5, "curved": 1.5, "plateau": 1.5, "healthy": 2.0}
 _ANY = Population(
     faults=dict.fromkeys(GRADUAL, 1.0) | {"drift": 2.0, "amplifier": 1.5, "step": 0.4, "plateau": 3.5, "healthy": 5.5},
     receivers=("osnr", "osnr", "counters", "both", "both"),
@@ -30,28 +32,27 @@ _ANY = Population(
     shifts_an_hour=(0.1, 4),
     uneven_share=0.3,
 )
+# Clean signals teach the shapes themselves, which rough ones hide.
+_CLEAN = replace(
+    _ANY,
+    faults=_PLAIN,
+    receivers=("osnr",),
+    margin_db=(4, 18),
+    fault_s=(120, 2400),
+    noise_db=(0.04, 0.5),
+    healthy_readings=(40, 1000),
+    wander_db=(0.001, 0.05),
+    spikes_an_hour=(0.01, 2),
+    shifts_an_hour=(0.01, 0.2),
+    uneven_share=0.1,
+)
 _MIX = (
     (_ANY, 35),
-    # Clean signals teach the shapes themselves, which rough ones hide.
-    (
-        replace(
-            _ANY,
-            faults=_PLAIN,
-            receivers=("osnr",),
-            margin_db=(4, 14),
-            fault_s=(150, 2000),
-            noise_db=(0.04, 0.5),
-            healthy_readings=(40, 1000),
-            wander_db=(0.001, 0.05),
-            spikes_an_hour=(0.01, 2),
-            shifts_an_hour=(0.01, 0.2),
-            uneven_share=0.1,
-        ),
-        35,
-    ),
+    (_CLEAN, 50),
     (replace(_ANY, margin_db=(5, 14), fault_s=(120, 1500), noise_db=(0.02, 0.3), healthy_readings=(25, 1000)), 25),
     (replace(_ANY, period_s=(0.1, 1), fault_s=(50, 1200), healthy_readings=(50, 5000)), 14),
     (replace(_ANY, period_s=(1, 15), fault_s=(150, 6000), healthy_readings=(12, 2000)), 30),
+    (replace(_ANY, period_s=(2, 10), fault_s=(120, 2400), healthy_readings=(20, 400), receivers=("osnr",)), 30),
     (replace(_ANY, period_s=(15, 240), fault_s=(1200, 60_000), healthy_readings=(12, 2000)), 14),
     (replace(_ANY, period_s=(240, 3600), fault_s=(20_000, 800_000), healthy_readings=(12, 1000)), 14),
     (
@@ -69,11 +70,17 @@ _MIX = (
         6,
     ),
     (replace(_ANY, healthy_readings=(4000, 12_000), mode=BUILT_IN_MODES["100G-SC"]), 4),
+    # Most quiet lightpaths must live, or a failure would be forecast for one that shows no sign of it.
+    (replace(_CLEAN, faults={"healthy": 1}, fault_s=(120, 1200)), 45),
+    (replace(_ANY, faults={"healthy": 1}, fault_s=(80, 800), healthy_readings=(12, 1500)), 25),
+    # Faults that outlast the longest window.
+    (replace(_CLEAN, period_s=(0.1, 0.3), fault_s=(500, 2400), healthy_readings=(100, 4000)), 4),
+    (replace(_CLEAN, period_s=(0.5, 2), fault_s=(3000, 16_000), healthy_readings=(100, 4000)), 4),
 )
 
 
 def simulated_examples(rounds: int, seed: int, on_round: Callable[[], object] = lambda: None) -> Examples:
-    """Lightpaths of every kind, period and quality, 183 a round."""
+    """Lightpaths of every kind, period and quality, 306 a round."""
     parts = []
     for number in range(rounds):
         for place, (population, lightpaths) in enumerate(_MIX):
@@ -83,11 +90,14 @@ def simulated_examples(rounds: int, seed: int, on_round: Callable[[], object] = 
                 Labelled.of(recording).examples(np.random.default_rng((seed, number, place, 1)), share[recording.path])
             )
         on_round()
-    return Examples.join(parts)
+    examples = Examples.join(parts)
+    # Stored evidence may hold only the first features, and must still be explained and learned from.
+    examples.features[::_FIRST_FEATURES_ONE_IN, len(FIRST_NAMES) :] = 0
+    return examples
 
 
 def build(rounds: int = ROUNDS, steps: int = STEPS) -> ForecastModel:
-    model = fit(simulated_examples(rounds, SEED), steps, np.random.default_rng(SEED))
+    model = ForecastEstimator(steps, batch_rows=2 * BATCH, random_state=SEED).model_of(simulated_examples(rounds, SEED))
     about = {"trained_on": "simulation", "seed": SEED, "rounds": rounds, "steps": steps}
     return replace(calibrated(model, simulated_examples(max(1, rounds // 20), SEED + 1)), about=about)
 

@@ -11,7 +11,7 @@ from numpy.random import Generator
 from forelight.errors import InputError
 from forelight.models.forecast.examples import AT_LEAST, Examples, Labelled
 from forelight.models.forecast.features import mostly_spent
-from forelight.models.forecast.fitting import Anchor, calibrated, fit
+from forelight.models.forecast.fitting import FRESH_RATE, Anchor, ForecastEstimator, calibrated
 from forelight.models.forecast.model import ForecastModel
 from forelight.models.forecast.shipped import simulated_examples
 from forelight.models.forecast.verdicts import Verdict, is_held_out, verdict_examples
@@ -19,11 +19,11 @@ from forelight.telemetry.recording import Bools, Recording
 
 HELD_OUT_ONE_IN = 7
 _VARIATION, _WIDE_VARIATION = 0.15, 0.4
-_ROWS_TO_VISIT = 4_500_000
+_ROWS_TO_VISIT = 4_000_000
 _MAX_COPIES = 16
-_MAX_EXAMPLES = 500_000
-_STEPS_A_FAILURE = 30
-_STEPS = (300, 16_000)
+_MAX_EXAMPLES = 400_000
+_STEPS_A_FAILURE = 12
+_STEPS = (300, 12_000)
 _ROWS_A_VERDICT = 100
 _VERDICT_JITTER = 0.04
 _SHARE_PREPARING = 0.3
@@ -71,8 +71,9 @@ def train(
         progress(min(1, _SHARE_PREPARING + (1 - _SHARE_PREPARING) * next(done) / steps))
 
     anchor = _anchor(start, seed, 0.1 if failures else 0.8) if start else None
-    rate = 2e-3 if not start else 1e-3 if failures else 2e-4
-    model, judges = fit(Examples.join(parts), steps, random, start, rate, anchor, on_step), Examples.join(held_out)
+    rate = FRESH_RATE if not start else 1e-3 if failures else 2e-4
+    estimator = ForecastEstimator(steps, start, rate, anchor=anchor, random_state=random, on_step=on_step)
+    model, judges = estimator.model_of(Examples.join(parts)), Examples.join(held_out)
     if failures:
         model = calibrated(model, judges, held_failures, failures)
     elif start:
@@ -120,7 +121,7 @@ def _jittered(verdicts: Examples, random: Generator) -> Examples:
 
 
 def _anchor(start: ForecastModel, seed: int, share: float) -> Anchor:
-    features = simulated_examples(2, seed).features
+    features = simulated_examples(1, seed).features
     return Anchor(features, start.outputs(features), share)
 
 

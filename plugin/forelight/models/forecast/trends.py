@@ -53,7 +53,7 @@ _SHAPES = legendre_memory(SHAPES)
 _LONGEST_PAUSE = 64
 READINGS_BEFORE_USUAL = 12
 _USUAL_SINKS_DB = np.array([2e-5, 1e-7, 2e-5, 2e-5])  # each reading: a lasting change becomes usual, but not a laser's
-_DEPTH_WINDOW = 2
+DEPTH_WINDOW = 2
 
 
 class Trends:
@@ -95,6 +95,12 @@ def level_db(states: States) -> Floats:
 def fall_db(states: States) -> Floats:
     """How far the latest levels are under the usual ones."""
     return np.asarray(states["usual"] - states["recent"][:, :CHANNELS, -1])
+
+
+def impulse_response(readings: int) -> Floats:
+    """What one reading of the margin adds to its averages and shapes, at each age."""
+    impulse = np.eye(1, readings)
+    return np.hstack([each.run(np.zeros(each.size), impulse)[0] for each in (_AVERAGES, _SHAPES)])
 
 
 def _blocks(starts: Indices, total: int) -> Iterator[Indices]:
@@ -145,7 +151,7 @@ def _advance(before: States, time_s: Floats, levels: Floats) -> States:
 
     longest = len(WINDOWS) - 1
     usual = _usual(before["usual"], sums[:, :CHANNELS, :, longest] / sums[:, WEIGHT, None, :, longest], count)
-    depth_db = usual[:, MARGIN] - sums[:, MARGIN, :, _DEPTH_WINDOW] / sums[:, WEIGHT, :, _DEPTH_WINDOW]
+    depth_db = usual[:, MARGIN] - sums[:, MARGIN, :, DEPTH_WINDOW] / sums[:, WEIGHT, :, DEPTH_WINDOW]
     above_at = np.where(depth_db[..., None] < DEPTHS_DB, clock_s[..., None], before["above_at"][:, None])
 
     after = np.empty((paths, width), STATE)
