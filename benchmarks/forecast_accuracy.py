@@ -1,20 +1,28 @@
-"""The forecast's error beside the published methods, on simulated lightpaths that none of them has seen."""
+"""The forecast's error beside other methods, all trained on the same rows and scored on lightpaths that none has seen.
+
+Each seed draws new lightpaths to train on and to score.
+"""
 
 import argparse
 import sys
-from dataclasses import replace
+from collections import defaultdict
 
 import numpy as np
+from forecast_generators import GENERATORS
+from scipy.signal import savgol_coeffs
+from sklearn.ensemble import HistGradientBoostingRegressor
 
 from forelight.cli.output import print_rows
 from forelight.models.forecast import baselines, comparison
 from forelight.models.forecast.faults import SYNTHETIC
 from forelight.models.forecast.model import open_model
+from forelight.models.forecast.offline import forecast
+from forelight.models.forecast.scoring import CAP_S, Truth
 from forelight.models.forecast.simulation import Population, simulate
-from forelight.network.modes import plain_limit
-from forelight.telemetry.recording import Recording
+from forelight.models.forecast.training import train
 
-PUBLISHED = Population(
+OWN, OWN_LIGHTPATHS = "own-modes", 80
+OWN_MODES = Population(
     faults=dict.fromkeys((*SYNTHETIC, "step", "healthy"), 1.0),
     receivers=("osnr",),
     healthy_readings=(100, 600),
@@ -24,59 +32,76 @@ PUBLISHED = Population(
 )
 
 
-def foreign(lightpaths, seed):
-    """Shares nothing with the package's generator: 2 s polls, heavy-tailed noise, wide margins, other shapes."""
-    random, paths = np.random.default_rng(seed), []
-    for number in range(lightpaths):
-        margin_db, onset_s, fault_s = random.uniform(9, 18), random.uniform(200, 1500), random.uniform(700, 3000)
-        time_s = np.arange(0, onset_s + 1.5 * fault_s, 2.0)
-        age = np.maximum(time_s - onset_s, 0) / fault_s
-        loss = (
-            np.log1p(2 * age) / np.log(3),
-            np.sinh(2 * age) / np.sinh(2),
-            np.cumsum(random.gamma(20, 1 / 20, len(age)) * np.diff(age, prepend=0)),
-            1 - np.cos(np.pi / 2 * age),
-            0 * age,
-        )[number % 5]
-        failure_s = np.append(time_s[loss >= 1], np.inf)[0]
-        osnr_db = 15 + margin_db * (1 - loss) + random.uniform(0.15, 0.45) * random.standard_t(4, len(age))
-        paths.append(np.column_stack([number + 0 * age, time_s, osnr_db, failure_s - time_s, onset_s + 0 * age]))
-    rows = np.vstack([path[path[:, 3] >= 0] for path in paths])
-    values = np.column_stack([rows[:, 2], np.full((len(rows), 4), np.nan)])
-    onsets_s = np.array([path[0, 4] for path in paths])
-    names = tuple(map(str, range(lightpaths)))
-    return Recording(names, plain_limit(), rows[:, 0].astype(np.intp), rows[:, 1], values, rows[:, 3], onsets_s)
+def recordings(name, share, scored, seed):
+    if name == OWN:
+        return simulate(OWN_MODES, round(OWN_LIGHTPATHS * share), (seed, 0)), simulate(OWN_MODES, scored, (seed, 1))
+    generator = GENERATORS[name]
+    return generator.training(round(generator.lightpaths * share), (seed, 0)), generator.test(scored, (seed, 1))
 
 
-SETS = {
-    "published-modes": lambda count, seed: simulate(PUBLISHED, count, seed),
-    "short-faults": lambda count, seed: simulate(replace(PUBLISHED, fault_s=(200, 900)), count, seed),
-    "everything": lambda count, seed: simulate(Population(), count, seed),
-    "foreign": foreign,
-}
+def window_fits(recording):
+    """Level, slope and curvature over six windows, after a median of three, and when each line meets the limit."""
+    paths = []
+    for margin_db in np.split(np.median(baselines.lagged_margins(recording)[:, :3], axis=1), recording.bounds[1:-1]):
+        columns = [margin_db]
+        for window in (9, 21, 61, 121, 241, 481):
+            past_db = np.pad(margin_db, (window - 1, 0), constant_values=np.median(margin_db[:5]))
+            for degree, derivative in ((2, 0), (2, 1), (2, 2), (1, 0), (1, 1)):
+                columns.append(np.convolve(past_db, savgol_coeffs(window, degree, derivative, pos=window - 1), "valid"))
+            columns.append(columns[-2] / np.maximum(-columns[-1], 1e-4))
+        paths.append(np.column_stack(columns))
+    return np.vstack(paths)
+
+
+def forecasts(training, test, seed, options):
+    """Each method's name and forecasts. Ours come with their range."""
+    learned = Truth.of(training)
+    rows, ttf_s = learned.scored, np.minimum(learned.ttf_s[learned.scored], CAP_S)
+    yield comparison.OURS, forecast(test, train(training, start=open_model(None), seed=seed).model)
+    if options.from_nothing:
+        yield f"{comparison.OURS}, from nothing", forecast(test, train(training, seed=seed).model)
+    boosted = HistGradientBoostingRegressor(max_iter=200, early_stopping=False)
+    yield (
+        "boosted trends",
+        np.expm1(boosted.fit(window_fits(training)[rows], np.log1p(ttf_s)).predict(window_fits(test))),
+    )
+    lags, unseen = baselines.lagged_margins(training)[rows], baselines.lagged_margins(test)
+    for method, learn in baselines.learners().items():
+        if method == comparison.FOREST or options.all_baselines:
+            yield method, learn(lags, ttf_s, seed)(unseen)
+
+
+def measure(name, options):
+    results = defaultdict(lambda: defaultdict(list))
+    for seed in range(options.first_seed, options.first_seed + options.seeds):
+        training, test = recordings(name, options.share, options.scored, seed)
+        print(f"{name}, seed {seed}: {len(training.names)} lightpaths, {len(training):,} rows", file=sys.stderr)
+        known, found = Truth.of(test), dict(forecasts(training, test, seed, options))
+        forest = known.scores(found[comparison.FOREST])
+        for method, forecast_s in found.items():
+            scores = known.scores(forecast_s[:, 0] if forecast_s.ndim > 1 else forecast_s)
+            scores |= {
+                f"gain_{part}": forest[f"mae_{part}_s"] / scores[f"mae_{part}_s"] for part in ("failing", "near")
+            }
+            for score, value in scores.items():
+                results[method][score].append(value)
+            results[method]["coverage"] += [known.coverage(forecast_s)] if forecast_s.ndim > 1 else []
+    return [{"set": name, "method": method} | comparison.summary(scores) for method, scores in results.items()]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sets", nargs="*", default=list(SETS), help=", ".join(SETS))
-    parser.add_argument("--lightpaths", type=int, default=300, help="to train on, and as many to score")
+    parser.add_argument("sets", nargs="*", default=[*GENERATORS, OWN], help=", ".join([*GENERATORS, OWN]))
+    parser.add_argument("--share", type=float, default=1, help="of each set's usual number of training lightpaths")
+    parser.add_argument("--scored", type=int, default=150, help="lightpaths")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--baseline-rows", type=int, default=comparison.BASELINE_ROWS)
-    parser.add_argument("--from-nothing", action="store_true", help="do not start from the shipped model")
-    parser.add_argument("--forest-only", action="store_true", help="leave out XGBoost, the LSTM and the CNN")
+    parser.add_argument("--first-seed", type=int, default=7001)
+    parser.add_argument("--from-nothing", action="store_true", help="also train without the shipped model")
+    parser.add_argument("--all-baselines", action="store_true", help="add XGBoost, the LSTM and the CNN")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
-    start = None if options.from_nothing else open_model(None)
-    learners = {comparison.FOREST: baselines.learners()[comparison.FOREST]} if options.forest_only else None
     for name in options.sets:
-        training, test = (SETS[name](options.lightpaths, seed) for seed in (1001, 1002))
-        print(f"{name}: {len(training):,} training rows", file=sys.stderr)
-        rows = comparison.compare(test, training, range(options.seeds), start, options.baseline_rows, learners=learners)
-        rows = [{"set": name} | row for row in rows if row.pop("class") == "all"]
-        forest = next(row for row in rows if row["method"] == comparison.FOREST)
-        for row in rows:
-            row |= {f"gain_{part}": forest[f"mae_{part}_s"] / row[f"mae_{part}_s"] for part in ("failing", "near")}
-        print_rows(rows, options.json)
+        print_rows(measure(name, options), options.json)
         sys.stdout.flush()
 
 

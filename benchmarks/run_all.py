@@ -46,9 +46,8 @@ BENCHMARKS = {
     "width": Benchmark("width.py", "--scale 0.2"),
     "console": Benchmark("console.py", "--network sweden --services 10 --pairs 3"),
     "soak": Benchmark("soak.py", "--minutes 2"),
-    "forecast-accuracy": Benchmark(
-        "forecast_accuracy.py", "foreign --lightpaths 40 --seeds 1 --baseline-rows 2000 --forest-only"
-    ),
+    "forecast-accuracy": Benchmark("forecast_accuracy.py", "slow-coarse --share 0.3 --scored 30 --seeds 1"),
+    "forecast-floor": Benchmark("forecast_floor.py", "textbook --lightpaths 12"),
     "forecast-alarms": Benchmark("forecast_alarms.py", "--hours 100 --failures 20"),
     "forecast-speed": Benchmark("forecast_speed.py", "--rows 0"),
     "vibration": Benchmark("vibration_levels.py", "accuracy delay background live --recordings 100 --hours 1"),
