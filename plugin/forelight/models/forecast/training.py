@@ -71,7 +71,7 @@ def train(
         progress(min(1, _SHARE_PREPARING + (1 - _SHARE_PREPARING) * next(done) / steps))
 
     anchor = _anchor(start, seed, 0.1 if failures else 0.8) if start else None
-    rate = FRESH_RATE if not start else 1e-3 if failures else 2e-4
+    rate = FRESH_RATE if not start else 1e-3 if failures else 5e-4
     estimator = ForecastEstimator(steps, start, rate, anchor=anchor, random_state=random, on_step=on_step)
     model, judges = estimator.model_of(Examples.join(parts)), Examples.join(held_out)
     if failures:
