@@ -57,7 +57,7 @@ def test_an_operator_injects_a_fault_reads_why_approves_and_sees_the_route_chang
     expect(page.locator(".log")).to_contain_text("Alarm warning svc-1")
     expect(page.locator(".open .card")).to_contain_text("at A-B/1")
     assert drawn_route(page, "next") == ["A-C", "B-C"]
-    assert site.lab.witness.route("svc-1").a_to_z == ("A-B",)
+    assert site.lab.witness.moves("svc-1") == []
 
     button(page, "Approve").click()
     expect(page.locator(".signal .route")).to_have_text("A › C › B")
