@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -52,6 +54,29 @@ def test_a_twenty_minute_drift_leaves_time_to_light_a_field_standby(period_s):
     seen = times(watching(400).observe(readings([(0, 8), (300, 8), (1500, 0)], period_s)).alarms)
     assert 400 <= 1500 - seen["warning", "failure-forecast"] < 1000
     assert 30 <= 1500 - seen["confirmed", "failure-forecast"] < 200
+
+
+def doubting():
+    """Its model sees no failure in anything."""
+    model = open_model(None)
+    biases = (*model.biases[:-1], model.biases[-1] - np.array([1000, 0, 0, 0], np.float32))
+    monitor = SignalMonitor(model=replace(model, biases=biases))
+    monitor.watch("rx", MODE)
+    return monitor
+
+
+@pytest.mark.parametrize(("period_s", "fall_s", "lead_s"), [(0.1, 160, 20), (1, 160, 20), (1, 900, 20), (5, 400, 20)])
+def test_a_steady_fall_that_runs_out_is_confirmed_against_the_model(period_s, fall_s, lead_s):
+    alarms = doubting().observe(readings([(0, 10), (100, 10), (100 + fall_s, 0)], period_s)).alarms
+    assert lead_s <= 100 + fall_s - times(alarms)["confirmed", "failure-forecast"] <= 45
+
+
+@pytest.mark.parametrize("period_s", [0.1, 1, 5, 60])
+@pytest.mark.parametrize(("over_s", "left_db"), [(0.01, 0.5), (0.01, 1.5), (10, 1), (60, 2.5), (150, 2.5), (900, 1.5)])
+def test_a_step_or_a_fall_that_stops_is_not_confirmed_against_the_model(period_s, over_s, left_db):
+    start_s = 40 * max(period_s, 1)
+    knots = [(0, 10), (start_s, 10), (start_s + over_s, left_db), (3 * start_s + over_s, left_db)]
+    assert ("confirmed", "failure-forecast") not in times(doubting().observe(readings(knots, period_s)).alarms)
 
 
 def test_a_steady_fall_is_warned_of_by_its_trend_while_the_model_still_doubts():
@@ -166,6 +191,23 @@ def test_a_forgotten_subject_leaves_nothing_to_the_next():
     assert monitor.observe(readings([(0, 2), (100, 2)])).alarms == []
 
 
+def test_evidence_that_is_built_later_is_that_of_the_moment():
+    monitor, lit = watching(), readings([(0, 8), (40, 8), (240, 0)])
+    monitor.observe(lit[:150])
+    then, later = monitor.evidence("rx"), monitor.evidence_later("rx")
+    monitor.observe(lit[150:])
+    monitor.forget("rx")
+    assert later() == then
+    assert then.time_s == then.history[-1].time_s == 149
+
+
+def test_outlooks_leave_out_subjects_without_light():
+    monitor = watching()
+    monitor.watch("unlit", MODE)
+    monitor.observe(readings([(0, 8), (40, 8), (190, 2)]))
+    assert monitor.outlooks(["unlit", "rx", "unwatched"]) == {"rx": monitor.outlook("rx")}
+
+
 def test_history_is_bounded_and_in_order():
     monitor = watching()
     monitor.observe(readings([(0, 8), (9000, 8)]))
@@ -217,7 +259,7 @@ def test_evidence_survives_json_and_its_shap_values_add_up(tmp_path):
     evidence = Evidence.model_validate_json(monitor.evidence("rx").model_dump_json())
     why = explain(evidence)
     assert why.base + sum(why.contributions.values()) == pytest.approx(
-        expected_log_s(open_model(None), evidence.feature_row()[None], 1)[0], abs=1e-4
+        expected_log_s(open_model(None).believe(evidence.feature_row()[None]), 1)[0], abs=1e-4
     )
     assert next(iter(why.contributions.values())) < -1
     assert why.sentence.startswith("The margin has fallen from 8.0 to 2.")

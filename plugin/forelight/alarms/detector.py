@@ -25,9 +25,11 @@ _EARLY_END_SHARE = 0.85
 _DOUBTFUL_CHANCE = 0.3
 _LAST_MOMENT_DOUBT = 3
 _LONGEST_SHIFT_S = 30
+_READINGS_A_STEP_LOOKS_STEADY = 12
+_SHARE_PAST_DOUBT = 0.8
 _SIGNS = [Signs(*bits) for bits in product((False, True), repeat=len(Signs._fields))]
 _BITS = 1 << np.arange(len(Signs._fields))[::-1]
-_DARK, _LEAST_RAISING = _BITS[0], _BITS[RAISING_SIGNS - 1]
+_DARK, _LEAST_RAISING = int(_BITS[0]), int(_BITS[RAISING_SIGNS - 1])
 _NO_READING = -1
 
 
@@ -125,9 +127,16 @@ class Detector:
         falling = margin_marked(states) & fall.keeps_pace & (fall.lasted_s >= _LONGEST_SHIFT_S)
         at_risk_db = fall.db_per_s * horizon_s
         distant &= fall.levelled_off | (margin_db > _CLEAR_HORIZONS * at_risk_db)
+        # Whatever the model makes of it, a steady fall that has all but used the margin up is a failure.
+        running_out = (
+            falling
+            & (fall.lasted_s >= _READINGS_A_STEP_LOOKS_STEADY * states["period_s"])
+            & (fall.fall_db >= _SHARE_PAST_DOUBT * (margin_db + fall.fall_db))
+            & (margin_db <= fall.db_per_s * (settings.confirm_horizon_s / 2 + wait_s))
+        )
         return {
             "failure_near": likely | (falling & (margin_db <= at_risk_db)),
-            "failure_imminent": real & self._imminent(chance, times_s, wait_s),
+            "failure_imminent": running_out | (real & self._imminent(chance, times_s, wait_s)),
             "no_failure_near": distant & (margin_db >= 0),
             "levelled_off": fall.levelled_off & (chance < 0.5),
         }
@@ -142,21 +151,22 @@ class Detector:
 
     def _changes(self, slots: Indices, time_s: Floats, codes: Indices) -> list[tuple[int, Change]]:
         """Only subjects with something going on have stages, and only their rows are visited."""
+        if not self._stages and codes.max(initial=0) < _LEAST_RAISING:
+            return []
         self._busy[slots[codes >= _LEAST_RAISING]] = True
         rows = np.flatnonzero(self._busy[slots] & (codes != _NO_READING))
         changes: list[tuple[int, Change]] = []
-        least_raising = int(_LEAST_RAISING)
         for row, slot, at_s, code in zip(
             *(each.tolist() for each in (rows, slots[rows], time_s[rows], codes[rows])), strict=True
         ):
             stages = self._stages.get(slot)
             if stages is None:
-                if code < least_raising:
+                if code < _LEAST_RAISING:
                     continue
                 stages = self._stages[slot] = Stages(self._settings.persistence, self._degradation)
             for change in stages.step(at_s, _SIGNS[code]):
                 changes.append((row, change))
-            if code < least_raising and stages.idle:
+            if code < _LEAST_RAISING and stages.idle:
                 del self._stages[slot]
         for slot in set(slots[rows].tolist()) - self._stages.keys():
             self._busy[slot] = False

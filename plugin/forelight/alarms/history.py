@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from forelight.telemetry.recording import Floats, Indices, run_starts
 
@@ -19,6 +20,22 @@ class Point(NamedTuple):
     margin_db: float | None
     """None while there was no light."""
     laser_current_ma: float | None = None
+
+
+class History(NamedTuple):
+    """One subject's: a ring for each of STRIDES."""
+
+    rings: NDArray[np.void]
+    readings: int
+
+    def points(self, every: int = 1) -> list[Point]:
+        """Oldest first, and always ending with the latest."""
+        first_recent, thinned = max(0, self.readings - KEPT), math.ceil(self.readings / STRIDES[1])
+        older = np.arange(max(0, thinned - KEPT), math.ceil(first_recent / STRIDES[1]))
+        recent = np.arange(first_recent, self.readings)
+        points = self.rings.take(np.concatenate([KEPT + older % KEPT, recent % KEPT])[::-every][::-1])
+        columns = [points[name].astype(float).round(3).tolist() for name in Point._fields]
+        return [Point(at_s, finite(margin), finite(current)) for at_s, margin, current in zip(*columns, strict=True)]
 
 
 class Histories:
@@ -46,17 +63,8 @@ class Histories:
         if len(due := np.flatnonzero(numbers % STRIDES[1] == 0)):
             self._rings[slots[due], 1, numbers[due] // STRIDES[1] % KEPT] = points[due]
 
-    def points(self, slot: int, every: int = 1) -> list[Point]:
-        """Oldest first, and always ending with the latest."""
-        count = int(self._counts[slot])
-        first_recent = max(0, count - KEPT)
-        older = np.arange(max(0, -(-count // STRIDES[1]) - KEPT), -(-first_recent // STRIDES[1]))
-        rings = self._rings[slot]
-        points = np.concatenate([rings[1, older % KEPT], rings[0, np.arange(first_recent, count) % KEPT]])[::-every][
-            ::-1
-        ]
-        columns = [points[name].astype(float).round(3).tolist() for name in Point._fields]
-        return [Point(at_s, finite(margin), finite(current)) for at_s, margin, current in zip(*columns, strict=True)]
+    def copy(self, slot: int) -> History:
+        return History(self._rings[slot].copy(), int(self._counts[slot]))
 
 
 def finite(value: float) -> float | None:

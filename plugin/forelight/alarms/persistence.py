@@ -42,11 +42,16 @@ class PersistenceFilter:
 
     def update(self, time_s: float, bad: bool, good: bool, may_raise: bool = True) -> bool:
         """Take one reading. True if it changed `raised`. Without `may_raise`, a bad reading only counts."""
+        if not (bad or self._recent or self.raised):
+            return False
         settings = self._settings
         if self.raised:
+            if bad or not good:
+                self._good_count = 0
+                return False
             if not self._good_count:
                 self._good_since_s = time_s
-            self._good_count = self._good_count + 1 if good and not bad else 0
+            self._good_count += 1
             if self._good_count < settings.clear_after or time_s - self._good_since_s < settings.clear_hold_s:
                 return False
             self.force(False, self._good_since_s)

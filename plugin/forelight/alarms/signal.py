@@ -1,25 +1,26 @@
 """Watches the signal quality of live subjects: readings in, alarms out."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from time import perf_counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from forelight.alarms.alarm import Alarm
-from forelight.alarms.detector import Detector
+from forelight.alarms.detector import FIGURES, Detector
 from forelight.alarms.drawing import draw_figure, draw_text, save_figure
 from forelight.alarms.evidence import Evidence, Explanation, explain
-from forelight.alarms.history import Histories, Point, finite
+from forelight.alarms.history import Histories, History, Point, finite
 from forelight.alarms.settings import AlarmSettings
-from forelight.models.forecast.features import NAMES, features
-from forelight.models.forecast.levels import MARGIN, is_dark, levels_db, margin_db, values_of
+from forelight.models.forecast.features import NAMES, Features, features
+from forelight.models.forecast.levels import MARGIN, dark_readings, levels_db, margin_db, values_of
 from forelight.models.forecast.model import ForecastModel, open_model
 from forelight.models.forecast.threads import one_thread
-from forelight.models.forecast.trends import fall_db, level_db
+from forelight.models.forecast.trends import States, fall_db, level_db
 from forelight.network.modes import Mode
 from forelight.telemetry.reading import Reading
 from forelight.telemetry.recording import Floats
@@ -104,8 +105,7 @@ class SignalMonitor:
         readings = [reading for reading in readings if reading.subject in self._subjects]
         subjects = [self._subjects[reading.subject] for reading in readings]
         values = values_of(readings)
-        levels = _levels_by_mode(values, subjects)
-        dark = is_dark(values) | np.array([reading.loss_of_signal for reading in readings], bool)
+        levels, dark = _levels_by_mode(values, subjects), dark_readings(readings, values)
         times = [reading.time_s for reading in readings]
         darks, telling = dark.tolist(), (dark | ~np.isnan(levels[:, MARGIN])).tolist()
         in_time_order = sorted(range(len(times)), key=times.__getitem__)
@@ -124,38 +124,30 @@ class SignalMonitor:
 
     def outlook(self, subject: str) -> Outlook | None:
         """None until the subject has shown light."""
-        watched = self._subjects.get(subject)
-        if watched is None or not (state := self._detector.trends.states[watched.slot : watched.slot + 1])["count"][0]:
-            return None
-        margin = float(level_db(state)[0, MARGIN])
-        usual = margin + float(fall_db(state)[0, MARGIN])
-        if watched.dark:
-            return Outlook(watched.time_s, margin, usual, 0.0, 0.0, 0.0, dark=True)
-        return Outlook(
-            watched.time_s, margin, usual, *self.model.forecast_s(features(state), state["period_s"])[0].tolist()
-        )
+        return self.outlooks([subject]).get(subject)
+
+    def outlooks(self, subjects: Iterable[str]) -> dict[str, Outlook]:
+        """Of those that are watched and have shown light. Many cost little more than one."""
+        states = self._detector.trends.states
+        lit = {name: one for name in subjects if (one := self._subjects.get(name)) and states["count"][one.slot]}
+        if not lit:
+            return {}
+        states = states.take([one.slot for one in lit.values()])
+        return dict(zip(lit, _outlooks(self.model, lit.values(), states, features(states)), strict=True))
 
     def history(self, subject: str) -> list[Point]:
         """The last 192 readings, after a thinned view of the 3,000 before them."""
-        return self._histories.points(self._subjects[subject].slot) if subject in self._subjects else []
+        return self._histories.copy(self._subjects[subject].slot).points() if subject in self._subjects else []
 
     def evidence(self, subject: str) -> Evidence:
         """A snapshot of a watched subject after its latest reading."""
-        watched, outlook = self._subjects[subject], self.outlook(subject)
-        evidence = Evidence(
-            subject=subject,
-            time_s=finite(watched.time_s) or 0.0,
-            mode=watched.mode.name,
-            limit_db=watched.mode.osnr_limit_db,
-            dark=watched.dark,
-        )
-        known: dict[str, object] = {"history": self._histories.points(watched.slot, every=2)}
-        if outlook:
-            state = self._detector.trends.states[watched.slot : watched.slot + 1]
-            known |= {name: finite(round(getattr(outlook, name), 3)) for name in Outlook._fields[1:-1]}
-            known["features"] = dict(zip(NAMES, features(state)[0].astype(float).round(4).tolist(), strict=True))
-            known["period_s"] = float(state["period_s"][0])
-        return evidence.model_copy(update=known)
+        return self.evidence_later(subject)()
+
+    def evidence_later(self, subject: str) -> Callable[[], Evidence]:
+        """Only copies what is known now. The result builds the evidence from that, at any time and on any thread."""
+        watched = self._subjects[subject]
+        state, history = self._detector.trends.states.take([watched.slot]), self._histories.copy(watched.slot)
+        return partial(_evidence, self.model, subject, replace(watched), state, history)
 
     def _take_slot(self) -> int:
         if not self._free_slots:
@@ -183,10 +175,41 @@ class SignalMonitor:
         return True
 
 
+def _outlooks(model: ForecastModel, subjects: Iterable[_Subject], states: States, seen: Features) -> list[Outlook]:
+    margin_db = level_db(states)[:, MARGIN]
+    margins_db = np.column_stack([margin_db, margin_db + fall_db(states)[:, MARGIN]]).tolist()
+    with one_thread(len(states)):
+        forecasts_s = model.forecast_s(seen, states["period_s"]).tolist()
+    return [
+        Outlook._make([one.time_s, *margins, *([0.0] * 3 if one.dark else times_s), one.dark])
+        for one, margins, times_s in zip(subjects, margins_db, forecasts_s, strict=True)
+    ]
+
+
+def _evidence(model: ForecastModel, name: str, subject: _Subject, state: States, history: History) -> Evidence:
+    known: dict[str, Any] = {"history": history.points(every=2)}
+    if state["count"][0]:
+        seen = features(state)
+        (outlook,) = _outlooks(model, [subject], state, seen)
+        known |= {figure: finite(round(getattr(outlook, figure), 3)) for figure in FIGURES}
+        known["features"] = dict(zip(NAMES, seen[0].astype(float).round(4).tolist(), strict=True))
+        known["period_s"] = float(state["period_s"][0])
+    return Evidence.model_construct(
+        subject=name,
+        time_s=float(finite(subject.time_s) or 0),
+        mode=subject.mode.name,
+        limit_db=subject.mode.osnr_limit_db,
+        dark=subject.dark,
+        **known,
+    )
+
+
 def _levels_by_mode(values: Floats, subjects: list[_Subject]) -> Floats:
     rows_of: dict[int, list[int]] = {}
     for row, subject in enumerate(subjects):
         rows_of.setdefault(id(subject.mode), []).append(row)
+    if len(rows_of) == 1:
+        return levels_db(values, subjects[0].mode)
     levels = np.empty((len(values), 5))
     for rows in rows_of.values():
         levels[rows] = levels_db(values[rows], subjects[rows[0]].mode)

@@ -35,16 +35,12 @@ class Stages:
 
     def __init__(self, persistence: Persistence, degradation: Persistence) -> None:
         self._dark = False
-        self._below, self._warning, self._confirmed = (PersistenceFilter(persistence) for _ in range(3))
-        self._degradation = PersistenceFilter(degradation)
+        self._filters = tuple(PersistenceFilter(each) for each in (persistence, persistence, persistence, degradation))
+        """For below the limit, a warning, a confirmation and a degradation."""
 
     @property
     def idle(self) -> bool:
         return not self._dark and all(each.idle for each in self._filters)
-
-    @property
-    def _filters(self) -> tuple[PersistenceFilter, ...]:
-        return self._below, self._warning, self._confirmed, self._degradation
 
     def forget_counts(self) -> None:
         for each in self._filters:

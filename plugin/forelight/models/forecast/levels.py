@@ -30,6 +30,11 @@ def is_dark(values: Floats) -> Bools:
     return np.asarray((values[:, 0] == 0) | (np.fmin(values[:, 0], values[:, 3]) <= NO_LIGHT_DBM))
 
 
+def dark_readings(readings: Sequence[Reading], values: Floats) -> Bools:
+    """A live device may also say so outright."""
+    return np.logical_or(is_dark(values), [reading.loss_of_signal for reading in readings])
+
+
 def levels_db(values: Floats, mode: Mode) -> Floats:
     """NaN where a level is unknown."""
     osnr_db, ber, q_db, power_dbm, current_ma = np.where(np.isfinite(values), values, np.nan).T
@@ -55,8 +60,13 @@ def laser_current_ma(level_db: Floats) -> Floats:
     return np.asarray(_USUAL_CURRENT_MA * 10 ** (-level_db / _LASER_DB_PER_DECADE))
 
 
+def lit_margins_db(readings: Sequence[Reading], mode: Mode) -> Floats:
+    """How far each signal is above its limit, by OSNR or BER, whichever is worse. NaN if it is dark or has neither."""
+    values = values_of(readings)
+    return np.where(dark_readings(readings, values), np.nan, margins_db(levels_db(values, mode)))
+
+
 def margin_db(reading: Reading, mode: Mode) -> float | None:
-    """How far a signal is above its limit, by OSNR or BER, whichever is worse. None if it is dark or has neither."""
-    values = values_of([reading])
-    margin = float(margins_db(levels_db(values, mode))[0])
-    return None if reading.loss_of_signal or is_dark(values)[0] or np.isnan(margin) else margin
+    """The same for one reading, with None for NaN."""
+    margin = float(lit_margins_db([reading], mode)[0])
+    return None if np.isnan(margin) else margin

@@ -64,9 +64,13 @@ class ForecastModel:
     """Quiet rows, against which a forecast is explained."""
     about: dict[str, Any] = field(default_factory=dict)
 
+    def bounded(self, features: Features) -> Features:
+        inside: Features = np.maximum(features, self.bounds[0])
+        np.minimum(inside, self.bounds[1], out=inside)
+        return inside
+
     def outputs(self, features: Features) -> Features:
-        inside = np.minimum(np.maximum(features, self.bounds[0]), self.bounds[1])
-        return activations(self.weights, self.biases, inside)[-1]
+        return activations(self.weights, self.biases, self.bounded(features))[-1]
 
     def believe(self, features: Features) -> Belief:
         return Belief.from_outputs(self.outputs(features))
