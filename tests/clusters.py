@@ -1,6 +1,5 @@
 """Fixtures for a real API server. A test process starts one when its first test asks for it, and then keeps it."""
 
-import time
 from contextlib import ExitStack
 from uuid import uuid4
 
@@ -26,15 +25,6 @@ def cluster(pytestconfig):
 @pytest.fixture
 def namespace(cluster):
     return cluster.namespace(f"test-{uuid4().hex[:8]}")
-
-
-def eventually(check, within_s=60):
-    """Returns what `check` does, once that is true."""
-    deadline_s = time.monotonic() + within_s
-    while not (result := check()):
-        assert time.monotonic() < deadline_s, "it did not come to pass"
-        time.sleep(0.02)
-    return result
 
 
 def store_options(namespace, **options):

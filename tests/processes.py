@@ -7,6 +7,8 @@ import subprocess
 import sys
 import threading
 
+from waiting import eventually
+
 
 class Process:
     def __init__(self, *arguments, cwd=None, env=None):
@@ -23,6 +25,11 @@ class Process:
             if event.get("event") == name and details.items() <= event.items():
                 return event
         raise AssertionError(f"the process ended without {name}: {self.events[-5:]}")
+
+    def told(self, name, **details):
+        """The first event of this name, whenever it comes or came. For events that have no fixed order."""
+        wanted = {"event": name, **details}.items()
+        return eventually(lambda: [event for event in self.events if wanted <= event.items()], 90)[0]
 
     def stop(self, how=signal.SIGTERM):
         self.popen.send_signal(how)

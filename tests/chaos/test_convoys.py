@@ -2,7 +2,6 @@
 
 import os
 import random
-import time
 from contextlib import ExitStack
 
 import pytest
@@ -16,15 +15,9 @@ from forelight.loop.assembly import assemble
 from forelight.scheduling.live import LiveScheduler
 from forelight.stores.database import Database
 from rings import HOME, service
+from waiting import eventually
 
 SERVICES = 14
-
-
-def wait_until(condition):
-    deadline_s = time.monotonic() + 180
-    while not condition():
-        assert time.monotonic() < deadline_s
-        time.sleep(0.05)
 
 
 def make_trouble(lab, chance):
@@ -47,12 +40,12 @@ def test_a_troubled_convoy_harms_no_service_and_leaves_nothing(seed):
         stack.callback(scheduler.stop, 5)
         loop.start()
         states = loop.records.services
-        wait_until(lambda: loop.records.leading and all(state.working.owned for state in list(states.values())))
+        eventually(lambda: loop.records.leading and all(one.working.owned for one in list(states.values())), 180)
         make_trouble(lab, chance)
         for plan in plans:
             Control.of(loop).reroute(plan.name, "tester")
         store = loop.records.store
-        wait_until(lambda: not store.requests() and not any(state.leftovers for state in list(states.values())))
+        eventually(lambda: not store.requests() and not any(state.leftovers for state in list(states.values())), 180)
         records = store.restorations()
 
     assert errors == []

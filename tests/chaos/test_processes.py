@@ -15,6 +15,7 @@ from forelight.control import open_control
 from forelight.emulator.faults import FibreCut, HiddenLoss
 from forelight.emulator.lab import Lab
 from forelight.emulator.ssh import serve
+from forelight.network.timing import Timing
 from processes import Process
 from rings import DETOUR, HOME
 
@@ -32,8 +33,8 @@ class Site:
         for device in self.lab.devices.values():
             device.handle = self._watched(device.handle)
 
-    def start(self):
-        self.loop = self._stack.enter_context(Process("run", cwd=self.folder))
+    def start(self, *options):
+        self.loop = self._stack.enter_context(Process("run", *options, cwd=self.folder))
         return self.loop
 
     def strike_at(self, phase, cue, how):
@@ -67,11 +68,16 @@ class Site:
 
 
 @pytest.fixture
-def site(tmp_path):
+def site_without_loop(tmp_path):
     with ExitStack() as stack:
-        site = Site(stack, tmp_path)
-        site.start().wait_for("web.listening")
-        yield site
+        yield Site(stack, tmp_path)
+
+
+@pytest.fixture
+def site(site_without_loop):
+    site_without_loop.start().wait_for("web.listening")
+    site_without_loop.loop.told("loop.leading")
+    return site_without_loop
 
 
 def test_kill_9_at_every_step(site):
@@ -102,7 +108,12 @@ def test_kill_9_during_a_rollback(site):
     assert {name: device.running_xml() for name, device in site.lab.devices.items()} == before
 
 
-def test_a_graceful_stop_leaves_no_lock_and_a_frozen_loop_goes_on(site):
+def test_a_graceful_stop_leaves_no_lock_and_a_frozen_loop_goes_on(site_without_loop):
+    site = site_without_loop
+    # The move goes on while the console shuts down. It must not get to the switch, however long that takes.
+    slow = site.config.model_copy(update={"timing": Timing(**TIMING | {"hop_s": 100})})
+    (site.folder / "slow.yaml").write_text(slow.to_yaml())
+    site.start("--config", "slow.yaml").wait_for("web.listening")
     site.strike_at("settle", b"<edit-config", site.loop.popen.terminate)
     site.control.reroute("svc-1", "tester")
     site.struck()

@@ -3,6 +3,7 @@
 With FORELIGHT_STACKS set, each way is tried at every step, with each driver.
 """
 
+import math
 import os
 import queue
 import signal
@@ -11,7 +12,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from clusters import admin_api, eventually, pid_of, start_replica, store_options
+from clusters import admin_api, pid_of, start_replica, store_options
 from forelight.clock import SteadyClock
 from forelight.control import open_control
 from forelight.emulator.lab import Lab
@@ -21,6 +22,7 @@ from forelight.stores.kubernetes.resources import RESTORATION
 from forelight.stores.kubernetes.store import LEASE_NAME
 from forelight.studies.cluster_tools import tool_path
 from rings import DETOUR
+from waiting import eventually
 
 WRITES = (b"<edit-config", b"<commit", b"protection-switch")
 # A step is struck at the first request with this in it: for most, a write under the device's lock.
@@ -32,6 +34,7 @@ CUES = {
     "soak": b"<get",
     "break": b"<edit-config",
 }
+QUIET_S = 0.5
 IS_THOROUGH = "FORELIGHT_STACKS" in os.environ
 
 
@@ -48,6 +51,7 @@ class Replicas:
         """Who held the lease as each write reached a device."""
         self._stack, self._folder, self._api = stack, folder, admin_api(namespace)
         self._steps, self._signal, self._struck = [], None, queue.SimpleQueue()
+        self._answered_s = 0.0
         for device in self.lab.devices.values():
             device.handle = self._watched(device.handle)
 
@@ -65,6 +69,11 @@ class Replicas:
         self.control.reroute("svc-1", "tester")
         for _ in steps:
             yield self.processes[self._struck.get(timeout=90)]
+
+    def wait_until_quiet(self):
+        """Until the devices have taken in all that was on its way to them."""
+        since_s = time.monotonic()
+        eventually(lambda: time.monotonic() > max(self._answered_s, since_s) + QUIET_S)
 
     def assert_one_clean_move(self, handovers):
         (record,) = eventually(lambda: [record for record in self.control.store.restorations() if record.finished], 90)
@@ -90,13 +99,16 @@ class Replicas:
 
     def _watched(self, handle):
         def watched(session, request):
+            self._answered_s = math.inf
             if any(write in request for write in WRITES):
                 self.write_leaders.append(self._leader())
             if self._steps and CUES[self._steps[0]] in request and self._phases() == self._steps[:1]:
                 del self._steps[0]
                 os.kill(leader := self._leader(), self._signal)
                 self._struck.put(leader)
-            return handle(session, request)
+            reply = handle(session, request)
+            self._answered_s = time.monotonic()
+            return reply
 
         return watched
 
@@ -107,6 +119,7 @@ def replicas(namespace, tmp_path, driver):
         yield Replicas(stack, namespace, tmp_path, driver)
 
 
+@pytest.mark.timeout(0 if IS_THOROUGH else 480)
 @pytest.mark.parametrize("driver", ["terraform", "netconf"] if IS_THOROUGH else ["terraform"])
 def test_a_leader_frozen_at_each_step_is_replaced_and_writes_no_more(replicas):
     strangers = {device: device.open() for device in replicas.lab.devices.values()}
@@ -114,7 +127,7 @@ def test_a_leader_frozen_at_each_step_is_replaced_and_writes_no_more(replicas):
     for leader in replicas.move_and_strike(CUES, signal.SIGSTOP):
         if frozen:
             # It wakes in the middle of its step, while the only replica that may write is frozen.
-            time.sleep(0.2)
+            replicas.wait_until_quiet()
             woken.append((len(replicas.write_leaders), leader.popen.pid))
             frozen.popen.send_signal(signal.SIGCONT)
         frozen = leader

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from clusters import admin_api, eventually
+from clusters import admin_api
 from forelight.clock import VirtualClock
 from forelight.emulator.lab import Lab
 from forelight.errors import BusyError, UnreachableError, WritesStoppedError
@@ -12,6 +12,7 @@ from forelight.netconf import openroadm_edits as xml
 from forelight.netconf.fencing import MONITORING, fenced
 from forelight.netconf.session import Session, open_gate
 from forelight.stores.kubernetes.writers import LeaseWriters
+from waiting import eventually
 
 EDIT = xml.device()
 

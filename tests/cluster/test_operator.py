@@ -5,13 +5,14 @@ from contextlib import ExitStack
 
 import pytest
 
-from clusters import admin_api, eventually, store_options
+from clusters import admin_api, store_options
 from forelight.emulator.faults import FibreCut
 from forelight.errors import ForelightError
 from forelight.stores.kubernetes import restorations
 from forelight.stores.kubernetes.resources import RESTORATION
 from forelight.studies.local_cluster import MANIFESTS
 from rings import DETOUR, HOME, Ring, service
+from waiting import eventually
 
 EXAMPLES = MANIFESTS.resolve().parent / "examples"
 
@@ -34,7 +35,9 @@ def apply_example(net, namespace):
 
 
 def until_cancelled(net):
-    eventually(lambda: net.control.store.requests()["roadworks"].cancelled_by)
+    """The loop hears of it a moment after the store does, and virtual time must not pass meanwhile."""
+    run = net.loop.records.run("roadworks")
+    eventually(lambda: net.run_for(0) or run.request.cancelled_by)
 
 
 def test_kubectl_applies_waits_for_and_shows_a_move(ring, namespace):
@@ -47,9 +50,12 @@ def test_kubectl_applies_waits_for_and_shows_a_move(ring, namespace):
     assert shown[1].startswith("restoration.forelight.dev/roadworks svc-1 move completed A-C > B-C 0 ")
     assert shown[4].startswith("opticalservice.forelight.dev/svc-1 svc-1 A-C > B-C False False made ")
 
+    def reasons():
+        return [event["reason"] for event in json.loads(namespace.kubectl("get", "events", "-o", "json"))["items"]]
+
     eventually(lambda: not admin_api(namespace).get(RESTORATION, "roadworks")["metadata"].get("finalizers"))
-    events = json.loads(namespace.kubectl("get", "events", "-o", "json"))["items"]
-    assert [event["reason"] for event in events] == ["Make", "Settle", "Verify", "Switch", "Soak", "Break", "Completed"]
+    eventually(lambda: "Completed" in reasons())
+    assert reasons() == ["Make", "Settle", "Verify", "Switch", "Soak", "Break", "Completed"]
 
 
 @pytest.mark.parametrize("is_forced", [False, True], ids=["deleted", "finalizer removed too"])

@@ -10,7 +10,7 @@ from collections import Counter
 from contextlib import ExitStack
 from itertools import combinations
 
-from clusters import admin_api, eventually, pid_of, start_replica, store_options
+from clusters import admin_api, pid_of, start_replica, store_options
 from forelight.clock import SteadyClock
 from forelight.control import open_control
 from forelight.emulator.faults import SpanLoss
@@ -21,6 +21,7 @@ from forelight.stores.kubernetes.lease import LEASE
 from forelight.stores.kubernetes.members import LABEL, LeaseMembers
 from forelight.stores.kubernetes.store import LEASE_NAME
 from rings import DETOUR, service
+from waiting import eventually
 
 IS_THOROUGH = "FORELIGHT_STACKS" in os.environ
 POLL_PERIOD_S = 1.0 if IS_THOROUGH else 0.25
@@ -55,6 +56,11 @@ class Polls:
                 if len(own) >= 3 and at_s - own[-3] < WINDOW_S:
                     return own[-2] - since_s
         return None
+
+    def wait_for_more(self, count):
+        """By then the devices have noticed each session that had ended before."""
+        enough = len(self._seen) + count
+        eventually(lambda: len(self._seen) >= enough)
 
     def _counted(self, device, handle):
         def counted(session, request):
@@ -98,7 +104,7 @@ def test_three_replicas_share_evenly_take_over_in_time_and_move_each_service_onc
         first = processes.pop(pid_of(api.get(LEASE, LEASE_NAME)))
         killed_s = time.monotonic()
         first.stop(signal.SIGKILL)
-        time.sleep(0.5)
+        polls.wait_for_more(2 * len(everything))
         orphans = [device for device, session in pollers if not session.is_open]
         gap_s = max(eventually(lambda name=name: polls.back_on_the_beat_s(name, killed_s)) for name in orphans)
         print(f"{len(orphans)} of {len(everything)} devices were polled again after {gap_s:.1f} s")
@@ -117,12 +123,14 @@ def test_three_replicas_share_evenly_take_over_in_time_and_move_each_service_onc
             assert [move.route.a_to_z for move in lab.witness.moves(name)] == [DETOUR]
             assert lab.witness.is_up(name)
 
-        shares = [len(orphans)]
-        for process in processes.values():
-            assert process.stop() == 0
-            time.sleep(0.2)
-            shares.append(sum(not session.is_open for _, session in pollers) - sum(shares))
-        assert (sum(shares), max(shares) - min(shares) <= 1) == (len(everything), True)
+        second, third = processes.values()
+        assert second.stop() == 0
+        polls.wait_for_more(2 * len(everything))
+        thirds_share = sum(session.is_open for _, session in pollers)
+        assert third.stop() == 0
+        eventually(lambda: not any(session.is_open for _, session in pollers))
+        shares = [len(orphans), len(everything) - len(orphans) - thirds_share, thirds_share]
+        assert max(shares) - min(shares) <= 1
         assert not [event for process in started for event in process.events if event["event"] == "loop.error"]
         assert {pid_of(lease) for lease in api.list(LEASE, labelSelector=LABEL)["items"]} <= {first.popen.pid}
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from clusters import admin_api, eventually
+from clusters import admin_api
 from forelight.errors import InputError, StoreError, WritesStoppedError
 from forelight.network.lightpath import Lightpath
 from forelight.restoration.record import Edit, Phase, Request, Restoration, ServiceState
@@ -17,6 +17,7 @@ from forelight.stores.kubernetes.api import Api, name_of, version_of
 from forelight.stores.kubernetes.mirror import Mirror
 from forelight.stores.kubernetes.resources import PAUSE
 from forelight.stores.kubernetes.store import KubernetesStore
+from waiting import eventually
 
 PORTS = [{"device": end, "name": "line"} for end in "AZ"]
 PATH = Lightpath(name="home", service="svc-1", route=["A-B"], slots=(1, 8), ports=PORTS)
@@ -65,8 +66,8 @@ def add_pause(api, name):
 
 
 def test_what_a_frozen_leader_was_about_to_store_does_no_harm(served, namespace):
-    api = Freezable(namespace)
-    old, new = served(api, lease_s=2), served(Freezable(namespace))
+    api = Freezable(namespace, timeout_s=600)
+    old, new = served(api, lease_s=5), served(Freezable(namespace))
     eventually(old.term)
     old.save_services(STATE)
     old.create(record("move"))
@@ -135,6 +136,10 @@ def test_old_events_take_nothing_back_and_410_leads_to_a_new_list(namespace, sta
         def watch(self, kind, **query):
             return super().watch(kind, **query | {"resourceVersion": next(versions, query["resourceVersion"])})
 
+        def _send(self, *request):
+            """The server ends each watch after a second, but may be late."""
+            return super()._send(*request[:-1], 30)
+
     admin, api, seen = admin_api(namespace), Replaying(namespace, timeout_s=1), []
     start = version_of(add_pause(admin, "first"))
     for by in ("second", "third"):
@@ -167,7 +172,7 @@ def test_a_half_open_watch_is_noticed_and_made_good(namespace, cluster, stack, t
     kubeconfig = json.loads(namespace.kubeconfig.read_text())
     kubeconfig["clusters"][0]["cluster"]["server"] = f"https://127.0.0.1:{listener.getsockname()[1]}"
     (tmp_path / "kubeconfig").write_text(json.dumps(kubeconfig))
-    mirror, problems = Mirror(Api(tmp_path / "kubeconfig", None, None, timeout_s=1), PAUSE), []
+    mirror, problems = Mirror(Api(tmp_path / "kubeconfig", None, None, timeout_s=3), PAUSE), []
     mirror.start(lambda: problems.append(mirror.problem))
     stack.callback(mirror.stop)
     pairs.clear()

@@ -51,8 +51,8 @@ def test_a_wrong_root_is_named(served):
 def test_a_silent_controller_times_out(served, monkeypatch):
     monkeypatch.setattr(served[0].quirks, "loses_replies", True)
     with (
-        closing(Restconf(ControllerOptions(**served[1], request_timeout_s=0.5), "it")) as client,
-        pytest.raises(UnreachableError, match=r"no reply in 0\.5 s"),
+        closing(Restconf(ControllerOptions(**served[1], request_timeout_s=2), "it")) as client,
+        pytest.raises(UnreachableError, match=r"no reply in 2 s"),
     ):
         TransportPce(client).delete("nothing")
 

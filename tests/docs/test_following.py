@@ -44,9 +44,8 @@ class Reader:
         if words[0] == "emulate":
             process.wait_for("emulator.ready")
         else:
-            process.wait_for("web.listening")
-            if not any(event["event"] == "loop.leading" for event in process.events):
-                process.wait_for("loop.leading")
+            process.told("web.listening")
+            process.told("loop.leading")
         return process
 
     def type(self, line):
@@ -87,9 +86,8 @@ def before_api(reader):
     reader.serve_ring(autonomy="approve")
     loop = reader.start("run")
     reader.lab.inject(FibreCut(place="A-B"))
-    loop.wait_for("restoration.held")
-    (listening,) = [event for event in loop.events if event["event"] == "web.listening"]
-    reader.rewrites = {"http://127.0.0.1:8080": listening["subject"]}
+    loop.wait_for("restoration.held", held_by="approval")
+    reader.rewrites = {"http://127.0.0.1:8080": loop.told("web.listening")["subject"]}
 
 
 def before_onboarding(reader):

@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from cluster.test_terraform_by_hand import Desk, apply
-from clusters import admin_api, eventually, start_replica, store_options
+from clusters import admin_api, start_replica, store_options
 from forelight.clock import SteadyClock
 from forelight.control import open_control
 from forelight.drivers.terraform.program import TerraformError
@@ -19,6 +19,7 @@ from forelight.stores.kubernetes.resources import LEDGER_PAGE, PAUSE, RESTORATIO
 from forelight.stores.kubernetes.store import KubernetesStore
 from forelight.stores.sqlite import SqliteStore
 from forelight.studies import cluster_tools
+from waiting import eventually
 
 pytestmark = pytest.mark.cluster
 KINDS = {kind.name: kind for kind in (RESTORATION, SERVICE, PAUSE)}

@@ -1,4 +1,3 @@
-import time
 from contextlib import ExitStack, contextmanager
 
 import httpx
@@ -11,6 +10,7 @@ from forelight.loop.assembly import assemble
 from forelight.scheduling.live import LiveScheduler
 from forelight.web.server import Server
 from forelight.web.tokens import add_token, named_tokens_path
+from waiting import eventually
 
 
 class Site:
@@ -30,8 +30,10 @@ class Site:
         self.loop.start()
         resources.enter_context(self.server.serving(self.loop, lab))
         self.url, self.token, self.store = self.server.url, self.server.token, self.loop.records.store
-        self.http = resources.enter_context(httpx.Client(base_url=self.url or "", trust_env=False, timeout=30))
-        self.until(lambda: self.loop.records.leading and self.loop.health.latest)
+        # By default the client and the server both drop an idle connection after 5 s, and so may cross.
+        options = {"trust_env": False, "timeout": 30, "limits": httpx.Limits(keepalive_expiry=1)}
+        self.http = resources.enter_context(httpx.Client(base_url=self.url or "", **options))
+        eventually(lambda: self.loop.records.leading and self.loop.health.latest)
 
     def add_token(self, name, role):
         return add_token(named_tokens_path(self.config), name, role)
@@ -45,16 +47,8 @@ class Site:
     def post(self, route, token=None, **body):
         return self.http.post(f"/api/v1/{route}", json=body, headers=self.headers(token))
 
-    def seen(self, name):
-        return [event for event in self.events if event["event"] == name]
-
-    @staticmethod
-    def until(condition, within_s=60):
-        end_s = time.monotonic() + within_s
-        while not (result := condition()):
-            assert time.monotonic() < end_s, "it never happened"
-            time.sleep(0.02)
-        return result
+    def seen(self, name, **details):
+        return [event for event in self.events if event["event"] == name and details.items() <= event.items()]
 
 
 @contextmanager

@@ -20,6 +20,7 @@ from forelight.web import gate, streams
 from forelight.web.feed import Feed
 from forelight.web.remote import remote_control
 from forelight.web.tokens import beside_database
+from waiting import eventually
 
 ODD_NAME = "a/b?c=<d>&e #ü"
 EXAMPLES = 10
@@ -38,13 +39,13 @@ def commands(url, token):
 def test_the_operators_day_through_the_api(start_site, tmp_path):
     site = start_site(ServicePlan(name=ODD_NAME, a="A", z="B"), autonomy="approve")
     run = commands(site.url, site.add_token("night shift", "operator"))
-    site.until(lambda: site.loop.poller.polls > 30 * len(site.config.devices))
+    eventually(lambda: site.loop.poller.polls > 30 * len(site.config.devices))
     assert site.post("inject", kind="amplifier-drift", over_s=200).status_code == 200
-    site.until(lambda: site.seen("restoration.held") and site.seen("alarm.explained"))
+    eventually(lambda: site.seen("restoration.held", held_by="approval") and site.seen("alarm.explained"))
     assert "waiting for approval" in run("status")
 
     run("approve", ODD_NAME)
-    site.until(lambda: site.seen("restoration.completed"))
+    eventually(lambda: site.seen("restoration.completed"))
     export = json.loads(run("export", ODD_NAME))
     assert export["approver"] == "night shift"
     assert export["playbook"] == site.loop.playbook_file.playbook.digest
@@ -91,7 +92,7 @@ def test_a_service_is_adopted_and_released_through_the_api(start_site):
 def test_a_period_of_observing_is_scored_through_the_api(start_site):
     site = start_site(autonomy="observe")
     site.post("inject", kind="fibre-cut")
-    site.until(lambda: site.seen("restoration.held") and site.seen("alarm.explained"))
+    eventually(lambda: site.seen("restoration.held", held_by="observe") and site.seen("alarm.explained"))
     run = commands(site.url, site.add_token("auditor", "read-only"))
     *proposals, totals = map(json.loads, run("report", "--shadow", "--days", "1", "--json").splitlines())
     assert [row["service"] for row in proposals] == ["svc-1"]
@@ -158,7 +159,7 @@ def test_streams_are_limited_and_a_closed_one_frees_its_place(start_site, monkey
 
         assert [open_stream() for _ in range(3)] == [200, 200, 429]
         held.close()
-        site.until(lambda: open_stream() == 200)
+        eventually(lambda: open_stream() == 200)
 
 
 def test_a_client_that_never_reads_holds_up_neither_a_move_nor_other_clients(start_site):
@@ -167,7 +168,7 @@ def test_a_client_that_never_reads_holds_up_neither_a_move_nor_other_clients(sta
         for _ in range(200):
             site.loop.events.emit("test.note", 0, "x" * 100_000)
         assert site.post("reroute", service="svc-1").status_code == 200
-        site.until(lambda: site.seen("restoration.completed"))
+        eventually(lambda: site.seen("restoration.completed"))
 
 
 @given(st.integers(0, 30), st.integers(0, 40))
@@ -188,7 +189,7 @@ def test_the_console_and_the_metrics_outlast_the_store(start_site, monkeypatch):
     assert site.get("live").json()["services"]
     monkeypatch.setattr(site.store._database, "rows", fail)
     site.loop._on_store_change()
-    site.until(lambda: site.get("live").json()["store_problem"])
+    eventually(lambda: site.get("live").json()["store_problem"])
     assert site.get("live").json()["services"]
     assert site.post("pause").json() == {"detail": "the disk is gone"}
     assert [site.http.get(path).status_code for path in gate.PROBES] == [200, 503]

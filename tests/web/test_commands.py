@@ -14,7 +14,8 @@ def test_the_served_demo_hears_digging_from_a_button_and_never_prints_its_token(
         url, token_file = listening["subject"], Path(listening["token_file"])
         token, config = token_file.read_text().strip(), token_file.with_name("forelight.yaml")
         named = forelight("token", "add", "day", "--role", "operator", "--config", config).stdout.strip()
-        with httpx.Client(base_url=f"{url}/api/v1", headers={"Authorization": f"Bearer {named}"}) as http:
+        headers = {"Authorization": f"Bearer {named}", "Connection": "close"}
+        with httpx.Client(base_url=f"{url}/api/v1", headers=headers, timeout=30) as http:
             http.post("inject", json={"kind": "drilling", "at_s": 10, "lasts_s": 600}).raise_for_status()
             demo.wait_for("restoration.held", held_by="approval")
             levels = {sensor["name"]: sensor["level"] for sensor in http.get("live").json()["vibration"]}

@@ -9,6 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from forelight.emulator.faults import FibreCut
 from forelight.emulator.lab import ServicePlan
+from waiting import eventually
 
 pytestmark = pytest.mark.browser
 expect.set_options(timeout=60_000)
@@ -48,7 +49,7 @@ def test_an_operator_injects_a_fault_reads_why_approves_and_sees_the_route_chang
     page.goto(f"{site.url}/#token={site.add_token('night shift', 'operator')}")
     expect(page.locator(".signal .route")).to_have_text("A › B")
     assert "token" not in page.url
-    site.until(lambda: drawn_route(page) == ["A-B"] and site.loop.poller.polls > 30 * len(site.config.devices))
+    eventually(lambda: drawn_route(page) == ["A-B"] and site.loop.poller.polls > 30 * len(site.config.devices))
 
     button(page, "Amplifier drift").click()
     proposal = page.locator(".moves .card")
@@ -80,7 +81,7 @@ def test_an_operator_injects_a_fault_reads_why_approves_and_sees_the_route_chang
 def test_markup_shows_as_text_and_a_read_only_token_has_no_working_button(start_site, page):
     site = start_site(ServicePlan(name=MARKUP, a="A", z="B"), autonomy="approve")
     site.lab.inject(FibreCut())
-    site.until(lambda: site.seen("alarm.explained") and site.seen("restoration.held"))
+    eventually(lambda: site.seen("alarm.explained") and site.seen("restoration.held", held_by="approval"))
     site.post("pause", reason=MARKUP)
     page.goto(f"{site.url}/#token={site.add_token('wall', 'read-only')}")
     for view in ("Overview", "Incidents", "Restorations", "Services"):

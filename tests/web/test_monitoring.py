@@ -18,6 +18,7 @@ from forelight.web.metrics import Metrics
 from forelight.web.settings import Webhook
 from forelight.web.webhooks import Courier
 from rings import Ring
+from waiting import eventually
 
 ROOT = Path(__file__).parents[2]
 MONITORING = ROOT / "deploy/monitoring"
@@ -69,14 +70,14 @@ def test_a_move_is_counted_step_by_step_while_a_webhook_hangs(start_site, receiv
     receiver.may_answer.clear()
     site = start_site(webhooks=[{"name": "chat", "url": receiver.url, "events": ["loop.started", "*.completed"]}])
     site.post("reroute", service="svc-1")
-    site.until(lambda: samples(site)["forelight_restorations_total", "completed"] == 1)
-    assert {body["event"] for _, body in receiver.posts} == {"loop.started"}
-    steps = [event for event in site.seen("restoration.step") if event["step"] == "switch"]
+    eventually(lambda: samples(site)["forelight_restorations_total", "completed"] == 1)
+    assert {body["event"] for _, body in eventually(lambda: receiver.posts)} == {"loop.started"}
+    steps = site.seen("restoration.step", step="switch")
     assert samples(site)["forelight_step_duration_seconds_count", "switch"] == len(steps) > 0
     total_s = sum(event["duration_ms"] for event in steps) / 1000
     assert samples(site)["forelight_step_duration_seconds_sum", "switch"] == pytest.approx(total_s)
     receiver.may_answer.set()
-    site.until(lambda: samples(site)["forelight_webhook_events_total", "chat", "delivered"] == 2)
+    eventually(lambda: samples(site)["forelight_webhook_events_total", "chat", "delivered"] == 2)
     assert "secret-path" not in caplog.text + repr(site.events) + scrape(site)
 
 
