@@ -17,6 +17,7 @@ from gnpy.tools.json_io import load_equipment, network_from_json
 from gnpy.tools.worker_utils import designed_network
 
 from forelight.errors import InputError
+from forelight.network.gnpy_file import link_name
 from forelight.network.topology import Link, Site, Span, Topology
 from forelight.schema import read_document, understood
 
@@ -119,8 +120,8 @@ def _topology(network: Any, equipment: Any) -> Topology:
         returns = directions.get((z, a), [])
         if len(returns) != len(lines):
             raise InputError(f"{len(lines)} fibre(s) run from {a} to {z} but {len(returns)} back; links are two-way")
-        for index, (out, back) in enumerate(zip(lines, returns, strict=True) if a < z else ()):
-            name = f"{a}-{z}" + (f"#{index + 1}" if index else "")
+        for number, (out, back) in enumerate(zip(lines, returns, strict=True) if a < z else (), 1):
+            name = link_name(a, z, number)
             if name in links:
                 raise InputError(f"two links would both be called {name!r}; rename a site")
             # A service needs both directions, so the noisier one describes the link.

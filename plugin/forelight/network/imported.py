@@ -3,14 +3,13 @@
 Controllers give lengths and losses but no noise, so the links are written as a GNPy network, which GNPy then designs.
 """
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 from forelight.errors import InputError
+from forelight.network.gnpy_file import GnpyFile, link_name
 from forelight.network.inventory import Device, End, Service
 from forelight.network.lightpath import LinePort
 from forelight.network.spectrum import Slots
@@ -119,31 +118,26 @@ def _named(lines: Iterable[Line], site_of: dict[str, str]) -> dict[str, Line]:
     for line in sorted(lines, key=lambda line: sorted(line[:2])):
         a, z = sorted(site_of[end.roadm] for end in (line.a, line.z))
         between[a, z] += 1
-        links[f"{a}-{z}" + (f"#{between[a, z]}" if between[a, z] > 1 else "")] = line
+        links[link_name(a, z, between[a, z])] = line
     return dict(sorted(links.items()))
 
 
 def _gnpy_file(site_of: dict[str, str], links: dict[str, Line]) -> bytes:
-    parts: list[dict[str, Any]] = []
-    chains = []
+    file = GnpyFile()
     for site in sorted(site_of.values()):
-        parts += [{"uid": f"roadm {site}", "type": "Roadm"}, {"uid": f"trx {site}", "type": "Transceiver"}]
-        chains.append([f"trx {site}", f"roadm {site}", f"trx {site}"])
+        file.add_site(site)
     for name, line in sorted(links.items(), key=lambda link: sorted(link[1][:2])):
-        for start, end, sections in ((line.a, line.z, line.sections), (line.z, line.a, line.sections[::-1])):
-            chain = [f"roadm {site_of[start.roadm]}"]
-            for number, section in enumerate(sections, 1):
-                chain.append(f"fibre {name} from {site_of[start.roadm]} {number}")
-                parts.append({"uid": chain[-1], "type": "Fiber", "type_variety": "SSMF", "params": _fibre(section)})
-            chains.append([*chain, f"roadm {site_of[end.roadm]}"])
-    connections = [{"from_node": start, "to_node": end} for chain in chains for start, end in pairwise(chain)]
-    return json.dumps({"elements": parts, "connections": connections}, indent=1).encode()
+        a, z = site_of[line.a.roadm], site_of[line.z.roadm]
+        for start, end, sections in ((a, z, line.sections), (z, a, line.sections[::-1])):
+            fibres = {f"fibre {name} from {start} {number}": _fibre(one) for number, one in enumerate(sections, 1)}
+            file.add_line(start, end, fibres)
+    return file.content()
 
 
-def _fibre(section: Section) -> dict[str, object]:
+def _fibre(section: Section) -> tuple[float, float]:
     length_km = section.length_km or (section.loss_db or 0) / USUAL_LOSS_DB_PER_KM or USUAL_SPAN_KM
     loss_db_per_km = section.loss_db / length_km if section.loss_db else USUAL_LOSS_DB_PER_KM
-    return {"length": round(length_km, 3), "length_units": "km", "loss_coef": round(loss_db_per_km, 6)}
+    return round(length_km, 3), round(loss_db_per_km, 6)
 
 
 def _note_assumptions(survey: Survey, links: dict[str, Line], topology: Topology) -> None:
