@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from forelight.clock import VirtualClock
 from forelight.config import Config, load_config
-from forelight.emulator.lab import Lab
+from forelight.emulator.lab import Lab, ServicePlan
 from forelight.errors import InputError
 from forelight.loop.assembly import load_plant
 from forelight.network.gnpy_network import import_network
@@ -83,6 +83,18 @@ def test_a_risk_group_finds_its_links_however_unicode_stores_them(tmp_path):
     topology = import_network(ring_network(3, 1).replace(b"roadm B", "roadm Malmö".encode()))
     plant = load_plant(Config(network="unused", risk_group_file=tmp_path / "ducts.csv"), topology)
     assert plant.risk_groups == {"bro": {"A-Malmö/1"}}
+
+
+def test_a_config_finds_its_places_however_unicode_stores_them(tmp_path):
+    topology = import_network(ring_network().replace(b"roadm C", "roadm Malmö".encode()))
+    lab = Lab(topology, [ServicePlan(name="svc-1", a="A", z="Malmö", standby="lit")], clock=VirtualClock())
+    (tmp_path / "typed.yaml").write_text(unicodedata.normalize("NFD", lab.config().to_yaml()))
+    typed, own = load_plant(load_config(tmp_path / "typed.yaml"), topology), load_plant(lab.config(), topology)
+    for one, other in zip(typed.devices.values(), own.devices.values(), strict=True):
+        assert (one.site, one.degrees, one.spans) == (other.site, other.degrees, other.spans)
+    service = typed.services["svc-1"]
+    assert (service.route, service.standby.route) == (("A-Malmö",), ("A-B", "B-Malmö"))
+    assert topology.spans_of(["A-Malmo\N{COMBINING DIAERESIS}/2"]) == {"A-Malmö/2"}
 
 
 def test_a_byte_order_mark_is_no_part_of_a_secret(load, tmp_path):

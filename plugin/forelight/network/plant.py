@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from forelight.errors import InputError
 from forelight.network.inventory import Channel, Device, Service
@@ -12,6 +12,7 @@ from forelight.network.topology import Topology
 
 Fibre = str | tuple[str, str]
 """Where a slot can be used only once: a link, or a ROADM's add/drop group."""
+Routed = TypeVar("Routed", bound=Channel)
 
 
 class Crossing(NamedTuple):
@@ -44,14 +45,12 @@ class Plant:
         risk_groups: Mapping[str, Sequence[str]],
     ) -> None:
         self.topology = topology
+        devices = [_respelt_device(device, topology) for device in devices]
         self.devices = {device.name: device for device in devices}
-        self.services = {service.name: service for service in services}
+        self.services = {service.name: _respelt_channel(service, topology) for service in services}
         self.modes = modes
         self.roadm_at = {device.site: device for device in devices if device.role == "roadm" and device.site}
-        self.risk_groups = {
-            name: self.spans_named(f"risk group {name}", map(topology.spelling_of, places))
-            for name, places in risk_groups.items()
-        }
+        self.risk_groups = {name: self.spans_named(f"risk group {name}", own) for name, own in risk_groups.items()}
         for device in devices:
             if device.site and device.site not in topology.sites:
                 raise InputError(f"device {device.name}: the network has no site {device.site!r}")
@@ -147,3 +146,21 @@ class Plant:
                     if taken.get(link, 0) & channel.slots.mask:
                         raise InputError(f"service {service.name}: another service has slots {channel.slots} on {link}")
                     taken[link] = taken.get(link, 0) | channel.slots.mask
+
+
+def _respelt_device(device: Device, topology: Topology) -> Device:
+    """With its places as the network spells them, since Unicode can store one name in several ways."""
+    spelt = topology.spelling_of
+    places = {
+        "site": device.site and spelt(device.site),
+        "degrees": {spelt(link): number for link, number in device.degrees.items()},
+        "spans": {port: spelt(span) for port, span in device.spans.items()},
+    }
+    return device.model_copy(update=places)
+
+
+def _respelt_channel(channel: Routed, topology: Topology) -> Routed:
+    places: dict[str, object] = {"route": tuple(map(topology.spelling_of, channel.route))}
+    if isinstance(channel, Service) and channel.standby:
+        places["standby"] = _respelt_channel(channel.standby, topology)
+    return channel.model_copy(update=places)

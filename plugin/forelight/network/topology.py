@@ -63,11 +63,12 @@ class Topology(Strict):
 
     @cached_property
     def _spellings(self) -> dict[str, str]:
-        return {canonical(place): place for place in (*self.links, *self.link_of_span)}
+        return {canonical(place): place for place in (*self.sites, *self.links, *self.link_of_span)}
 
     def spelling_of(self, place: str) -> str:
-        """The network's own spelling of a link or span that someone has typed. Any other name stays as it is."""
-        return self._spellings.get(canonical(place), place)
+        """The network's own spelling of a site, link or span that someone has typed. Other names stay as they are."""
+        is_known = place in self.links or place in self.link_of_span or place in self.sites
+        return place if is_known else self._spellings.get(canonical(place), place)
 
     def sites_along(self, start: str, links: Sequence[str]) -> tuple[str, ...]:
         sites = [start]
@@ -83,7 +84,7 @@ class Topology(Strict):
     def spans_of(self, places: Iterable[str]) -> frozenset[str]:
         """The spans that `places` name. A link stands for all of its spans."""
         spans: set[str] = set()
-        for place in places:
+        for place in map(self.spelling_of, places):
             if place in self.links:
                 spans.update(span.name for span in self.links[place].spans)
             elif place in self.link_of_span:
