@@ -1,17 +1,21 @@
-"""A table of devices to discover, and the trust in their host keys."""
+"""A table of devices to discover, the trust in their host keys, and the first look at each."""
 
 import math
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
+from forelight.clock import SteadyClock
 from forelight.errors import ForelightError, InputError
+from forelight.netconf.fleet import Fleet
 from forelight.netconf.host_keys import HostKey, fetch_host_key, record_host_keys
 from forelight.netconf.known_hosts import trusted_keys
+from forelight.netconf.ssh import ssh_connector
 from forelight.network.inventory import Device, Login
-from forelight.onboarding.scan import on_each
+from forelight.onboarding.scan import Scan, on_each, scan
 from forelight.schema import validating
 from forelight.tables import Column, read_table
 
@@ -25,6 +29,8 @@ _COLUMNS = (
     Column("fingerprint", ("host key",), "text"),
 )
 _HOST_AND_PORT = re.compile(r"(?:\[(.+)\]|([^:]+)):(\d{1,5})", re.ASCII)
+
+Consent = Callable[[list[HostKey]], bool]
 
 
 class Listed(NamedTuple):
@@ -64,9 +70,27 @@ def load_device_list(path: Path, login: Login) -> list[Listed]:
     return listed
 
 
-def record_new_keys(
-    listed: Sequence[Listed], known_hosts: Path, timeout_s: float, accepts: Callable[[list[HostKey]], bool]
-) -> None:
+def scan_listed(
+    listed: Sequence[Listed], login: Login, known_hosts: Path, timeout_s: float, accepts: Consent
+) -> dict[str, Scan]:
+    """All or nothing: a config that lacked a device would lack its services too."""
+    if login.password() is None and login.key_file is None:
+        raise InputError(f"set {login.password_env} to the devices' password, or give --key-file")
+    record_new_keys(listed, known_hosts, timeout_s, accepts)
+    connect = ssh_connector(login, known_hosts, timeout_s)
+    with closing(Fleet([entry.device for entry in listed], connect, SteadyClock(), timeout_s)) as fleet:
+
+        def scan_and_leave(name: str) -> Scan:
+            with closing(fleet[name]) as session:
+                return scan(session)
+
+        scans, problems = on_each(scan_and_leave, fleet)
+    if problems:
+        raise ForelightError("\n".join([*problems.values(), "No config was written."]))
+    return scans
+
+
+def record_new_keys(listed: Sequence[Listed], known_hosts: Path, timeout_s: float, accepts: Consent) -> None:
     """A new key is recorded if it has the listed fingerprint, or else if `accepts` says so. None is ever replaced."""
     new = {one.device.name: one for one in listed if not trusted_keys(known_hosts, one.device.host, one.device.port)}
     keys, problems = on_each(lambda name: fetch_host_key(new[name].device, timeout_s), new)

@@ -2,31 +2,29 @@
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from forelight.clock import SteadyClock
 from forelight.config import Config, anchored
-from forelight.errors import ForelightError, InputError
-from forelight.netconf.fleet import Fleet
-from forelight.netconf.host_keys import HostKey
-from forelight.netconf.ssh import ssh_connector
+from forelight.errors import InputError
 from forelight.network.gnpy_network import import_network, load_network
 from forelight.network.imported import ImportedNetwork
 from forelight.network.inventory import Device, Login
 from forelight.network.modes import find_mode
 from forelight.network.plant import Plant
 from forelight.network.ring import ring_network
-from forelight.network.risk_groups import load_risk_groups
 from forelight.onboarding.config_file import config_text
-from forelight.onboarding.device_list import Listed, load_device_list, record_new_keys
 from forelight.onboarding.discovery import discover
-from forelight.onboarding.scan import Scan, on_each, scan
+from forelight.onboarding.scan import Scan
 from forelight.onboarding.services import spectrum_in_use, with_services
 from forelight.onboarding.sources import from_controller, sort_sources
 from forelight.schema import validating
+
+# The libraries for tables and SSH take half a second to import, so they wait until a source needs them.
+if TYPE_CHECKING:
+    from forelight.netconf.host_keys import HostKey
+    from forelight.onboarding.device_list import Listed
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ class InitOptions:
     login: Login = field(default_factory=Login)
     known_hosts: Path | None = None
     """Default: `known_hosts` beside the config."""
-    accepts_keys: Callable[[list[HostKey]], bool] = lambda keys: False
+    accepts_keys: Callable[[list["HostKey"]], bool] = lambda keys: False
     equipment: Path | None = None
     risk_groups: Path | None = None
     mode: str | None = None
@@ -64,13 +62,16 @@ def write_config(path: Path, sources: Sequence[str | Path] = (), options: InitOp
         find_mode(options.mode)
     if options.equipment and not given.gnpy:
         raise InputError("an equipment library goes with a GNPy file")
-    listed = load_device_list(given.device_list, options.login) if given.device_list else []
-    groups = load_risk_groups(options.risk_groups) if options.risk_groups else {}
+    listed, groups = _read_tables(given.device_list, options)
     topology = load_network(given.gnpy, options.equipment) if given.gnpy else None
     network, settings = from_controller(given, options.controller, folder) if given.controller else (None, {})
     folder.mkdir(parents=True, exist_ok=True)
     known_hosts = (options.known_hosts or folder / "known_hosts").expanduser()
-    scans = _scan_all(listed, known_hosts, options)
+    scans: dict[str, Scan] = {}
+    if listed:
+        from forelight.onboarding.device_list import scan_listed
+
+        scans = scan_listed(listed, options.login, known_hosts, options.timeout_s, options.accepts_keys)
 
     if network:
         network, scans = _with_addresses(network._replace(topology=topology or network.topology), listed, scans)
@@ -113,26 +114,18 @@ def write_config(path: Path, sources: Sequence[str | Path] = (), options: InitOp
     return Written(anchored(config, folder), network.notes, dialects, spectrum_in_use(network, scans) if scans else {})
 
 
-def _scan_all(listed: Sequence[Listed], known_hosts: Path, options: InitOptions) -> dict[str, Scan]:
-    """All or nothing: a config that lacked a device would lack its services too."""
-    if listed and options.login.password() is None and options.login.key_file is None:
-        raise InputError(f"set {options.login.password_env} to the devices' password, or give --key-file")
-    record_new_keys(listed, known_hosts, options.timeout_s, options.accepts_keys)
-    connect = ssh_connector(options.login, known_hosts, options.timeout_s)
-    with closing(Fleet([entry.device for entry in listed], connect, SteadyClock(), options.timeout_s)) as fleet:
+def _read_tables(device_list: Path | None, options: InitOptions) -> tuple[list["Listed"], dict[str, tuple[str, ...]]]:
+    if not (device_list or options.risk_groups):
+        return [], {}
+    from forelight.network.risk_groups import load_risk_groups
+    from forelight.onboarding.device_list import load_device_list
 
-        def scan_and_leave(name: str) -> Scan:
-            with closing(fleet[name]) as session:
-                return scan(session)
-
-        scans, problems = on_each(scan_and_leave, fleet)
-    if problems:
-        raise ForelightError("\n".join([*problems.values(), "No config was written."]))
-    return scans
+    listed = load_device_list(device_list, options.login) if device_list else []
+    return listed, load_risk_groups(options.risk_groups) if options.risk_groups else {}
 
 
 def _with_addresses(
-    network: ImportedNetwork, listed: Sequence[Listed], scans: dict[str, Scan]
+    network: ImportedNetwork, listed: Sequence["Listed"], scans: dict[str, Scan]
 ) -> tuple[ImportedNetwork, dict[str, Scan]]:
     """A controller's devices, reached where the list says. They keep the controller's names, and so do their scans."""
     devices: dict[str, Device] = {device.name: device for device in network.devices}

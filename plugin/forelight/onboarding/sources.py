@@ -5,9 +5,7 @@ from os.path import relpath
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from forelight.drivers import tapi, transportpce
 from forelight.drivers.controller.documents import load
-from forelight.drivers.transportpce.topology import is_transportpce
 from forelight.errors import InputError
 from forelight.network.imported import UNKNOWN_HOST, ImportedNetwork
 from forelight.schema import validating
@@ -44,6 +42,8 @@ def sort_sources(sources: Sequence[str | Path]) -> Sources:
 
 
 def _api_of(documents: list[Path]) -> str:
+    from forelight.drivers.transportpce.topology import is_transportpce
+
     loaded = [load(file) for file in documents]
     if any(map(is_transportpce, loaded)):
         return "transportpce"
@@ -54,6 +54,8 @@ def _api_of(documents: list[Path]) -> str:
 
 def from_controller(given: Sources, options: dict[str, Any], folder: Path) -> tuple[ImportedNetwork, dict[str, Any]]:
     """The network, and the settings that make every path go through the controller."""
+    from forelight.drivers import tapi, transportpce  # Their HTTP client is slow to import.
+
     options = {key: value for key, value in options.items() if value}
     name = options.pop("name", None)
     if given.url is None:
