@@ -11,7 +11,7 @@ import numpy as np
 from forelight.alarms.alarm import Alarm
 from forelight.alarms.settings import AlarmSettings
 from forelight.alarms.stages import RAISING_SIGNS, Change, Signs, Stages
-from forelight.models.forecast.features import NAMES, Features, descent, features, margin_marked, marked, stirring
+from forelight.models.forecast.features import NAMES, Features, descent, features, marked, stirring
 from forelight.models.forecast.levels import MARGIN
 from forelight.models.forecast.model import Belief, ForecastModel
 from forelight.models.forecast.trends import READINGS_BEFORE_USUAL, States, Trends, fall_db, level_db
@@ -121,10 +121,10 @@ class Detector:
         wait_s = np.maximum(settings.persistence.hold_s, settings.persistence.k * states["period_s"])
         horizon_s = np.maximum(self.warning_horizon_s[slots], settings.confirm_horizon_s) + wait_s
         distant = (chance < _DOUBTFUL_CHANCE) | (times_s[:, 1] > _CLEAR_HORIZONS * horizon_s)
-        real, fall, margin_db = marked(states), descent(states), level_db(states)[:, MARGIN]
+        (margin_marked, real), fall, margin_db = marked(states), descent(states), level_db(states)[:, MARGIN]
         likely = real & (chance >= settings.warning_chance) & (times_s[:, 1] <= horizon_s)
         # The model doubts an even fall until most of the margin is gone, which is too late to light a standby.
-        falling = margin_marked(states) & fall.keeps_pace & (fall.lasted_s >= _LONGEST_SHIFT_S)
+        falling = margin_marked & fall.keeps_pace & (fall.lasted_s >= _LONGEST_SHIFT_S)
         at_risk_db = fall.db_per_s * horizon_s
         distant &= fall.levelled_off | (margin_db > _CLEAR_HORIZONS * at_risk_db)
         # Whatever the model makes of it, a steady fall that has all but used the margin up is a failure.

@@ -11,6 +11,7 @@ from forelight.errors import InputError
 from forelight.models.forecast.features import FIRST_NAMES, NAMES, Features, descent_of
 from forelight.models.forecast.model import ForecastModel, open_model
 from forelight.models.forecast.shapley import shapley
+from forelight.models.forecast.threads import one_thread
 
 _SMALL_FALL_DB = 0.3
 _LARGEST_FEATURE = 20
@@ -69,7 +70,8 @@ def explain(evidence: Evidence, model: ForecastModel | Path | None = None) -> Ex
     """Exact SHAP values and one sentence. A loss of signal is seen and not forecast, so it has only the sentence."""
     if evidence.dark or not evidence.features:
         return Explanation(sentence="The receiver sees no light." if evidence.dark else "There are no readings yet.")
-    base, values = shapley(open_model(model), evidence.feature_row(), evidence.period_s)
+    with one_thread():
+        base, values = shapley(open_model(model), evidence.feature_row(), evidence.period_s)
     contributions = dict(sorted(values.items(), key=lambda item: -abs(item[1])))
     sentence = _sentence(evidence, min(values, key=values.__getitem__))
     return Explanation(sentence=sentence, base=base, value=base + sum(values.values()), contributions=contributions)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from forelight.telemetry.recording import Floats, Indices, run_starts
+from forelight.telemetry.recording import Floats, Indices
 
 KEPT = 192
 STRIDES = (1, 16)
@@ -56,7 +56,7 @@ class Histories:
         points = np.empty(len(slots), _POINT)
         points["time_s"], points["margin_db"], points["laser_current_ma"] = time_s, margin_db, laser_current_ma
         numbers = self._counts[slots]
-        if len(run_starts(slots)) < len(slots):
+        if (slots[1:] == slots[:-1]).any():
             numbers += np.arange(len(slots)) - np.searchsorted(slots, slots)
         self._counts[slots] = numbers + 1
         self._rings[slots, 0, numbers % KEPT] = points

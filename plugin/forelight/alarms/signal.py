@@ -16,6 +16,7 @@ from forelight.alarms.drawing import draw_figure, draw_text, save_figure
 from forelight.alarms.evidence import Evidence, Explanation, explain
 from forelight.alarms.history import Histories, History, Point, finite
 from forelight.alarms.settings import AlarmSettings
+from forelight.models.forecast import course
 from forelight.models.forecast.features import NAMES, Features, features
 from forelight.models.forecast.levels import MARGIN, dark_readings, levels_db, margin_db, values_of
 from forelight.models.forecast.model import ForecastModel, open_model
@@ -83,6 +84,7 @@ class SignalMonitor:
         self._subjects: dict[str, _Subject] = {}
         self._names: list[str] = []
         self._free_slots: list[int] = []
+        course.readers()  # built now, so that the first alarm does not wait for them
 
     def watch(self, subject: str, mode: Mode, warning_horizon_s: float | None = None) -> None:
         """Start watching. For a subject that is watched already, only the horizon changes, if one is given."""

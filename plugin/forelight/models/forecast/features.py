@@ -94,22 +94,20 @@ FIRST_NAMES = NAMES[: NAMES.index("history") + 1]
 """All that the oldest stored models and evidence hold. The others then count as 0."""
 
 
+def _usual_margin_db(states: States) -> Floats:
+    return np.asarray(states["first"][:, MARGIN] + states["usual"][:, MARGIN])
+
+
 def stirring(states: States) -> Bools:
     """Whether any level is noticeably under its usual one. Alarms ask the model only then."""
-    usual_db = states["first"][:, MARGIN] + states["usual"][:, MARGIN]
-    return np.asarray(fall_db(states).max(axis=1) > np.minimum(STIR_DB, np.maximum(usual_db / 4, 0.1)))
+    return np.asarray(fall_db(states).max(axis=1) > np.minimum(STIR_DB, np.maximum(_usual_margin_db(states) / 4, 0.1)))
 
 
-def margin_marked(states: States) -> Bools:
-    """Whether the margin has fallen by more than healthy lightpaths wander and shift."""
-    usual_db = states["first"][:, MARGIN] + states["usual"][:, MARGIN]
-    return np.asarray(fall_db(states)[:, MARGIN] > np.maximum(usual_db * _MARKED_SHARE, np.clip(usual_db / 2, 0.1, 1)))
-
-
-def marked(states: States) -> Bools:
-    """Whether any level has. No forecast alarms without that."""
-    fall = fall_db(states)
-    return margin_marked(states) | (fall[:, LASER] > _MARKED_LASER_DB) | (fall[:, BER_MARGIN] > _MARKED_BER_DB)
+def marked(states: States) -> tuple[Bools, Bools]:
+    """Whether the margin has fallen by more than healthy lightpaths wander and shift, and whether any level has."""
+    usual_db, fall = _usual_margin_db(states), fall_db(states)
+    margin = fall[:, MARGIN] > np.maximum(usual_db * _MARKED_SHARE, (usual_db / 2).clip(0.1, 1))
+    return margin, margin | (fall[:, LASER] > _MARKED_LASER_DB) | (fall[:, BER_MARGIN] > _MARKED_BER_DB)
 
 
 class Descent(NamedTuple):

@@ -1,6 +1,7 @@
 """From what a receiver reports to levels in dB, on which lower is always worse."""
 
 from collections.abc import Sequence
+from itertools import chain
 from operator import attrgetter
 
 import numpy as np
@@ -22,7 +23,7 @@ _measures = attrgetter(*MEASURES)
 
 
 def values_of(readings: Sequence[Reading]) -> Floats:
-    return np.array([_measures(reading) for reading in readings], dtype=float).reshape(-1, len(MEASURES))
+    return np.fromiter(chain.from_iterable(map(_measures, readings)), float).reshape(-1, len(MEASURES))
 
 
 def is_dark(values: Floats) -> Bools:
@@ -54,10 +55,6 @@ def levels_db(values: Floats, mode: Mode) -> Floats:
 
 def margins_db(levels: Floats) -> Floats:
     return np.asarray(levels[:, MARGIN] - np.fmax(levels[:, PENALTY], 0))
-
-
-def laser_current_ma(level_db: Floats) -> Floats:
-    return np.asarray(_USUAL_CURRENT_MA * 10 ** (-level_db / _LASER_DB_PER_DECADE))
 
 
 def lit_margins_db(readings: Sequence[Reading], mode: Mode) -> Floats:

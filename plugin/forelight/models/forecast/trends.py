@@ -79,8 +79,7 @@ class Trends:
 
     def advance(self, slots: Indices, time_s: Floats, levels: Floats) -> Iterator[tuple[Indices, States]]:
         """Yields rows, and the state after each. A slot's rows are adjacent and in time order, and have a margin."""
-        starts = run_starts(slots)
-        for rows in _blocks(starts, len(slots)):
+        for rows in _blocks(slots):
             owners = slots[rows[:, 0]]
             states = _advance(self.states.take(owners), time_s[rows], levels[rows].transpose(0, 2, 1))
             self.states.view(_OPAQUE)[owners] = states.view(_OPAQUE)[:, -1]
@@ -103,12 +102,13 @@ def impulse_response(readings: int) -> Floats:
     return np.hstack([each.run(np.zeros(each.size), impulse)[0] for each in (_AVERAGES, _SHAPES)])
 
 
-def _blocks(starts: Indices, total: int) -> Iterator[Indices]:
+def _blocks(slots: Indices) -> Iterator[Indices]:
     """Rectangles of row numbers, a line for each lightpath, with widths that are powers of two."""
-    if len(starts) == total <= _ROWS_AT_ONCE:
-        yield from [starts[:, None]] if total else []
+    if 0 < len(slots) <= _ROWS_AT_ONCE and (slots[1:] != slots[:-1]).all():
+        yield np.arange(len(slots))[:, None]
         return
-    left, following = np.diff(starts, append=total), starts.copy()
+    following = run_starts(slots)
+    left = np.diff(following, append=len(slots))
     width = _ROWS_AT_ONCE
     while width:
         paths = np.flatnonzero(left >= width)
