@@ -67,7 +67,7 @@ def forecasts(training, test, seed, options):
     )
     lags, unseen = baselines.lagged_margins(training)[rows], baselines.lagged_margins(test)
     for method, learn in baselines.learners().items():
-        if method == comparison.FOREST or options.all_baselines:
+        if method == baselines.FOREST or options.all_baselines:
             yield method, learn(lags, ttf_s, seed)(unseen)
 
 
@@ -77,7 +77,7 @@ def measure(name, options):
         training, test = recordings(name, options.share, options.scored, seed)
         print(f"{name}, seed {seed}: {len(training.names)} lightpaths, {len(training):,} rows", file=sys.stderr)
         known, found = Truth.of(test), dict(forecasts(training, test, seed, options))
-        forest = known.scores(found[comparison.FOREST])
+        forest = known.scores(found[baselines.FOREST])
         for method, forecast_s in found.items():
             scores = known.scores(forecast_s[:, 0] if forecast_s.ndim > 1 else forecast_s)
             scores |= {

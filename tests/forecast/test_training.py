@@ -11,13 +11,15 @@ from sklearn.base import clone
 from forelight.alarms.signal import SignalMonitor
 from forelight.errors import InputError
 from forelight.models.files import load_model, save_model
-from forelight.models.forecast import baselines, comparison, releases, training
+from forelight.models.forecast import baselines, releases, training
 from forelight.models.forecast.evaluation import evaluate
 from forelight.models.forecast.examples import Labelled
-from forelight.models.forecast.faults import FAULTS, GRADUAL, HARMLESS
+from forelight.models.forecast.faults import FAULTS, GRADUAL, HARMLESS, SYNTHETIC
 from forelight.models.forecast.features import FIRST_NAMES
 from forelight.models.forecast.fitting import ForecastEstimator
 from forelight.models.forecast.model import SHIPPED, ForecastModel, open_model
+from forelight.models.forecast.offline import forecast
+from forelight.models.forecast.scoring import Truth
 from forelight.models.forecast.simulation import Population, simulate
 from forelight.models.forecast.verdicts import Verdict, read_verdicts
 from forelight.models.request import EvaluationRequest
@@ -57,6 +59,15 @@ def test_train_then_forecast_on_another_generator(forelight, tmp_path):
     assert 0.8 < unseen.ttf_s.between(result.ttf_low_s, result.ttf_high_s).mean() < 0.98
 
 
+def test_the_range_holds_after_training_on_few_failures():
+    population = replace(SHORT, faults=dict.fromkeys(SYNTHETIC, 1.0), receivers=("osnr",))
+    shares = []
+    trained = training.train(simulate(population, 16, seed=1), start=open_model(None), progress=shares.append)
+    unseen = simulate(population, 200, seed=2)
+    assert 0.85 < Truth.of(unseen).coverage(forecast(unseen, trained.model)) < 0.96
+    assert (shares == sorted(shares), shares[-1]) == (True, pytest.approx(1))
+
+
 def test_the_estimator_works_in_scikit_learn():
     data = Labelled.of(simulate(replace(SHORT, faults={"drift": 1}), 30)).examples(np.random.default_rng(0))
     fitted = clone(ForecastEstimator(steps=200, batch_rows=128)).fit(data.features, data.periods)
@@ -71,6 +82,18 @@ def test_generators_are_seeded_and_only_faults_fail():
     fails = np.isfinite(recording.ttf_s[recording.bounds[:-1]])
     assert set(np.array(recording.faults)[fails]) == {*GRADUAL, "curved", "step"}
     assert set(np.array(recording.faults)[~fails]) == set(HARMLESS)
+
+
+def test_side_signs_do_not_tell_a_harmless_fall_from_a_failure():
+    def shares(fault):
+        random, progress = np.random.default_rng(0), np.linspace(0, 1, 50)
+        effects = [FAULTS[fault](random, progress, 10) for _ in range(1000)]
+        falls = [each for each in effects if each.loss_db.any()]
+        signs = [(np.min(each.power_db) < -1, np.max(each.power_db) > 1, np.max(each.hidden_db) > 1) for each in falls]
+        return np.mean(signs, axis=0)
+
+    for fault in (*SYNTHETIC, "curved", "step"):
+        assert shares(fault) == pytest.approx(shares("plateau"), abs=0.1)
 
 
 def test_data_without_a_failure_is_refused():
@@ -139,16 +162,17 @@ def test_a_model_whose_parts_do_not_fit_is_refused(tmp_path, name, damage):
 
 
 def test_evaluation_compares_and_reports(tmp_path, monkeypatch):
-    forest = {comparison.FOREST: baselines.learners()[comparison.FOREST]}
+    forest = {baselines.FOREST: baselines.learners()[baselines.FOREST]}
     monkeypatch.setattr(baselines, "learners", lambda: forest)
     monkeypatch.setattr(training, "_STEPS", (100, 100))
     monkeypatch.setattr(training, "_MAX_COPIES", 1)
+    monkeypatch.setattr(training, "_FEW_FAILURES", ())
     recording = simulate(replace(SHORT, faults={"drift": 4, "step": 1, "healthy": 1}), 16, seed=7)
     with (tmp_path / "data.csv").open("w") as file:
         write_recording(file, recording)
     rows = evaluate(EvaluationRequest(SHIPPED, (tmp_path / "data.csv",), tmp_path / "r.html", baselines=True, seeds=2))
     near_s = {row["method"]: row["mae_near_s"] for row in rows}
-    assert max(near_s["Forelight"], near_s[comparison.FOREST]) < near_s["threshold rule"]
+    assert max(near_s["Forelight"], near_s[baselines.FOREST]) < near_s["threshold rule"]
     assert (rows[-1]["n"], rows[-1]["mae_s"] > 0) == (len(recording), True)
     page = (tmp_path / "r.html").read_text()
     assert all(

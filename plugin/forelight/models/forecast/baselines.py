@@ -12,6 +12,7 @@ from forelight.models.forecast.levels import margins_db
 from forelight.models.forecast.offline import recorded_levels
 from forelight.telemetry.recording import Floats, Recording
 
+FOREST = "published forest"
 LAGS = 10
 SOFT_MARGIN_DB = 3.0
 """The published soft alarm level is 18 dB, against a limit of 15."""
@@ -92,7 +93,7 @@ def _neural(recurrent: bool) -> Learner:
 
 def learners() -> dict[str, Learner]:
     """Those whose libraries are installed."""
-    found = {"published forest": _on_features(published_forest)}
+    found = {FOREST: _on_features(published_forest)}
     if find_spec("xgboost"):
         found["XGBoost"] = _on_features(_xgboost)
     if find_spec("torch"):

@@ -9,6 +9,7 @@ from numpy.random import Generator
 
 from forelight.errors import InputError
 from forelight.models.forecast import baselines
+from forelight.models.forecast.baselines import FOREST
 from forelight.models.forecast.model import ForecastModel
 from forelight.models.forecast.offline import forecast
 from forelight.models.forecast.scoring import UNPREDICTABLE, Truth, half_interval
@@ -16,7 +17,6 @@ from forelight.models.forecast.training import train
 from forelight.telemetry.recording import Bools, Floats, Recording
 
 OURS = "Forelight"
-FOREST = "published forest"
 BASELINE_ROWS = 40_000
 """The baselines learn from a random sample of at most this many of the training rows."""
 _TEST_SHARE = 0.3
@@ -38,10 +38,8 @@ def compare(
     test: Recording,
     training: Recording | None,
     seeds: Sequence[int],
-    start: ForecastModel | None,
-    baseline_rows: int = BASELINE_ROWS,
-    say: Callable[[str], object] = lambda text: None,
-    learners: dict[str, baselines.Learner] | None = None,
+    start: ForecastModel,
+    say: Callable[[str], object],
 ) -> list[Row]:
     """Means over seeds, with half their 95% interval. Without `training`, each seed splits `test` by lightpath."""
     results: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
@@ -50,7 +48,7 @@ def compare(
         learned, scored = map(Truth.of, (training, test) if training else _split(test, random))
         say(f"seed {seed}: {OURS}")
         ours = forecast(scored.recording, train(learned.recording, start=start, seed=seed).model)
-        others = _baseline_forecasts(learned, scored, learners or baselines.learners(), baseline_rows, seed, say)
+        others = _baseline_forecasts(learned, scored, baselines.learners(), BASELINE_ROWS, seed, say)
         lags = baselines.lagged_margins(scored.recording)
         rules = baselines.rules(lags, scored.period_s, scored.cap_s)
         for method, forecast_s in {OURS: ours[:, 0], **dict(others), **rules}.items():
@@ -61,9 +59,7 @@ def compare(
     return [{"method": method, "class": name, **summary(measures)} for (name, method), measures in results.items()]
 
 
-def across_classes(
-    test: Recording, training: Recording | None, seed: int, baseline_rows: int = BASELINE_ROWS // 4
-) -> list[Row]:
+def across_classes(test: Recording, training: Recording | None, seed: int) -> list[Row]:
     """The error between onset and failure, trained on one class and tested on each. Ours starts from nothing here."""
     learned, scored = (training, test) if training else _split(test, np.random.default_rng(seed))
     known, rows = Truth.of(scored), []
@@ -75,7 +71,7 @@ def across_classes(
         if failures >= _MIN_FAILURES_A_CLASS:
             one = learned.only(faults == fault)
             ours = forecast(scored, train(one, seed=seed).model)[:, 0]
-            others = _baseline_forecasts(Truth.of(one), known, forest, baseline_rows, seed, lambda text: None)
+            others = _baseline_forecasts(Truth.of(one), known, forest, BASELINE_ROWS // 4, seed, lambda text: None)
             for method, forecast_s in {OURS: ours, **dict(others)}.items():
                 errors = {
                     name: known.scores(forecast_s, part)["mae_failing_s"] for name, part in classes(known).items()

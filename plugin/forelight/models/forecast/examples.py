@@ -17,6 +17,7 @@ Knowledge = NDArray[np.int8]
 EXACT, AT_LEAST, LATER = range(3)
 """What a time says: it failed then (never, if infinite); it lasted that long; it would have failed some time after."""
 
+NO_PATH = -1
 LASTING_S = 10.0
 LASTING_READINGS = 3
 WORN_LASER_DB = 7.0
@@ -32,16 +33,13 @@ class Examples(NamedTuple):
     knowledge: Knowledge
     period_s: Floats
     stirring: Bools
+    path: Indices
+    """The lightpath's number in its recording, or NO_PATH."""
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        none = (
-            np.zeros((0, len(NAMES)), np.float32),
-            np.zeros(0),
-            np.zeros(0, np.int8),
-            np.zeros(0),
-            np.zeros(0, bool),
-        )
+        types = float, np.int8, float, bool, np.intp
+        none = np.zeros((0, len(NAMES)), np.float32), *(np.zeros(0, each) for each in types)
         columns: list[Any] = [np.concatenate(column) for column in zip(none, *parts, strict=True)]
         return cls(*columns)
 
@@ -107,7 +105,7 @@ class Labelled(NamedTuple):
                 periods = self.ttf_s[rows] / period_s
                 periods[periods > SIGHT_PERIODS] = np.inf
                 known = np.where(np.isinf(periods), EXACT, self.knowledge[rows]).astype(np.int8)
-                parts.append(Examples(features(states), periods, known, period_s, stirs[kept]))
+                parts.append(Examples(features(states), periods, known, period_s, stirs[kept], self.path[rows]))
         return Examples.join(parts)
 
 

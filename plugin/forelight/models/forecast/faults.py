@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from scipy.signal import lfilter
 
 from forelight.telemetry.recording import Floats
 
@@ -27,9 +26,27 @@ def log_uniform(random: Generator, low: float, high: float) -> float:
 def wander(random: Generator, size: int, memory: float) -> Floats:
     """An Ornstein-Uhlenbeck process of unit deviation, which forgets in `memory` steps."""
     kept = np.exp(-1 / max(memory, 1e-3))
-    return np.asarray(
-        lfilter([np.sqrt(1 - kept**2)], [1, -kept], random.normal(size=size), zi=[kept * random.normal()])[0]
-    )
+    values = random.normal(size=size)
+    values[1:] *= np.sqrt(1 - kept**2)
+    # Each pass doubles how much of the past is summed. scipy.signal would take longer to import than all take to run.
+    for lag in 2 ** np.arange(size.bit_length()):
+        values[lag:] += kept**lag * values[:-lag]
+    return values
+
+
+def _of_any_cause(random: Generator, loss_db: Floats) -> Effect:
+    """A loss with side signs. Harmless falls draw them as failing ones do, or the model would judge by the signs."""
+    draw = random.random()
+    if draw < 0.35:
+        return Effect(loss_db)
+    if draw < 0.65:  # a span loses light
+        return Effect(loss_db, 0.0, -loss_db * random.choice([1, random.uniform(0.2, 1.5)]))
+    if draw < 0.8:  # one amplifier of many fades
+        fade_db = 10 * np.log10(1 + (10 ** (loss_db.clip(0, 40) / 10) - 1) / log_uniform(random, 0.02, 0.5))
+        return Effect(loss_db, 0.0, -np.minimum(fade_db, 15) * random.choice([0.3, 1]))
+    # Only the BER shows it, while the power may go either way.
+    hidden_db = loss_db * random.choice([1, random.uniform(0.5, 1.5)])
+    return Effect(loss_db, hidden_db, np.minimum(loss_db, 15) * random.choice([0, random.uniform(-1, 1.5)]))
 
 
 def _steps(progress: Floats) -> int:
@@ -45,26 +62,25 @@ def _ramp(random: Generator, progress: Floats) -> Floats:
 
 
 def _drift(random: Generator, progress: Floats, margin_db: float) -> Effect:
-    noise = wander(random, len(progress), _steps(progress) * log_uniform(random, 0.02, 0.3)) * log_uniform(
-        random, 0.002, 0.04
-    )
-    return Effect(margin_db * (progress + noise * np.minimum(5 * progress, 1)))
+    memory, size = _steps(progress) * log_uniform(random, 0.02, 0.3), log_uniform(random, 0.002, 0.04)
+    noise = size * wander(random, len(progress), memory)
+    return _of_any_cause(random, margin_db * (progress + noise * np.minimum(5 * progress, 1)))
 
 
 def _exponential(random: Generator, progress: Floats, margin_db: float) -> Effect:
     rate = random.uniform(0.5, 4) if random.random() < 0.65 else -random.uniform(0.3, 1.6)
-    return Effect(margin_db * _growth(progress, rate))
+    return _of_any_cause(random, margin_db * _growth(progress, rate))
 
 
 def _weibull(random: Generator, progress: Floats, margin_db: float) -> Effect:
     worn, reach = progress ** random.uniform(1.3, 3.5), log_uniform(random, 0.05, 1.2)
-    return Effect(margin_db * np.expm1(-reach * worn) / np.expm1(-reach))
+    return _of_any_cause(random, margin_db * np.expm1(-reach * worn) / np.expm1(-reach))
 
 
 def _oscillating(random: Generator, progress: Floats, margin_db: float) -> Effect:
     swings = np.clip(_steps(progress) / log_uniform(random, 25, 250), 2.5, 40)
     swing = np.sin(2 * np.pi * (swings * progress + random.random())) * random.uniform(0.02, 0.1)
-    return Effect(margin_db * (progress + swing * np.minimum(progress * random.choice([1, 20]), 1)))
+    return _of_any_cause(random, margin_db * (progress + swing * np.minimum(progress * random.choice([1, 20]), 1)))
 
 
 def _curved(random: Generator, progress: Floats, margin_db: float) -> Effect:
@@ -72,11 +88,11 @@ def _curved(random: Generator, progress: Floats, margin_db: float) -> Effect:
     ages = np.linspace(0, 2, 801)
     factor = np.cos(np.pi * np.minimum(ages, 1)[:, None] * [0.5, 1, 2]) @ random.normal([-0.3, 0, 0], [0.7, 0.2, 0.08])
     loss = np.cumsum((ages > 0) * ages ** random.choice([0, random.uniform(0, 2)]) * np.exp(factor))
-    return Effect(margin_db * np.interp(progress, ages, loss / np.interp(1, ages, loss)))
+    return _of_any_cause(random, margin_db * np.interp(progress, ages, loss / np.interp(1, ages, loss)))
 
 
 def _step(random: Generator, progress: Floats, margin_db: float) -> Effect:
-    return Effect(np.where(progress > 0, margin_db + random.uniform(0.5, 6), 0))
+    return _of_any_cause(random, np.where(progress > 0, margin_db + random.uniform(0.5, 6), 0))
 
 
 def _plateau(random: Generator, progress: Floats, margin_db: float) -> Effect:
@@ -88,8 +104,7 @@ def _plateau(random: Generator, progress: Floats, margin_db: float) -> Effect:
         shape = shape * np.clip((random.uniform(1, 2) - progress) * log_uniform(random, 2, 300), 0, 1)
     if random.random() < 0.08:
         return Effect(np.zeros_like(progress), current_ratio=1 + log_uniform(random, 0.02, 0.2) * shape)
-    loss_db = max(min(random.uniform(0.15, 0.75) * margin_db, margin_db - 1), 0) * shape
-    return Effect(loss_db, loss_db * (random.random() < 0.2), -loss_db * random.choice([0, 0.5, 1]))
+    return _of_any_cause(random, max(min(random.uniform(0.15, 0.75) * margin_db, margin_db - 1), 0) * shape)
 
 
 class _Line(NamedTuple):

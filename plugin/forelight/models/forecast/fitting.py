@@ -1,7 +1,7 @@
 """Fits the network to the odds of a failure and three quantiles of its time."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple, Self
 
@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 
 from forelight.models.forecast.examples import AT_LEAST, EXACT, Examples, Knowledge
 from forelight.models.forecast.features import NAMES, Features
-from forelight.models.forecast.model import RANGE, TAIL, Belief, ForecastModel
+from forelight.models.forecast.model import RANGE, Belief, ForecastModel
 from forelight.models.forecast.network import Network
 from forelight.models.forecast.threads import one_thread
 from forelight.telemetry.recording import Bools, Floats
@@ -25,9 +25,6 @@ _DECAY = 0.02
 _WARM_UP_STEPS = 50
 _USUAL_WIDTH, _SHARPNESS = 0.25, 0.6
 _ANCHOR_GAINS = np.array([0.3, 1, 0.1, 0.1], np.float32)
-_CALIBRATION_ROWS = 200
-_OVERCONFIDENCE = 4.8
-_LIGHTPATHS_TO_TRUST = 25
 
 
 class Anchor(NamedTuple):
@@ -123,22 +120,3 @@ def loss(model: ForecastModel, data: Examples) -> Floats:
         data.knowledge == EXACT, np.abs(short_by), short_by.clip(0)
     )
     return np.asarray(np.where(data.knowledge == AT_LEAST, belief.chance * short_by.clip(0), known))
-
-
-def calibrated(
-    model: ForecastModel, held_out: Examples, held: float = np.inf, learned: float = np.inf
-) -> ForecastModel:
-    """Stretch each side of the range until it misses one held-out failure in twenty.
-
-    Rows of one lightpath err together, so with few failures `held` out, the stretch leans on what a model usually
-    needs after it has `learned` from so many.
-    """
-    data = held_out.take((held_out.knowledge == EXACT) & np.isfinite(held_out.periods) & (held_out.periods > 0))
-    stretches = np.full(2, np.log1p(_OVERCONFIDENCE / np.sqrt(learned)))
-    if len(data.periods) >= _CALIBRATION_ROWS:
-        belief = model.believe(data.features)
-        late_by = np.log1p(data.periods) - belief.middle
-        measured = np.quantile([-late_by / belief.early_width, late_by / belief.late_width], 1 - TAIL, axis=1)
-        stretches += (np.log(measured.clip(0.5, 4)) - stretches) / (1 + _LIGHTPATHS_TO_TRUST / max(held, 1))
-    shift = np.append([0, 0], stretches).astype(np.float32)
-    return replace(model, biases=(*model.biases[:-1], model.biases[-1] + shift))

@@ -1,14 +1,14 @@
 """Rebuilds the shipped model, from simulation alone: `python -m forelight.models.forecast.shipped`."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
+from forelight.models.forecast.calibration import Trial, calibrated
 from forelight.models.forecast.examples import Examples, Labelled
 from forelight.models.forecast.faults import GRADUAL, SYNTHETIC
 from forelight.models.forecast.features import FIRST_NAMES
-from forelight.models.forecast.fitting import BATCH, ForecastEstimator, calibrated
+from forelight.models.forecast.fitting import BATCH, ForecastEstimator
 from forelight.models.forecast.model import SHIPPED, ForecastModel
 from forelight.models.forecast.simulation import Population, simulate
 from forelight.network.modes import BUILT_IN_MODES, plain_limit
@@ -73,14 +73,16 @@ _MIX = (
     # Most quiet lightpaths must live, or a failure would be forecast for one that shows no sign of it.
     (replace(_CLEAN, faults={"healthy": 1}, fault_s=(120, 1200)), 45),
     (replace(_ANY, faults={"healthy": 1}, fault_s=(80, 800), healthy_readings=(12, 1500)), 25),
+    # Quick falls, some of which begin as soon as the lightpath is lit.
+    (replace(_ANY, period_s=(0.3, 2), fault_s=(30, 300), margin_db=(4, 16), healthy_readings=(2, 300)), 30),
     # Faults that outlast the longest window.
     (replace(_CLEAN, period_s=(0.1, 0.3), fault_s=(500, 2400), healthy_readings=(100, 4000)), 4),
     (replace(_CLEAN, period_s=(0.5, 2), fault_s=(3000, 16_000), healthy_readings=(100, 4000)), 4),
 )
 
 
-def simulated_examples(rounds: int, seed: int, on_round: Callable[[], object] = lambda: None) -> Examples:
-    """Lightpaths of every kind, period and quality, 306 a round."""
+def simulated_examples(rounds: int, seed: int) -> Examples:
+    """Lightpaths of every kind, period and quality."""
     parts = []
     for number in range(rounds):
         for place, (population, lightpaths) in enumerate(_MIX):
@@ -89,17 +91,17 @@ def simulated_examples(rounds: int, seed: int, on_round: Callable[[], object] = 
             parts.append(
                 Labelled.of(recording).examples(np.random.default_rng((seed, number, place, 1)), share[recording.path])
             )
-        on_round()
     examples = Examples.join(parts)
     # Stored evidence may hold only the first features, and must still be explained and learned from.
     examples.features[::_FIRST_FEATURES_ONE_IN, len(FIRST_NAMES) :] = 0
     return examples
 
 
-def build(rounds: int = ROUNDS, steps: int = STEPS) -> ForecastModel:
-    model = ForecastEstimator(steps, batch_rows=2 * BATCH, random_state=SEED).model_of(simulated_examples(rounds, SEED))
-    about = {"trained_on": "simulation", "seed": SEED, "rounds": rounds, "steps": steps}
-    return replace(calibrated(model, simulated_examples(max(1, rounds // 20), SEED + 1)), about=about)
+def build() -> ForecastModel:
+    model = ForecastEstimator(STEPS, batch_rows=2 * BATCH, random_state=SEED).model_of(simulated_examples(ROUNDS, SEED))
+    about = {"trained_on": "simulation", "seed": SEED, "rounds": ROUNDS, "steps": STEPS}
+    unseen = simulated_examples(ROUNDS // 20, SEED + 1)
+    return replace(calibrated(model, [Trial(model, unseen)]), about=about)
 
 
 if __name__ == "__main__":

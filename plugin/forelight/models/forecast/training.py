@@ -9,15 +9,17 @@ import numpy as np
 from numpy.random import Generator
 
 from forelight.errors import InputError
+from forelight.models.forecast.calibration import Trial, best_share_back, calibrated, taken_back
 from forelight.models.forecast.examples import AT_LEAST, Examples, Labelled
 from forelight.models.forecast.features import mostly_spent
-from forelight.models.forecast.fitting import FRESH_RATE, Anchor, ForecastEstimator, calibrated
+from forelight.models.forecast.fitting import FRESH_RATE, Anchor, ForecastEstimator
 from forelight.models.forecast.model import ForecastModel
 from forelight.models.forecast.shipped import simulated_examples
 from forelight.models.forecast.verdicts import Verdict, is_held_out, verdict_examples
-from forelight.telemetry.recording import Bools, Recording
+from forelight.telemetry.recording import Bools, Indices, Recording
 
-HELD_OUT_ONE_IN = 7
+_FOLDS = 3
+_FEW_FAILURES = range(2 * _FOLDS, 100)
 _VARIATION, _WIDE_VARIATION = 0.15, 0.4
 _ROWS_TO_VISIT = 4_000_000
 _MAX_COPIES = 16
@@ -37,6 +39,18 @@ class Trained(NamedTuple):
     summary: dict[str, Any]
 
 
+class _Lessons(NamedTuple):
+    """What a recording teaches."""
+
+    copies: list[Examples]
+    """Of the lightpaths to learn from. The first is as they were recorded."""
+    held_out: Examples
+    failing: Indices
+    """The lightpaths to learn from that fail."""
+    held_failures: int
+    summary: dict[str, int]
+
+
 def train(
     recording: Recording | None,
     verdicts: Sequence[Verdict] = (),
@@ -46,48 +60,72 @@ def train(
 ) -> Trained:
     """Refines `start`, or begins from nothing. One lightpath in seven is held out, to set the range and to judge."""
     random = np.random.default_rng(seed)
-    judged = [verdict_examples(each for each in verdicts if _is_held(each) == held) for held in (False, True)]
-    parts, held_out, summary = (
-        [_jittered(judged[0], random)],
-        [judged[1]],
-        {"verdicts": sum(len(part.periods) for part in judged)},
-    )
-    failures = held_failures = 0
-    if recording is not None:
-        rows = Labelled.of(recording)
-        fails = np.zeros(len(recording.names), bool)
-        fails[rows.path[(rows.knowledge != AT_LEAST) & np.isfinite(rows.ttf_s) & (rows.ttf_s > 0)]] = True
-        held = _held_out(recording.names, fails)
-        failures, held_failures = int((fails & ~held).sum()), int((fails & held).sum())
-        share = min(1, _MAX_EXAMPLES / max(len(rows.path), 1))
-        held_out.append(rows.take(held[rows.path]).examples(random, share))
-        parts += _copies(rows.take(~held[rows.path]), random, progress)
-        summary = {"lightpaths": len(held), "failures": int(fails.sum()), "held_out": int(held.sum()), **summary}
-    if not failures and not len(judged[0].periods):
+    taught, judging = (verdict_examples(each for each in verdicts if _is_held(each) == held) for held in (False, True))
+    lessons = _lessons(recording, random, progress)
+    summary = lessons.summary | {"verdicts": len(taught.periods) + len(judging.periods)}
+    failures = len(lessons.failing)
+    if not failures and not len(taught.periods):
         raise InputError(_nothing_to_learn(recording, summary["verdicts"]))
-    steps, done = int(np.clip(_STEPS_A_FAILURE * failures, *_STEPS)), count(1)
+    data, judges = (
+        Examples.join([_jittered(taught, random), *lessons.copies]),
+        Examples.join([judging, lessons.held_out]),
+    )
+    folds = np.array_split(random.permutation(lessons.failing), _FOLDS) if failures in _FEW_FAILURES else []
+    steps = [_steps(failures), *(_steps(failures - len(fold)) for fold in folds)]
+    anchor = _anchor(start, seed, 0.1 if failures else 0.8) if start else None
+    rate, done = FRESH_RATE if not start else 1e-3 if failures else 5e-4, count(1)
 
     def on_step() -> None:
-        progress(min(1, _SHARE_PREPARING + (1 - _SHARE_PREPARING) * next(done) / steps))
+        progress(min(1, _SHARE_PREPARING + (1 - _SHARE_PREPARING) * next(done) / sum(steps)))
 
-    anchor = _anchor(start, seed, 0.1 if failures else 0.8) if start else None
-    rate = FRESH_RATE if not start else 1e-3 if failures else 5e-4
-    estimator = ForecastEstimator(steps, start, rate, anchor=anchor, random_state=random, on_step=on_step)
-    model, judges = estimator.model_of(Examples.join(parts)), Examples.join(held_out)
+    def fit(rows: Examples, steps: int) -> ForecastModel:
+        return ForecastEstimator(steps, start, rate, anchor=anchor, random_state=random, on_step=on_step).model_of(rows)
+
+    def trial(fold: Indices, steps: int) -> Trial:
+        others, recorded = data.take(~np.isin(data.path, fold)), lessons.copies[0]
+        return Trial(fit(others, steps), recorded.take(np.isin(recorded.path, fold)))
+
+    # A seventh of a few failures says little. So each of the others is also tried, on a model fitted without it.
+    model, trials = fit(data, steps[0]), list(map(trial, folds, steps[1:]))
+    if start and trials:
+        share = best_share_back(trials, start)
+        model = taken_back(model, start, share)
+        trials = [Trial(taken_back(each.model, start, share), each.unseen) for each in trials]
     if failures:
-        model = calibrated(model, judges, held_failures, failures)
+        tried = lessons.held_failures + sum(map(len, folds))
+        model = calibrated(model, [*trials, Trial(model, judges)], tried, failures)
     elif start:
         model = replace(model, background=start.background)
-    about = {"trained_on": recording.mode.name if recording else "verdicts", "seed": seed, "steps": steps, **summary}
+    about = {"trained_on": recording.mode.name if recording else "verdicts", "seed": seed, "steps": steps[0], **summary}
     return Trained(replace(model, about=about), judges, summary)
 
 
+def _steps(failures: int) -> int:
+    return int(np.clip(_STEPS_A_FAILURE * failures, *_STEPS))
+
+
+def _lessons(recording: Recording | None, random: Generator, progress: Progress) -> _Lessons:
+    if recording is None:
+        return _Lessons([], Examples.join([]), np.zeros(0, np.intp), 0, {})
+    rows = Labelled.of(recording)
+    fails = np.zeros(len(recording.names), bool)
+    fails[rows.path[(rows.knowledge != AT_LEAST) & np.isfinite(rows.ttf_s) & (rows.ttf_s > 0)]] = True
+    held = _held_out(recording.names, fails)
+    return _Lessons(
+        copies=_copies(rows.take(~held[rows.path]), random, progress),
+        held_out=rows.take(held[rows.path]).examples(random, min(1, _MAX_EXAMPLES / max(len(rows.path), 1))),
+        failing=np.flatnonzero(fails & ~held),
+        held_failures=int((fails & held).sum()),
+        summary={"lightpaths": len(held), "failures": int(fails.sum()), "held_out": int(held.sum())},
+    )
+
+
 def _is_held(verdict: Verdict) -> bool:
-    return is_held_out(verdict.evidence.subject, HELD_OUT_ONE_IN)
+    return is_held_out(verdict.evidence.subject)
 
 
 def _held_out(names: Sequence[str], fails: Bools) -> Bools:
-    held = np.array([is_held_out(name, HELD_OUT_ONE_IN) for name in names])
+    held = np.array([is_held_out(name) for name in names])
     if fails.sum() < 4 or not (fails & ~held).any():
         held &= ~fails
     elif not (fails & held).any():

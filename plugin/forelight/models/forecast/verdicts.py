@@ -11,9 +11,10 @@ from pydantic import BaseModel, NonNegativeFloat, ValidationError
 from forelight.alarms.alarm import Kind
 from forelight.alarms.evidence import Evidence
 from forelight.errors import InputError
-from forelight.models.forecast.examples import EXACT, LATER, Examples
+from forelight.models.forecast.examples import EXACT, LATER, NO_PATH, Examples
 from forelight.schema import describe
 
+HELD_OUT_ONE_IN = 7
 MAX_LINE_BYTES = 1_000_000
 MAX_VERDICTS = 200_000
 
@@ -31,6 +32,19 @@ class Verdict(BaseModel):
     """From the alarm: the lightpath lasted at least this long."""
     failed_after_s: NonNegativeFloat | None = None
     """From the alarm, if the failure was seen."""
+
+    @property
+    def teaches(self) -> bool:
+        """Only a sure verdict on a forecast does."""
+        on_forecast = self.kind == "failure-forecast" and bool(self.evidence.features) and not self.evidence.dark
+        return on_forecast and self.verdict != "unsure"
+
+    @property
+    def truth(self) -> tuple[float, int]:
+        """The time to failure, and what that time says."""
+        if self.verdict == "false":
+            return np.inf, EXACT
+        return (self.moved_after_s, LATER) if self.failed_after_s is None else (self.failed_after_s, EXACT)
 
 
 def read_verdicts(path: Path) -> list[Verdict]:
@@ -52,25 +66,17 @@ def read_verdicts(path: Path) -> list[Verdict]:
     return verdicts
 
 
-def is_held_out(lightpath: str, one_in: int) -> bool:
+def is_held_out(lightpath: str) -> bool:
     """By name alone, so that a lightpath on which one model was trained never judges the next."""
-    return zlib.crc32(lightpath.encode()) % one_in == 0
+    return zlib.crc32(lightpath.encode()) % HELD_OUT_ONE_IN == 0
 
 
 def verdict_examples(verdicts: Iterable[Verdict]) -> Examples:
-    """Only a sure verdict on a forecast teaches anything."""
-    parts = []
-    for each in verdicts:
-        evidence = each.evidence
-        if each.verdict == "unsure" or each.kind != "failure-forecast" or evidence.dark or not evidence.features:
-            continue
-        if each.verdict == "false":
-            ttf_s, knowledge = np.inf, EXACT
-        elif each.failed_after_s is not None:
-            ttf_s, knowledge = each.failed_after_s, EXACT
-        else:
-            ttf_s, knowledge = each.moved_after_s, LATER
-        period_s = np.array([evidence.period_s])
-        known = np.array([knowledge], np.int8)
-        parts.append(Examples(evidence.feature_row()[None], ttf_s / period_s, known, period_s, np.ones(1, bool)))
-    return Examples.join(parts)
+    lessons = [each for each in verdicts if each.teaches]
+    if not lessons:
+        return Examples.join([])
+    ttf_s, knowledge = np.array([each.truth for each in lessons]).T
+    period_s = np.array([each.evidence.period_s for each in lessons])
+    rows = np.array([each.evidence.feature_row() for each in lessons])
+    stirring, path = np.ones(len(rows), bool), np.full(len(rows), NO_PATH)
+    return Examples(rows, ttf_s / period_s, knowledge.astype(np.int8), period_s, stirring, path)
