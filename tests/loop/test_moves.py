@@ -11,8 +11,8 @@ from rings import DETOUR, HOME, service
 
 @pytest.mark.parametrize(
     "fault",
-    [AmplifierDrift(db=20, over_s=300), NonlinearInterference(), LaserAgeing()],
-    ids=lambda fault: fault.kind,
+    [AmplifierDrift(db=20, over_s=300), AmplifierDrift(db=20, over_s=150), NonlinearInterference(), LaserAgeing()],
+    ids=["drift", "quick drift", "nonlinear", "laser"],
 )
 def test_a_gradual_fault_is_left_before_it_costs_traffic(ring, fault):
     net = ring()
@@ -21,6 +21,7 @@ def test_a_gradual_fault_is_left_before_it_costs_traffic(ring, fault):
     net.run_for(200)
     assert (record.status.phase, record.status.method) == ("completed", "make-before-break")
     assert net.lost_ms() <= 20
+    assert not net.seen("alarm.confirmed", kind="below-limit")
     assert net.phases() == ["completed"]
     assert net.loop.drivers.paths.find(record.status.old) == ()
 
@@ -46,6 +47,14 @@ def test_a_twenty_minute_drift_on_field_timing_from_fec_counters_alone_is_repeat
         return net.events
 
     assert run() == run()
+
+
+def test_services_that_must_take_turns_are_warned_early_enough_for_the_last(ring, playbook):
+    names, one_at_a_time = ["one", "two", "three", "four"], playbook({"max_turn_ups_per_span": 1})
+    net = ring(*map(service, names), profile="field", poll_period_s=3, playbook=one_at_a_time)
+    net.lab.inject(AmplifierDrift(db=20, over_s=3000))
+    net.run_for(2000, lambda: all(net.witness.route(name).a_to_z == DETOUR for name in names))
+    assert all(net.route(name) == DETOUR and net.lost_ms(name) <= 20 for name in names)
 
 
 def test_reactive_restoration_loses_at_least_twenty_times_more(ring):

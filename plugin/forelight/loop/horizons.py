@@ -1,17 +1,43 @@
 """How much warning each service needs, going by how long standbys have really taken."""
 
+import math
+from collections import Counter
 from collections.abc import Iterable
 
 from forelight.config import Config
-from forelight.network.lightpath import Lightpath
 from forelight.network.routes import Router
+from forelight.playbooks.schema import Guards
 from forelight.restoration.record import Restoration, ServiceState
 
 SAFETY_FACTOR = 1.5
 SET_UPS_CONSIDERED = 20
 
 
-def set_up_overhead_s(config: Config, history: Iterable[Restoration]) -> float | None:
+class Horizons:
+    def __init__(
+        self,
+        config: Config,
+        router: Router,
+        guards: Guards,
+        states: Iterable[ServiceState],
+        history: Iterable[Restoration],
+    ) -> None:
+        self._config = config
+        self._router = router
+        self._lit_at_once = min(guards.max_turn_ups_per_span, guards.max_moves_at_once)
+        self._unprotected = Counter(link for state in states if not state.standby for link in state.working.route)
+        self._overhead_s = _set_up_overhead_s(config, history)
+
+    def warning_s(self, state: ServiceState) -> float:
+        """Early enough for the standby to be ready when the alarm is confirmed, even if it is the last to be lit."""
+        alarms, working = self._config.alarms, state.working
+        set_up_s = self._config.waits.set_up_s(self._router.detour_hops(working)) + max(self._overhead_s or 0, 0)
+        turns = math.ceil(max([1, *(self._unprotected[link] for link in working.route)]) / self._lit_at_once)
+        needed_s = alarms.confirm_horizon_s + SAFETY_FACTOR * set_up_s * turns
+        return max(needed_s, alarms.warning_horizon_s) if self._overhead_s is None else needed_s
+
+
+def _set_up_overhead_s(config: Config, history: Iterable[Restoration]) -> float | None:
     """The most that recent set-ups took beyond their planned waits. None before the first."""
     overheads_s = [
         status.set_up_s - config.waits.set_up_s(len(status.new.route))
@@ -19,17 +45,3 @@ def set_up_overhead_s(config: Config, history: Iterable[Restoration]) -> float |
         if status.set_up_s is not None and status.new and status.method == "make-before-break"
     ]
     return max(overheads_s[-SET_UPS_CONSIDERED:], default=None)
-
-
-def warning_horizon_s(config: Config, router: Router, working: Lightpath, overhead_s: float | None) -> float:
-    """Early enough for the standby to be ready when the alarm is confirmed."""
-    set_up_s = config.waits.set_up_s(router.detour_hops(working)) + max(overhead_s or 0, 0)
-    needed_s = config.alarms.confirm_horizon_s + SAFETY_FACTOR * set_up_s
-    return max(needed_s, config.alarms.warning_horizon_s) if overhead_s is None else needed_s
-
-
-def warning_horizons_s(
-    config: Config, router: Router, states: Iterable[ServiceState], history: Iterable[Restoration]
-) -> dict[str, float]:
-    overhead_s = set_up_overhead_s(config, history)
-    return {state.name: warning_horizon_s(config, router, state.working, overhead_s) for state in states}

@@ -4,14 +4,14 @@ Three kinds of job share the work. `Watch` turns readings into standing alarms. 
 lets them start. One reconciler job for each restoration then talks to the devices.
 """
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from functools import partial
 from typing import Any
 
 from forelight.alarms.alarm import Alarm
 from forelight.drivers.context import Context
 from forelight.errors import StoreError, WritesStoppedError
-from forelight.loop.horizons import SET_UPS_CONSIDERED, warning_horizons_s
+from forelight.loop.horizons import SET_UPS_CONSIDERED, Horizons
 from forelight.loop.incidents import Incident, Incidents
 from forelight.loop.listening import Listening
 from forelight.loop.model_versions import model_digests
@@ -28,7 +28,7 @@ from forelight.restoration.health import Health
 from forelight.restoration.make_before_break import MakeBeforeBreak
 from forelight.restoration.planning import Planner
 from forelight.restoration.reconciler import Reconciler
-from forelight.restoration.record import Pause, Phase
+from forelight.restoration.record import Pause, Phase, ServiceState
 from forelight.restoration.records import Records
 from forelight.restoration.roles import Drivers, ReadingSource
 from forelight.restoration.run import Run
@@ -119,6 +119,11 @@ class Loop:
         guards, pause = self.playbook_file.playbook.guards, self._pause
         now_s, recent = self.clock.now_s(), self.records.recent()
         return Situation(self.plant, guards, self.config.autonomy, pause, now_s, recent, self.health.shaking_spans())
+
+    def warning_horizons_s(self, states: Collection[ServiceState]) -> dict[str, float]:
+        history = self.records.store.latest(SET_UPS_CONSIDERED * 2)
+        horizons = Horizons(self.config, self.router, self.playbook_file.playbook.guards, states, history)
+        return {state.name: horizons.warning_s(state) for state in states}
 
     def incidents(self) -> list[Incident]:
         return self._incidents.all()
@@ -221,8 +226,7 @@ class Loop:
 
     def _housekeeping(self) -> float:
         now_s, store = self.clock.now_s(), self.records.store
-        states, history = list(self.records.services.values()), store.latest(SET_UPS_CONSIDERED * 2)
-        self.watch.set_horizons(warning_horizons_s(self.config, self.router, states, history))
+        self.watch.set_horizons(self.warning_horizons_s(list(self.records.services.values())))
         before_s = now_s - self.config.restoration.retention_days * 86_400
         self.journal.prune(before_s)
         if self.records.leading:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from forelight.alarms.signal import margin_db
 from forelight.errors import DeviceError
-from forelight.loop.horizons import SET_UPS_CONSIDERED, set_up_overhead_s, warning_horizon_s
 from forelight.network.inventory import Service
 from forelight.network.lightpath import Lightpath
 from forelight.network.modes import Mode
@@ -46,7 +45,7 @@ class Assessor:
     def __init__(self, attached: Attachment, scans: Mapping[str, Scan], watched: Mapping[str, Watched]) -> None:
         self._attached, self._plant, self._scans, self._watched = attached, attached.plant, scans, watched
         self._reservations = attached.loop.records.reservations
-        self._overhead_s = set_up_overhead_s(attached.config, attached.store.latest(10 * SET_UPS_CONSIDERED))
+        self._horizons_s = attached.loop.warning_horizons_s(list(attached.loop.records.services.values()))
         roadms = [name for name in watched if self._plant.devices[name].role == "roadm" and not watched[name].problem]
         attached.loop.scheduler.map(self._survey, roadms)
 
@@ -74,9 +73,7 @@ class Assessor:
             margin_db=round(min(known), 1) if (known := [one for one in margins_db or () if one is not None]) else None,
             standby_route=standby.route if standby else None,
             standby_margin_db=round(loop.router.margin_db(standby.route, mode), 1) if standby and mode else None,
-            warning_s=round(warning_horizon_s(loop.config, loop.router, working, self._overhead_s))
-            if standby
-            else None,
+            warning_s=round(self._horizons_s[state.name]) if standby else None,
             adopted=working.owned or service.adopt,
             missing=list(dict.fromkeys(missing)),
         )
