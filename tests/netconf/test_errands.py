@@ -1,5 +1,6 @@
 """Several restorations in one transaction."""
 
+import math
 from types import SimpleNamespace
 
 import pytest
@@ -57,6 +58,21 @@ def test_errands_go_as_one_and_each_record_keeps_its_own_edit():
     for name, meter in zip(NAMES, crowd.meters, strict=True):
         [(_, _, written)] = meter.writes
         assert [other for other in NAMES if f">{other}<" in written] == [name]
+
+
+def test_a_convoy_that_comes_straight_back_keeps_its_lock(monkeypatch):
+    monkeypatch.setattr("forelight.netconf.errands.LONGEST_LOCK_S", math.inf)
+    crowd, due, next_steps = Crowd(), [], []
+    scheduler = SimpleNamespace(start=due.append)
+    for name in NAMES:
+        first_step = start(scheduler, crowd.session, hold_off(name))
+        first_step.add_done_callback(
+            lambda done: next_steps.append(start(scheduler, crowd.session, hold_off(done.result())))
+        )
+    due.pop()()
+    assert [step.result(0) for step in next_steps] == NAMES
+    assert crowd.sent(b"<lock>", b"<edit-config>", b"<unlock>") == [1, 2, 1]
+    assert not crowd.device.server.locks
 
 
 def test_one_refused_edit_does_not_take_the_others_with_it():

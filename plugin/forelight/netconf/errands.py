@@ -5,11 +5,12 @@ step, in one transaction, with their reads merged into one request and their edi
 told more than it asked for, and must only edit objects that no other lightpath has.
 """
 
+import time
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, wait
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from threading import Lock
+from threading import Condition
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -20,6 +21,11 @@ from forelight.netconf.openroadm_config import Configured, parse_configured
 from forelight.netconf.session import Session, Transaction
 from forelight.netconf.xml import Element
 from forelight.scheduling import Scheduler
+
+NEXT_STEP_S = 0.1
+STRAGGLERS_S = 0.01
+LONGEST_LOCK_S = 1.0
+"""After this, no further errands join a transaction, so that other clients get their turn."""
 
 Result = TypeVar("Result")
 
@@ -110,17 +116,21 @@ class _Errand:
         except Exception as raised:
             self.request, self.error = None, raised
 
+    def end(self) -> None:
+        self.outcome.set_exception(self.error) if self.error else self.outcome.set_result(self.result)
+
 
 class _Queue:
     def __init__(self, writes: bool) -> None:
         self._writes = writes
-        self._lock = Lock()
+        self._changed = Condition()
         self._waiting: list[_Errand] = []
         self._is_served = False
 
     def add(self, errand: _Errand, session: Session, scheduler: Scheduler) -> None:
-        with self._lock:
+        with self._changed:
             self._waiting.append(errand)
+            self._changed.notify()
             was_served, self._is_served = self._is_served, True
         try:
             if not was_served:
@@ -134,27 +144,43 @@ class _Queue:
 
     def _serve(self, session: Session) -> None:
         while errands := self._take(or_stop=True):
+            meters = [errand.meter for errand in errands]
             try:
-                with (
-                    charged_to([errand.meter for errand in errands]),
-                    session.transaction() if self._writes else nullcontext(session) as via,
-                ):
+                with charged_to(meters), session.transaction() if self._writes else nullcontext(session) as via:
+                    unlock_by_s = time.monotonic() + LONGEST_LOCK_S
                     errands += self._take(or_stop=False)  # Those that came while the device was being locked.
                     _run_in_step(errands, via, session.device.name)
+                    while self._writes and _is_sound_convoy(errands) and time.monotonic() < unlock_by_s:
+                        for errand in errands:
+                            errand.end()
+                        errands = self._take_next_step(len(errands))
+                        meters[:] = [errand.meter for errand in errands]
+                        _run_in_step(errands, via, session.device.name)
             except Exception as error:
                 for errand in errands:
                     errand.error = error
             for errand in errands:
-                errand.outcome.set_exception(errand.error) if errand.error else errand.outcome.set_result(errand.result)
+                errand.end()
+
+    def _take_next_step(self, count: int) -> list[_Errand]:
+        """A convoy is soon back. Keeping the lock for it spares two requests in five."""
+        with self._changed:
+            if self._changed.wait_for(lambda: self._waiting, NEXT_STEP_S):
+                self._changed.wait_for(lambda: len(self._waiting) >= count, STRAGGLERS_S)
+        return self._take(or_stop=False)
 
     def _take(self, *, or_stop: bool) -> list[_Errand]:
-        with self._lock:
+        with self._changed:
             errands, self._waiting = self._waiting, []
             self._is_served = bool(errands) or not or_stop
         return errands
 
 
 _queues: WeakKeyDictionary[Session, tuple[_Queue, _Queue]] = WeakKeyDictionary()
+
+
+def _is_sound_convoy(errands: list[_Errand]) -> bool:
+    return len(errands) > 1 and not any(errand.error for errand in errands)
 
 
 def _run_in_step(errands: list[_Errand], via: Session | Transaction, device: str) -> None:
