@@ -1,7 +1,7 @@
 """The NETCONF path driver: the order in which devices are configured, lit and taken down."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from itertools import chain
 from typing import Any
@@ -41,13 +41,13 @@ class NetconfPaths:
 
     def stage(self, work: Work) -> Progress:
         mode, roadms = self._mode(work.lightpath), self._roadms(work.lightpath)
-        objects = results(self._start(roadm.session, roadm.configure(mode, degrees_only=True)) for roadm in roadms)
+        objects = results(self._at_roadms(roadms, lambda roadm: roadm.configure(mode, degrees_only=True)))
         return Progress(built=_with_objects(work.lightpath, objects))
 
     def make(self, work: Work) -> Progress:
         lightpath = work.lightpath.model_copy(update={"ownership": "made"})
         mode = self._mode(lightpath)
-        objects = results(self._start(roadm.session, roadm.configure(mode)) for roadm in self._roadms(lightpath))
+        objects = results(self._at_roadms(self._roadms(lightpath), lambda roadm: roadm.configure(mode)))
         if work.shares_ports:
             results(self._at_line_ports(lightpath, lambda line, _: line.retune()))
         else:
@@ -80,7 +80,7 @@ class NetconfPaths:
         outcomes = _outcomes(self._control(settings))
         if work.stage < len(roadms) - 1:
             return Progress(self._waits.hop_s if True in outcomes else 0)
-        outcomes = _outcomes([self._start(roadm.session, roadm.remove()) for roadm in roadms])
+        outcomes = _outcomes(self._at_roadms(roadms, Roadm.remove))
         if not work.shares_ports:
             outcomes += _outcomes(self._at_line_ports(work.lightpath, lambda line, _: line.remove()))
         for outcome in outcomes:
@@ -114,7 +114,7 @@ class NetconfPaths:
         return transponder_at(self._fleet[port.device], port, lightpath)
 
     def _control(self, settings: Mapping[Roadm, list[Setting]]) -> list[Future[bool]]:
-        return [self._start(roadm.session, roadm.control(own)) for roadm, own in settings.items()]
+        return self._at_roadms(settings, lambda roadm: roadm.control(settings[roadm]))
 
     def _at_line_ports(
         self, lightpath: Lightpath, steps: Callable[[Transponder | OpenConfigTransponder, int], Steps[Result]]
@@ -122,10 +122,10 @@ class NetconfPaths:
         def at(end: int) -> Steps[Result]:
             return (yield from steps(self._transponder(lightpath.ports[end], lightpath), end))
 
-        return [self._start(self._fleet[lightpath.ports[end].device], at(end)) for end in (0, -1)]
+        return [start(self._scheduler, self._fleet[lightpath.ports[end].device], at(end)) for end in (0, -1)]
 
-    def _start(self, session: Session, steps: Steps[Result]) -> Future[Result]:
-        return start(self._scheduler, session, steps)
+    def _at_roadms(self, roadms: Iterable[Roadm], steps: Callable[[Roadm], Steps[Result]]) -> list[Future[Result]]:
+        return [start(self._scheduler, roadm.session, steps(roadm)) for roadm in roadms]
 
     def _mode(self, lightpath: Lightpath) -> Mode:
         mode = self._plant.mode_of(lightpath) or self._plant.mode_of(self._plant.services[lightpath.service])

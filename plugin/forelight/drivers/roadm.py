@@ -110,8 +110,8 @@ class Roadm(OpenRoadmDevice):
         return [*map(_connection_filter, sorted(connections)), *map(xml.change_interface, sorted(interfaces))]
 
     def _channel(self, there: Configured, port: str) -> list[Interface]:
-        on_port = there.on(self.place(port), "mc", "nmc")
-        return [found for found in on_port if found.slots and found.slots.mask & self.lightpath.slots.mask]
+        on_port, (low, high) = there.on(self.place(port), "mc", "nmc"), self.lightpath.slots
+        return [found for found in on_port if found.slots and found.slots.low <= high and low <= found.slots.high]
 
     def _connections_between(self, there: Configured, interfaces: Iterable[Interface]) -> list[Connection]:
         names = {interface.name for interface in interfaces}

@@ -17,6 +17,8 @@ _STREAM = "OPENROADM"
 
 def dark_resource(notification: bytes) -> Resource | None:
     """The port or interface that a notification says has lost its incoming light, if it says so."""
+    if not any(cause.encode() in notification for cause in _DARK_CAUSES):
+        return None
     try:
         alarm = parse(notification).find("{*}alarm-notification")
     except BadXmlError:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from forelight.metering import current_meter
+from forelight.metering import metered_request
 from forelight.netconf.wire import Connect, Wire
 
 _WRITES = (b"<edit-config", b"<odu-sncp-protection-switch")
@@ -19,11 +19,8 @@ class _MeteredWire:
         self._device = device
 
     def exchange(self, request: bytes, timeout_s: float) -> bytes:
-        meter = current_meter.get()
-        if meter is None:
-            return self._wire.exchange(request, timeout_s)
         is_write = request.startswith(_WRITES, request.index(b">") + 1)
-        with meter.request(self._device, request if is_write else None):
+        with metered_request(self._device, request if is_write else None):
             return self._wire.exchange(request, timeout_s)
 
     def listen(self, on_notification: Callable[[bytes], None], on_loss: Callable[[], None]) -> None:

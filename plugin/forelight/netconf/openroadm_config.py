@@ -1,12 +1,10 @@
 """Reading the part of an OpenROADM device's configuration that lightpaths are made of."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from lxml import etree
-
-from forelight.netconf.xml import Element, local_name, number, parse, text_at
+from forelight.netconf.xml import Element, number, text_at
 from forelight.network.spectrum import Slots
 
 KINDS = {
@@ -21,6 +19,9 @@ KINDS = {
     "openROADMOpticalMultiplex": "oms",
 }
 _OPTICAL_LEAVES = ("min-freq", "max-freq", "frequency", "width", "span-loss-transmit")
+_DEEP_LEAVES = (*_OPTICAL_LEAVES, "rate", "otsi-rate", "fec")
+_Content = tuple[tuple[object, "_Content | str | None"], ...]
+"""Each child's tag, with its text or its own content."""
 
 
 class Interface(NamedTuple):
@@ -71,7 +72,7 @@ class Configured(NamedTuple):
 
 
 def parse_configured(data: Element) -> Configured:
-    interfaces = [_interface(etree.tostring(element, with_tail=False)) for element in data.iterfind("*/{*}interface")]
+    interfaces = [_interface(_content(element)) for element in data.iterfind("*/{*}interface")]
     connections = [
         Connection(
             name=text_at(element, "connection-name"),
@@ -93,18 +94,24 @@ def parse_configured(data: Element) -> Configured:
     )
 
 
-@lru_cache(maxsize=1024)
-def _interface(xml: bytes) -> Interface:
+def _content(element: Element) -> _Content:
+    return tuple([(child.tag, _content(child) if len(child) else child.text) for child in element])
+
+
+def _leaves(content: _Content, depth: int = 0) -> Iterator[tuple[str, str, int]]:
+    for tag, value in content:
+        if isinstance(value, tuple):
+            yield from _leaves(value, depth + 1)
+        else:
+            yield str(tag).rpartition("}")[2], (value or "").strip(), depth
+
+
+@lru_cache(maxsize=2048)
+def _interface(content: _Content) -> Interface:
     """Cached, since a degree's other channels come with every read of it."""
-    element = parse(xml)
-    leaves: dict[str, str] = {}
-    parents = []
-    for leaf in element.iterdescendants("{*}*"):
-        name, text = local_name(leaf), (leaf.text or "").strip()
-        if name in ("supporting-interface", "supporting-interface-list"):
-            parents.append(text)
-        elif name in _OPTICAL_LEAVES or name in ("rate", "otsi-rate", "fec") or leaf.getparent() is element:
-            leaves[name] = text
+    named = [(name, text) for name, text, depth in _leaves(content) if not depth or name in _DEEP_LEAVES]
+    leaves = dict(named)
+    parents = [text for name, text in named if name in ("supporting-interface", "supporting-interface-list")]
     min_thz, max_thz, centre_thz, width_ghz, span_loss_db = (number(leaves.get(name)) for name in _OPTICAL_LEAVES)
     if centre_thz and width_ghz:
         min_thz, max_thz = centre_thz - width_ghz / 2000, centre_thz + width_ghz / 2000

@@ -4,6 +4,7 @@ import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import parse_qs
 
@@ -91,12 +92,7 @@ class Session:
         return _offers(self.capabilities, capability)
 
     def revision(self, module: str) -> str | None:
-        for capability in self.capabilities:
-            if module in capability:
-                query = parse_qs(capability.partition("?")[2])
-                if query.get("module") == [module] and "revision" in query:
-                    return query["revision"][0]
-        return None
+        return _revision(self.capabilities, module)
 
     def get(self, filter_xml: str) -> Element:
         return read_data(self.device.name, "get", self.get_raw(filter_xml).message)
@@ -279,6 +275,16 @@ class Transaction:
         return self._session._on_wire(self._wire, body_xml, self._session._gate).message
 
 
+@lru_cache(maxsize=256)
+def _revision(capabilities: tuple[str, ...], module: str) -> str | None:
+    for capability in capabilities:
+        query = parse_qs(capability.partition("?")[2])
+        if query.get("module") == [module] and "revision" in query:
+            return query["revision"][0]
+    return None
+
+
+@lru_cache(maxsize=256)
 def _offers(capabilities: tuple[str, ...], name: str) -> bool:
     return any(f":netconf:capability:{name}:" in capability for capability in capabilities)
 

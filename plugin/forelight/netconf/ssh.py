@@ -31,6 +31,7 @@ _BASES = ("urn:ietf:params:netconf:base:1.0", "urn:ietf:params:netconf:base:1.1"
 _SSH_ERRORS = (OSError, EOFError, paramiko.SSHException, NCClientError)
 _PACKET_BYTES = 128 * 1024
 _READ_BYTES = 4 * 2**20
+_READ_AHEAD_BYTES = 32 * 1024
 _OPEN_FILES = 10_240  # A device takes two sockets. macOS allows no more than this.
 
 # Every failure reaches the caller as an error, so the libraries' tracebacks would only repeat it.
@@ -199,8 +200,20 @@ class _SshWire:
         return self._messages.popleft()
 
 
+class _ReadAhead(socket.socket):
+    """paramiko reads a packet in two calls, and at each one Python's threads change places."""
+
+    _unread = b""
+
+    def recv(self, size: int, flags: int = 0, /) -> bytes:
+        data = self._unread or super().recv(max(size, _READ_AHEAD_BYTES), flags)
+        self._unread = data[size:]
+        return data[:size]
+
+
 def _open_socket(device: Device, timeout_s: float) -> socket.socket:
-    connection = socket.create_connection((device.host, device.port), timeout_s)
+    connection = _ReadAhead(fileno=socket.create_connection((device.host, device.port), timeout_s).detach())
+    connection.settimeout(timeout_s)
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     # The kernel finds a peer that has silently gone, even while a send is blocked or a subscription is quiet.
     options = {

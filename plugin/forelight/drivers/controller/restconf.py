@@ -4,7 +4,7 @@ import base64
 import json
 import ssl
 import time
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 from urllib.parse import quote
@@ -15,7 +15,7 @@ from pydantic import Field, InstanceOf, PositiveFloat, model_validator
 from forelight.addresses import is_loopback
 from forelight.drivers.controller.documents import Json, parse
 from forelight.errors import BusyError, InputError, RefusedError, UnreachableError
-from forelight.metering import current_meter
+from forelight.metering import metered_request
 from forelight.network.inventory import Login
 from forelight.schema import Name, Strict, printable, understood
 
@@ -121,10 +121,10 @@ class Restconf:
         headers = {"Accept": accept, "Accept-Encoding": "identity"} | ({"Content-Type": JSON} if body else {})
         url, timeout_s = f"{self._options.url.rstrip('/')}/{path}", self._options.request_timeout_s
         write = None if method == "GET" else f"{method} {path} ".encode() + (body or b"")
-        meter, content, deadline_s = current_meter.get(), bytearray(), time.monotonic() + timeout_s
+        content, deadline_s = bytearray(), time.monotonic() + timeout_s
         try:
             with (
-                meter.request(self.label, write) if meter else nullcontext(),
+                metered_request(self.label, write),
                 self._client.stream(method, url, content=body, headers=headers | self._credentials()) as response,
             ):
                 for chunk in response.iter_bytes():
