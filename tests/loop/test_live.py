@@ -33,7 +33,7 @@ def test_run_restores_a_drifting_service(start, forelight, tmp_path):
     loop = start("run")
     loop.wait_for("alarm.warning")
     assert loop.wait_for("restoration.completed")["method"] == "make-before-break"
-    number = loop.wait_for("alarm.explained", stage="confirmed")["alarm"]
+    number = loop.told("alarm.explained", stage="confirmed")["alarm"]
 
     assert "margin has fallen" in forelight("explain", number, cwd=tmp_path).stdout
     summary, *rows = lines(forelight("report", "--json", cwd=tmp_path))

@@ -1,14 +1,14 @@
 """From symptoms to a cause and a place. A place is sure only if the powers show what the cause says they should."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from forelight.diagnosis.line import SpanChange
 from forelight.diagnosis.symptoms import Examiner, Symptoms
 from forelight.errors import InputError
-from forelight.models.classifier import Classifier
+from forelight.models.classifier import Classifier, Verdict
 from forelight.network.lightpath import Lightpath
 from forelight.network.plant import Plant
 
@@ -48,9 +48,14 @@ class Diagnoser:
         except InputError as error:
             raise InputError(f"{model} is not a diagnosis model: {error}") from None
 
-    def diagnose(self, path: Lightpath) -> Finding:
-        symptoms = self._examiner.symptoms(path)
-        (verdict,) = self._classifier.classify([symptoms.features()])
+    def diagnose(self, paths: Sequence[Lightpath]) -> list[Finding]:
+        """Many cost little more than one."""
+        symptoms = list(map(self._examiner.symptoms, paths))
+        return list(
+            map(self._finding, paths, symptoms, self._classifier.classify([one.features() for one in symptoms]))
+        )
+
+    def _finding(self, path: Lightpath, symptoms: Symptoms, verdict: Verdict) -> Finding:
         located = None
         if verdict.sure and verdict.label == "laser":
             located = _failing_laser(symptoms)

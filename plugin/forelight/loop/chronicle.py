@@ -13,11 +13,10 @@ from forelight.drivers.context import Context
 from forelight.errors import StoreError
 from forelight.network.lightpath import Lightpath
 from forelight.restoration.health import Health
+from forelight.restoration.run import MAX_YIELD_S
 from forelight.stores.journal import AlarmEntry, Journal, Signal, Snapshot
 
 EXPLAIN_AFTER_S = 0.5
-MAX_YIELD_S = 3.0
-"""To moves that bring lost traffic back."""
 MAX_UNWRITTEN = 10_000
 SERVICES_PER_SNAPSHOT_S = 500
 SERVICES_PER_SLICE = 200
@@ -42,7 +41,7 @@ class Chronicle:
         self._journal = journal
         self._monitor = monitor
         self._is_traffic_lost = is_traffic_lost
-        self._unwritten: deque[tuple[Alarm, list[str], Evidence | None]] = deque(maxlen=MAX_UNWRITTEN)
+        self._unwritten: deque[tuple[Alarm, list[str], Callable[[], Evidence | None]]] = deque(maxlen=MAX_UNWRITTEN)
         self._plant = context.plant
         model = context.config.service_class_model
         self._classes = ServiceClasses(model) if model else None
@@ -50,15 +49,14 @@ class Chronicle:
         self.snapshot_period_s = max(context.config.poll_period_s, max(busy_s, 1.0) * self._clock.speed)
 
     def keep(self, alarm: Alarm, services: list[str], evidence: Evidence | None = None) -> None:
-        if evidence is None and alarm.kind != "vibration":
-            evidence = self._monitor.evidence(alarm.subject)
-        self._unwritten.append((alarm, services, evidence))
+        is_given = evidence is not None or alarm.kind == "vibration"
+        build_evidence = (lambda: evidence) if is_given else self._monitor.evidence_later(alarm.subject)
+        self._unwritten.append((alarm, services, build_evidence))
         self._scheduler.run("journal", self._write_alarm, EXPLAIN_AFTER_S * self._clock.speed)
 
     def snapshot(self, working: Mapping[str, Lightpath]) -> None:
         """Only the forecasts are taken here, so that no alarm waits for a walk over all services."""
-        outlooks = {subject: self._monitor.outlook(subject) for subject in list(self._health.alarms)}
-        ttfs_s = {subject: outlook.ttf_s for subject, outlook in outlooks.items() if outlook}
+        ttfs_s = {subject: one.ttf_s for subject, one in self._monitor.outlooks(list(self._health.alarms)).items()}
         steps = self._write_snapshot(list(working.items()), ttfs_s)
         self._scheduler.run("journal snapshot", partial(next, steps, None))
 
@@ -97,11 +95,11 @@ class Chronicle:
     def _write_alarm(self) -> float | None:
         if not self._unwritten:
             return None
-        alarm, services, evidence = self._unwritten[0]
+        alarm, services, build_evidence = self._unwritten[0]
         if self._clock.now_s() < alarm.time_s + MAX_YIELD_S and self._is_traffic_lost():
             return EXPLAIN_AFTER_S
         entry = AlarmEntry(alarm=alarm, services=services)
-        if evidence:
+        if evidence := build_evidence():
             entry.evidence = evidence.model_dump(mode="json")
             entry.explanation = explain(evidence, self._monitor.model).model_dump(mode="json")
         else:

@@ -81,22 +81,22 @@ class Incidents:
             self._examiner.line.load_changed(path.route, self._clock.now_s())
 
     def review(self, alarmed_services: Collection[str]) -> None:
-        now_s, findings = self._clock.now_s(), {}
-        for service in sorted(alarmed_services):
-            path = self._records.services[service].working
-            if alarms := self._health.alarms_on(path):
-                # It is looked at again for each new alarm and each new poll.
-                news = [(alarm.kind, alarm.time_s) for alarm in alarms], now_s // self._poll_period_s
-                known = self._findings.get(service)
-                if known and known[0] == news:
-                    findings[service] = known
-                elif not self._awaits_powers(path, alarms):
-                    finding = self._narrowed(self._diagnoser.diagnose(path), known and known[1])
-                    findings[service] = (news, finding, self._file(finding, alarms[0], service))
-                elif known:
-                    findings[service] = known
+        now_s, paths = self._clock.now_s(), [self._records.services[name].working for name in sorted(alarmed_services)]
+        alarmed = {path.service: alarms for path in paths if (alarms := self._health.alarms_on(path))}
+        findings = {service: known for service, known in self._findings.items() if service in alarmed}
+        due: list[tuple[Lightpath, object]] = []
+        for path in (path for path in paths if path.service in alarmed):
+            alarms, known = alarmed[path.service], findings.get(path.service)
+            # It is looked at again for each new alarm and each new poll.
+            news = [(alarm.kind, alarm.time_s) for alarm in alarms], now_s // self._poll_period_s
+            if not (known and known[0] == news) and not self._awaits_powers(path, alarms):
+                due.append((path, news))
+        for (path, seen), fresh in zip(due, self._diagnoser.diagnose([path for path, _ in due]), strict=True):
+            finding = self._narrowed(fresh, (known := findings.get(path.service)) and known[1])
+            findings[path.service] = (seen, finding, self._file(finding, alarmed[path.service][0], path.service))
+        for path in paths:
             for shaking in self._health.shaking_over(path):
-                self._enrol(self.digging(*shaking)[1], service)
+                self._enrol(self.digging(*shaking)[1], path.service)
         self._findings = findings
         self._felt_s |= {incident.name: now_s for _, _, incident in findings.values()}
         for shaking in list(self._health.shaking.values()):

@@ -12,6 +12,7 @@ from forelight.errors import ForelightError
 from forelight.events import EventStream
 from forelight.restoration.health import Health
 from forelight.restoration.roles import ReadingSource
+from forelight.restoration.run import MAX_YIELD_S
 from forelight.scheduling import Scheduler
 from forelight.telemetry.reading import Reading
 
@@ -26,7 +27,6 @@ FIRST_POLL_PATIENCE_S = 1.0
 PERIODS_WAITED_FOR_SCORING = 3
 SELDOM_BEATS = 10
 YIELDING_BEATS = 4
-YIELD_S = 10.0
 
 
 class Delivery(NamedTuple):
@@ -118,7 +118,7 @@ class Poller:
         if not self._is_traffic_lost():
             return False
         if self.is_behind():
-            self._yield_until_s = now_s + YIELD_S * self._clock.speed
+            self._yield_until_s = now_s + MAX_YIELD_S * self._clock.speed
         return now_s < self._yield_until_s
 
     def _take_turn(self, device: str, now_s: float) -> None:

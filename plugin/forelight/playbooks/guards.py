@@ -9,6 +9,8 @@ from forelight.network.plant import Plant
 from forelight.playbooks.schema import Guards
 from forelight.restoration.record import Hold, Pause, Phase, Request, Restoration
 
+ROOM = MOVES_AT_ONCE, TURN_UPS = "moves-at-once", "turn-ups"
+"""The holds of `lacks_room`."""
 _LIGHTING = (Phase.STAGE, Phase.MAKE, Phase.SETTLE)
 _MOVING = (*_LIGHTING, Phase.VERIFY, Phase.SWITCH)
 _STRICTEST_FIRST: tuple[Autonomy, ...] = ("observe", "approve", "act")
@@ -117,7 +119,7 @@ def makes_room(before: Phase, after: Phase) -> bool:
 def lacks_room(record: Restoration, now: Situation) -> Hold | None:
     moving = [other.status for other in now.recent if other.status.phase in _MOVING]
     if len(moving) >= now.guards.max_moves_at_once:
-        return Hold(by="moves-at-once", reason=f"{now.guards.max_moves_at_once} moves are under way")
+        return Hold(by=MOVES_AT_ONCE, reason=f"{now.guards.max_moves_at_once} moves are under way")
     if record.status.new is None or record.status.was_lit:
         return None
     turn_ups = Counter(
@@ -125,5 +127,5 @@ def lacks_room(record: Restoration, now: Situation) -> Hold | None:
     )
     for link in record.status.new.route:
         if turn_ups[link] >= now.guards.max_turn_ups_per_span:
-            return Hold(by="turn-ups", reason=f"{now.guards.max_turn_ups_per_span} channels are being lit on {link}")
+            return Hold(by=TURN_UPS, reason=f"{now.guards.max_turn_ups_per_span} channels are being lit on {link}")
     return None

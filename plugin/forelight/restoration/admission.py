@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from forelight.errors import InputError
 from forelight.network.routes import NoRouteError
-from forelight.playbooks.guards import Situation, before_start, lacks_room
+from forelight.playbooks.guards import MOVES_AT_ONCE, Situation, before_start, lacks_room
 from forelight.restoration.health import Health
 from forelight.restoration.ownership import with_ownership
 from forelight.restoration.planning import Planner
@@ -117,7 +117,7 @@ class Admission:
         return None
 
     def _plan(self, run: Run, now: Situation) -> Hold | None:
-        if run.request.automatic and (guard := before_start(run.record, now)) and guard.by == "moves-at-once":
+        if run.request.automatic and (guard := before_start(run.record, now)) and guard.by == MOVES_AT_ONCE:
             return guard
         try:
             self._planner.propose(run, now.closed_spans(run.request))

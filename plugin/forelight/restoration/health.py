@@ -4,10 +4,8 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 
-import numpy as np
-
 from forelight.alarms.alarm import Alarm, Kind
-from forelight.models.forecast.levels import is_dark, levels_db, margins_db, values_of
+from forelight.models.forecast.levels import lit_margins_db
 from forelight.network.lightpath import Lightpath
 from forelight.network.plant import Plant
 from forelight.telemetry.reading import Reading
@@ -40,12 +38,11 @@ class Health:
         """By service, at the worse lit end. All that share a mode cost little more than one."""
         by_mode: defaultdict[str | None, list[tuple[str, Reading]]] = defaultdict(list)
         for path in lightpaths:
-            by_mode[path.mode] += [(path.service, one) for one in self.readings(path) if not one.loss_of_signal]
+            by_mode[path.mode] += [(path.service, one) for one in self.readings(path)]
         worst: dict[str, float] = {}
         for name, ends in by_mode.items():
             if ends and (mode := self._plant.modes.get(name or "")):
-                values = values_of([reading for _, reading in ends])
-                margins = np.where(is_dark(values), np.nan, margins_db(levels_db(values, mode))).tolist()
+                margins = lit_margins_db([reading for _, reading in ends], mode).tolist()
                 for (service, _), margin in zip(ends, margins, strict=True):
                     if margin < worst.get(service, math.inf):
                         worst[service] = margin

@@ -7,11 +7,10 @@ selectors have been seen to let go of it.
 from forelight.errors import RefusedError
 from forelight.network.lightpath import Lightpath
 from forelight.restoration.record import Hold, Phase
-from forelight.restoration.run import Run
+from forelight.restoration.run import MAX_YIELD_S, Run
 from forelight.restoration.sequence import RECHECK_S, RETRY_S, Sequence
 
 VERDICT_LASTS_S = 2.0
-MAX_YIELD_S = 10.0
 
 
 class MakeBeforeBreak(Sequence):

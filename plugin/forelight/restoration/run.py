@@ -2,12 +2,14 @@
 
 from forelight.clock import Clock
 from forelight.network.lightpath import Lightpath
+from forelight.playbooks.guards import ROOM
 from forelight.restoration.ledger import AlarmTrace, Step, Stopwatch
 from forelight.restoration.record import Edit, Phase, Request, Restoration, Status
 
 MAX_EDITS_KEPT = 200
-_ROOM = frozenset({"moves-at-once", "turn-ups"})
-QUEUES = _ROOM | {"busy", "priority"}
+MAX_YIELD_S = 10.0
+"""How long other work gives way to runs that are urgent."""
+QUEUES = {*ROOM, "busy", "priority"}
 """Holds that end by themselves, as other restorations go on."""
 _TO_SWITCH = (Phase.PENDING, Phase.MAKE, Phase.SETTLE, Phase.VERIFY, Phase.SWITCH)
 
@@ -58,7 +60,7 @@ class Run:
 
     @property
     def awaits_room(self) -> bool:
-        return self.status.hold is not None and self.status.hold.by in _ROOM
+        return self.status.hold is not None and self.status.hold.by in ROOM
 
     @property
     def is_urgent(self) -> bool:

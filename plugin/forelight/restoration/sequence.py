@@ -112,9 +112,8 @@ class Sequence:
 
     def _harmed_neighbour(self, run: Run) -> str | None:
         before, services = run.status.neighbour_margins_db, self.records.services
-        for name, now_db in self.health.margins_db(
-            services[name].working for name in before if name in services
-        ).items():
+        neighbours = [services[name].working for name in before if name in services]
+        for name, now_db in self.health.margins_db(neighbours).items():
             if now_db < min(before[name] - NEIGHBOUR_DROP_DB, self.settings.min_margin_db):
                 return f"the margin of its neighbour {name} fell from {before[name]:.1f} to {now_db:.1f} dB"
         return None

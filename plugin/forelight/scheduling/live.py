@@ -14,7 +14,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from forelight.clock import SteadyClock
 from forelight.scheduling import Item, Job, Result
 from forelight.scheduling.convoy import Convoy
-from forelight.scheduling.memory import SWEEP_S, sweep, tune_memory
+from forelight.scheduling.memory import SWEEP_S, sweep, sweep_young, tune_memory
 
 RETRY_AFTER_ERROR_S = 2.0
 CONVOY_PATIENCE_S = 0.1
@@ -66,6 +66,7 @@ class LiveScheduler:
         self._timers = _SteadyTimers()
         self._timers.start()
         self.run("sweep", sweep, SWEEP_S)
+        self.run("young sweep", sweep_young)
 
     def run(self, key: Hashable, job: Job, delay_s: float = 0.0) -> None:
         due_s = time.monotonic() + delay_s / self.clock.speed

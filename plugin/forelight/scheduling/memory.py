@@ -8,6 +8,8 @@ import time
 _COLLECTOR_THRESHOLDS = (200_000, 10, 100)
 _M_ARENA_MAX = -8
 SWEEP_S = 240.0
+YOUNG_SWEEP_S = 2.0
+_YOUNG_OBJECTS_LEFT = 30_000
 _MOST_SWEEP_SHARE = 0.0005
 """Of the time. A sweep stops every thread, in a national network for a second."""
 
@@ -26,3 +28,10 @@ def sweep() -> float:
     began_s = time.thread_time()
     gc.collect()
     return max(SWEEP_S, (time.thread_time() - began_s) / _MOST_SWEEP_SHARE)
+
+
+def sweep_young() -> float:
+    """Or the burst of work after a cut would be what fills the count, and would wait 0.1 s for the collector."""
+    if gc.get_count()[0] > _YOUNG_OBJECTS_LEFT:
+        gc.collect(1)
+    return YOUNG_SWEEP_S
