@@ -122,9 +122,7 @@ class ByHand(Operations):
         self._refuse_busy(service)
         if not service.can_make_before_break:
             raise RefusedError(f"{service.name} has no spare line ports; use `forelight reroute --accept-outage`")
-        for end in self.selector.read(service):
-            if end.active in lightpath.ports:
-                raise RefusedError(f"the selector at {end.active.device} has {end.active.name} selected")
+        self.refuse_selected(service, lightpath)
 
     def _refuse_spectrum(self, lightpath: Lightpath) -> None:
         """Devices refuse what is in use, but know nothing of what is reserved."""

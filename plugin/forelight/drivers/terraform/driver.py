@@ -10,7 +10,7 @@ from forelight.drivers.terraform.options import read_options
 from forelight.drivers.terraform.program import TerraformError
 from forelight.drivers.terraform.resident import ResidentOperations
 from forelight.drivers.terraform.states import States
-from forelight.errors import DeviceError, RefusedError, WritesStoppedError
+from forelight.errors import DeviceError, WritesStoppedError
 from forelight.network.inventory import Service
 from forelight.network.lightpath import DeviceObject, Lightpath
 from forelight.network.plant import Fibre
@@ -79,10 +79,7 @@ class TerraformSelector:
         return self._apply(Change.of_selection(service.name, lightpath.ports))
 
     def leave(self, service: Service, lightpath: Lightpath) -> Progress:
-        ends = self._operations.selector.read(service)
-        for end in ends:
-            if end.active in lightpath.ports:
-                raise RefusedError(f"the selector at {end.active.device} has {end.active.name} selected")
+        ends = self._operations.refuse_selected(service, lightpath)
         self._expected.pop(service.name, None)
         if not any(port in lightpath.ports for end in ends for port in end.members):
             return Progress()

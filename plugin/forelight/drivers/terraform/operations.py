@@ -4,16 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from pydantic import ValidationError
-
 from forelight.drivers.context import Context
 from forelight.drivers.netconf import NetconfPaths
 from forelight.drivers.selector import NetconfSelector
-from forelight.errors import InputError
+from forelight.errors import InputError, RefusedError
 from forelight.network.inventory import Service
 from forelight.network.lightpath import DeviceObject, Lightpath, LinePort, derived_name
 from forelight.restoration.roles import Position
-from forelight.schema import describe
+from forelight.schema import validating
 
 Line = tuple[LinePort, LinePort]
 """A line port at each end."""
@@ -65,6 +63,14 @@ class Operations(ABC):
     def admit(self, service: Service, path: Lightpath) -> None:
         """Raises unless the signal on the path's line ports is fit for traffic."""
 
+    def refuse_selected(self, service: Service, lightpath: Lightpath) -> tuple[Position, Position]:
+        """Returns where the selectors are instead."""
+        ends = self.selector.read(service)
+        for end in ends:
+            if end.active in lightpath.ports:
+                raise RefusedError(f"the selector at {end.active.device} has {end.active.name} selected")
+        return ends
+
     def service(self, name: str) -> Service:
         if name not in self.plant.services:
             raise InputError(f"there is no service {name!r} in Forelight's config")
@@ -90,7 +96,7 @@ class Operations(ABC):
         name, ownership = (
             attributes[key] if isinstance(attributes[key], str) else None for key in ("name", "ownership")
         )
-        try:
+        with validating():
             lightpath = Lightpath(
                 name=name or derived_name(service.name, route, slots, ports),
                 service=service.name,
@@ -100,8 +106,6 @@ class Operations(ABC):
                 mode=service.mode,
                 ownership=ownership or "made",
             )
-        except ValidationError as error:
-            raise InputError(describe(error)) from None
         for link in lightpath.route:
             if link not in self.plant.topology.links or not self.plant.is_managed(link):
                 raise InputError(f"there is no link {link!r} between two of the config's ROADMs")
