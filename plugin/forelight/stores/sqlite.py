@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
@@ -14,6 +15,7 @@ from forelight.schema import Strict
 from forelight.stores.database import Database
 
 LOOK_FOR_CHANGES_S = 0.1
+_LOCK_WAITS_S = (0, 0.03, 0.07, 0.2)
 
 
 def build(config: Config, database: Database) -> "SqliteStore":
@@ -78,8 +80,13 @@ class SqliteStore:
     def serve(self, scheduler: Scheduler, on_change: Callable[[], None]) -> None:
         self._on_change = on_change
         if path := self._database.path:
-            self._lock_file = _lock(path, fcntl.LOCK_EX)
-            if self._lock_file is None:
+            # `has_leader` takes the lock for an instant, in any process.
+            for wait_s in _LOCK_WAITS_S:
+                time.sleep(wait_s)
+                if lock_file := _lock(path, fcntl.LOCK_EX):
+                    self._lock_file = lock_file
+                    break
+            else:
                 raise ForelightError(f"another loop is already running on {path}")
             self._watch_other_processes(scheduler)
         self._term = "embedded"
