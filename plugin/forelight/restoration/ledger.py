@@ -44,7 +44,7 @@ DEFAULT_BUDGETS_MS: dict[Step, float] = {
 }
 
 
-class Row(BaseModel):
+class Row(BaseModel, defer_build=True):
     step: Step
     software_ms: float = 0.0
     device_ms: float = 0.0

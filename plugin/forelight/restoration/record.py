@@ -83,7 +83,7 @@ class Hold(Strict):
     reason: str
 
 
-class Status(BaseModel):
+class Status(BaseModel, defer_build=True):
     phase: Phase = Phase.PENDING
     hold: Hold | None = Field(None, description="the guard or obstacle that it waits for")
     reason: str | None = Field(None, description="why it did not simply complete, or what it left")
@@ -115,7 +115,7 @@ class Status(BaseModel):
     edits: list[Edit] = []
 
 
-class Restoration(BaseModel):
+class Restoration(BaseModel, defer_build=True):
     name: Name
     request: Request
     status: Status = Field(default_factory=Status)

@@ -16,7 +16,7 @@ from forelight.network.lightpath import Lightpath, derived_name
 from forelight.network.plant import Plant
 from forelight.restoration.announcements import announce
 from forelight.restoration.ledger import AlarmTrace, Row, Step
-from forelight.restoration.record import Phase, Request, Restoration, ServiceState, Status
+from forelight.restoration.record import Edit, Hold, Phase, Request, Restoration, ServiceState, Status, Trigger
 from forelight.restoration.reservations import Holder, Reservations
 from forelight.restoration.run import Run
 from forelight.restoration.store import Store
@@ -26,6 +26,8 @@ class Records:
     def __init__(
         self, store: Store, plant: Plant, clock: Clock, events: EventStream, budgets_ms: dict[Step, float]
     ) -> None:
+        for model in (Row, Status, Restoration, Request, Trigger, Hold, Edit):
+            model.model_rebuild()  # Now, and not during the first move.
         self.store = store
         self.services: dict[str, ServiceState] = {}
         self.reservations = Reservations(plant)

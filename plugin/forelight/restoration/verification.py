@@ -28,7 +28,7 @@ def judge(reading: Reading | None, port: LinePort, mode: Mode, min_margin_db: fl
         return Verdict(f"no light at {port.subject}")
     margin = margin_db(reading, mode)
     if margin is None:
-        return Verdict(f"{port.subject} reports neither OSNR nor errors", measured=False)
+        return Verdict(f"{port.subject} reports no OSNR, no BER, and no error count that has risen", measured=False)
     if margin < min_margin_db:
         return Verdict(f"{port.subject} has {margin:.1f} dB of margin, and needs {min_margin_db:g}", margin)
     if reading.uncorrectable_blocks:

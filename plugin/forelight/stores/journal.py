@@ -15,7 +15,7 @@ MAX_ALARMS_KEPT = 100_000
 Judgement = Literal["right", "false", "unsure"]
 
 
-class AlarmEntry(BaseModel):
+class AlarmEntry(BaseModel, defer_build=True):
     id: int = 0
     alarm: Alarm
     services: list[str] = []
@@ -34,7 +34,7 @@ class AlarmEntry(BaseModel):
         }
 
 
-class Signal(BaseModel):
+class Signal(BaseModel, defer_build=True):
     """Of a service's working path, at its worse end."""
 
     margin_db: float | None = None
@@ -44,7 +44,7 @@ class Signal(BaseModel):
     class_differs: bool | None = None
 
 
-class Snapshot(BaseModel):
+class Snapshot(BaseModel, defer_build=True):
     time_s: float
     signals: dict[str, Signal] = {}
     blind: dict[str, str] = {}
