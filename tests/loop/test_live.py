@@ -12,6 +12,7 @@ from forelight.emulator.lab import Lab
 from forelight.emulator.ssh import serve
 from processes import Process
 from rings import DETOUR, service
+from waiting import eventually
 
 QUICK_DRIFT = "duration_s: 600\nfaults: [{kind: amplifier-drift, at_s: 10, db: 20, over_s: 150}]"
 
@@ -82,7 +83,8 @@ def test_many_services_leave_a_cut_at_once(start, tmp_path):
     lab = Lab.ring(3, plans, clock=SteadyClock(), profile="instant", release={"XPDR-B": "7.1", "ROADM-C": "2.2.1"})
     with serve(lab, tmp_path):
         loop = start("run")
-        loop.wait_for("web.listening")
+        loop.told("loop.leading")
+        eventually(lambda: all(device.requests > 5 for device in lab.devices.values()))
         lab.inject(FibreCut())
         assert len({loop.wait_for("restoration.completed")["subject"] for _ in plans}) == len(plans)
         assert loop.stop() == 0
@@ -92,7 +94,7 @@ def test_many_services_leave_a_cut_at_once(start, tmp_path):
 
 
 def test_the_drilling_demo_moves_before_the_cut(forelight):
-    *events, summary = lines(forelight("demo", "--scenario", "drilling", "--speed", "6", "--json"))
+    *events, summary = lines(forelight("demo", "--scenario", "drilling", "--speed", "4", "--json"))
     assert [event["kind"] for event in events if event["event"] == "alarm.confirmed"] == ["vibration"]
     assert summary["restorations"] == 1
     assert summary["traffic_lost_ms"] <= 50
