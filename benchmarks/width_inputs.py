@@ -17,7 +17,8 @@ from forelight.emulator.ssh import serve
 from forelight.events import EventStream
 from forelight.loop.assembly import run_live
 from forelight.models.classifier.service_classes import generate
-from forelight.models.forecast.simulation import population_of, simulate
+from forelight.models.forecast.faults import GRADUAL
+from forelight.models.forecast.simulation import Population, simulate
 from forelight.models.vibration.recordings import simulated_recordings
 from forelight.models.vibration.simulator import SimulatedFibre
 from forelight.restoration.record import Pause, Request, Restoration
@@ -30,6 +31,8 @@ from forelight.telemetry.files import write_recording
 from forelight.web.server import serve as serve_api
 
 RING = 4
+EQUALLY_LONG = Population(dict.fromkeys(GRADUAL, 1.0), healthy_readings=(400, 400), fault_s=(1200, 1200))
+"""So that ten times the lightpaths are ten times the rows."""
 # The least of each, and the usual amount.
 AMOUNTS = {
     "lightpaths": (8, 10),
@@ -56,7 +59,7 @@ def write_stokes(path, block):
 def write_files(size):
     lightpaths = amount("lightpaths", size)
     with Path("readings.csv").open("w") as file:
-        write_recording(file, simulate(population_of((), 1), lightpaths, 1))
+        write_recording(file, simulate(EQUALLY_LONG, lightpaths, 1))
     write_stokes(Path("stokes.csv"), SimulatedFibre("duct").block_until(amount("stokes_s", size)))
     for number, (level, block, _) in enumerate(simulated_recordings(amount("recordings", size), 1)):
         write_stokes(Path("levels", level, f"{number}.csv"), block)
