@@ -11,9 +11,9 @@ from waiting import eventually
 
 
 class Process:
-    def __init__(self, *arguments, cwd=None, env=None):
+    def __init__(self, *arguments, **options):
         command = [sys.executable, "-m", "forelight", *map(str, arguments), "--json"]
-        self.popen = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=cwd, env=env)
+        self.popen = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options)
         self.events = []
         self._lines = queue.SimpleQueue()
         self._reader = threading.Thread(target=self._read, daemon=True)

@@ -22,7 +22,10 @@ class Plugin(BaseModel, extra="allow", frozen=True):
         return {"name": value} if isinstance(value, str) else value
 
     def load(self, kind: Literal["stores", "drivers", "sources", "detectors"]) -> Any:
-        installed = _installed(tuple(sys.path)).select(group=f"forelight.{kind}")
+        # Reading every package's metadata takes longer than the rest of a loop's start, so our own comes first.
+        installed = _entry_points("forelight", tuple(sys.path)).select(group=f"forelight.{kind}")
+        if self.name not in installed.names:
+            installed = _entry_points(None, tuple(sys.path)).select(group=f"forelight.{kind}")
         if self.name not in installed.names:
             raise InputError(f"{self.name!r} is not among the installed {kind}: {', '.join(sorted(installed.names))}")
         return installed[self.name].load()
@@ -33,7 +36,7 @@ class Plugin(BaseModel, extra="allow", frozen=True):
 
 
 @cache
-def _installed(search_path: tuple[str, ...]) -> EntryPoints:
-    """Reading every package's metadata takes longer than the rest of a loop's start."""
-    points = (point for found in distributions(path=list(search_path)) for point in found.entry_points)
+def _entry_points(package: str | None, search_path: tuple[str, ...]) -> EntryPoints:
+    """Of one package, or of all."""
+    points = (point for found in distributions(name=package, path=list(search_path)) for point in found.entry_points)
     return EntryPoints(point for point in points if point.group.startswith("forelight."))

@@ -6,6 +6,7 @@ import resource
 import signal
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
@@ -139,6 +140,15 @@ def test_a_full_disk_stops_all_writes_until_there_is_room(site):
     limit_files(resource.RLIM_INFINITY)
     site.loop.wait_for("restoration.completed")
     assert site.lab.witness.route("svc-1").a_to_z == DETOUR
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_log_on_a_full_disk_stops_no_loop(site_without_loop):
+    site = site_without_loop
+    with Path("/dev/full").open("w") as log, Process("run", cwd=site.folder, stderr=log) as loop:
+        loop.wait_for("web.listening")
+        site.lab.inject(FibreCut())
+        loop.wait_for("restoration.completed")
 
 
 def test_a_hung_amplifier_holds_up_nothing(site):

@@ -33,3 +33,12 @@ def test_a_terminal_in_another_encoding_can_still_pause(forelight, tmp_path):
 
 def test_the_version_is_the_packages(forelight):
     assert forelight("--version").stdout == f"forelight {version('forelight')}\n"
+
+
+def test_the_quick_commands_load_no_heavy_library(forelight, tmp_path):
+    (tmp_path / "forelight.yaml").write_text("network: network.json")
+    heavy = {"numpy", "pandas", "networkx", "gnpy", "structlog", "rich", "lxml", "paramiko", "httpx"}
+    for command in ("--help", "status"):
+        told = forelight(command, cwd=tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+        loaded = {line.rpartition("|")[2].strip() for line in told.splitlines()}
+        assert ("typer" in loaded, loaded & heavy) == (True, set())

@@ -10,7 +10,7 @@ Stage = Literal["warning", "confirmed", "cleared"]
 Kind = Literal["failure-forecast", "below-limit", "loss-of-signal", "degradation", "vibration"]
 
 
-class Alarm(BaseModel, frozen=True):
+class Alarm(BaseModel, frozen=True, defer_build=True):
     stage: Stage
     kind: Kind
     subject: str

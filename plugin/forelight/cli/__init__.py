@@ -15,14 +15,14 @@ from typing import cast
 
 from forelight.cli.app import app
 from forelight.errors import ForelightError
-from forelight.scheduling.memory import tune_memory
+
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")
 
 
 def main() -> None:
-    tune_memory()
     _trim_start_up()
     cast(io.TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")
     try:
@@ -44,8 +44,10 @@ def main() -> None:
 def _trim_start_up() -> None:
     """Starting and ending are most of a quick command's time. This saves a quarter of it."""
     # Or typer builds the options of every command.
-    named = [one for one in app.registered_commands if one.callback and [one.callback.__name__] == sys.argv[1:2]]
-    app.registered_commands = named or app.registered_commands
+    if named := [one for one in app.registered_commands if one.callback and [one.callback.__name__] == sys.argv[1:2]]:
+        app.registered_commands, app.registered_groups = named, []
+    # Or Python looks for garbage hundreds of times during the imports, which make none.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     # Or pydantic reads the metadata of every installed package.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     # Or Python walks the whole heap once more as it exits.

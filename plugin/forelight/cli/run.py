@@ -19,8 +19,10 @@ def run(config: ConfigOption = DEFAULT_CONFIG, as_json: JsonOption = False) -> N
     """Run the loop, with its console and API. It prints its events until it is interrupted."""
     from forelight.config import load_config
     from forelight.loop.assembly import run_live
+    from forelight.scheduling.memory import tune_memory
     from forelight.web.server import Server
 
+    tune_memory()  # Before the console's threads start, or each gets a heap of its own.
     stop, settings = stop_signal(), load_config(config)
     with (
         printed_events(event_printer(as_json)) as events,
@@ -29,7 +31,8 @@ def run(config: ConfigOption = DEFAULT_CONFIG, as_json: JsonOption = False) -> N
         server.serving(loop),
     ):
         if server.url:
-            print(f"Console: {server.url}  Its token is in {server.token_file}", file=sys.stderr)
+            with suppress(OSError):  # A log that cannot be written is no reason to stop.
+                print(f"Console: {server.url}  Its token is in {server.token_file}", file=sys.stderr)
         stop.wait()
 
 
