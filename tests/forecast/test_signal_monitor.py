@@ -56,6 +56,20 @@ def test_a_twenty_minute_drift_leaves_time_to_light_a_field_standby(period_s):
     assert 30 <= 1500 - seen["confirmed", "failure-forecast"] < 200
 
 
+def with_power(lit, db_a_db):
+    """The power falls with the OSNR, as when a span loses light."""
+    for reading in lit:
+        reading.rx_power_dbm = -10 + db_a_db * (reading.osnr_db - lit[0].osnr_db)
+    return lit
+
+
+@pytest.mark.parametrize("db_a_db", [0, 0.5, 1])
+@pytest.mark.parametrize(("fall_s", "lead_s"), [(80, 10), (160, 28), (600, 30)])
+def test_a_fall_is_confirmed_whatever_the_power_does(db_a_db, fall_s, lead_s):
+    lit = with_power(readings([(0, 10.5), (30, 10.5), (30 + fall_s, 0)]), db_a_db)
+    assert 30 + fall_s - times(watching().observe(lit).alarms)["confirmed", "failure-forecast"] >= lead_s
+
+
 def doubting():
     """Its model sees no failure in anything."""
     model = open_model(None)

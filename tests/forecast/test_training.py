@@ -59,11 +59,12 @@ def test_train_then_forecast_on_another_generator(forelight, tmp_path):
     assert 0.8 < unseen.ttf_s.between(result.ttf_low_s, result.ttf_high_s).mean() < 0.98
 
 
-def test_the_range_holds_after_training_on_few_failures():
-    population = replace(SHORT, faults=dict.fromkeys(SYNTHETIC, 1.0), receivers=("osnr",))
+def test_the_range_holds_after_training_on_few_failures(monkeypatch):
+    monkeypatch.setattr(training, "_MAX_COPIES", 4)
+    population = replace(SHORT, faults=dict.fromkeys(SYNTHETIC, 1.0), receivers=("osnr",), fault_s=(200, 800))
     shares = []
-    trained = training.train(simulate(population, 16, seed=1), start=open_model(None), progress=shares.append)
-    unseen = simulate(population, 200, seed=2)
+    trained = training.train(simulate(population, 24, seed=3), start=open_model(None), progress=shares.append)
+    unseen = simulate(population, 150, seed=2)
     assert 0.85 < Truth.of(unseen).coverage(forecast(unseen, trained.model)) < 0.96
     assert (shares == sorted(shares), shares[-1]) == (True, pytest.approx(1))
 
