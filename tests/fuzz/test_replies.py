@@ -17,7 +17,7 @@ TEXTS = st.one_of(
     st.sampled_from(["+2.50", "1e-3", " 22 ", "<![CDATA[24]]>", "&#50;5", "2<!-- x -->1", "<!-- x -->3", "", "N/A"]),
     st.sampled_from(["<![CDATA[<Value>7</]]>", "4<?note?>2", "<?note Value>5</?>6", "\ue0000", "&#xe000;0", "8<b/>"]),
 )
-NAMES = st.sampled_from(["och", "otu", "1", "2"])
+NAMES = st.sampled_from(["och", "otu", "1", "2", "a&amp;b", "é", "o<?note?>ch"])
 PMS = st.builds(
     pm,
     st.sampled_from(["opticalSignalNoiseRatio", "opticalPowerInput", "preFECCorrectedErrors", "other"]),

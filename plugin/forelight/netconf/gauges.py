@@ -29,11 +29,20 @@ class Gauge(NamedTuple):
     rank: tuple[int, ...] = ()
     suspect: bool = False
 
-    def moved(self, to: Sequence[int]) -> "Gauge":
-        resource, field, value_at, retrieved_at, started_at, is_binned, rank, suspect = self
+    def moved(self, to: Sequence[int], resource: Resource) -> "Gauge":
+        _, field, value_at, retrieved_at, started_at, is_binned, rank, suspect = self
         retrieved_at = None if retrieved_at is None else to[retrieved_at]
         started_at = None if started_at is None else to[started_at]
         return Gauge(resource, field, to[value_at], retrieved_at, started_at, is_binned, rank, suspect)
+
+
+class Entries(NamedTuple):
+    """A list whose entries can each be read without the others."""
+
+    tag: bytes
+    name: re.Pattern[bytes]
+    """Its one group is the whole text of the leaf that names an entry's resource, if that is plain ASCII."""
+    resource: Callable[[str], Resource]
 
 
 class Dialect(NamedTuple):
@@ -43,5 +52,4 @@ class Dialect(NamedTuple):
     """Matches the leaves that change between polls. It ends with its one group, the whole text of the leaf."""
     gauges: Callable[[Element, Mapping[str, str], Position], Iterator[Gauge]]
     has_port_map: bool
-    entry: bytes = b""
-    """The list element that can be read without the others, if there is one."""
+    entries: Entries | None = None

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 
-from forelight.netconf.gauges import CORRECTED, COUNTERS, UNCORRECTABLE, Dialect, Gauge, Position
+from forelight.netconf.gauges import CORRECTED, COUNTERS, UNCORRECTABLE, Dialect, Entries, Gauge, Position
 from forelight.netconf.ports import Port, Resource
 from forelight.netconf.xml import PM, Element, leaves
 
@@ -59,6 +60,7 @@ def _gauges(data: Element, extensions: Mapping[str, str], position: Position) ->
                 )
 
 
+@lru_cache(maxsize=4096)
 def _resource(instance: str) -> Resource:
     """From an instance-identifier, whose prefixes and quotes differ between devices."""
     keys = {name: single or double for name, single, double in _KEY.findall(instance)}
@@ -76,5 +78,9 @@ DIALECT = Dialect(
     numbers=re.compile(rb"e>(?=[-+0-9])(?:(?<=Value>)|(?<=-time>))([-+.:0-9TZeE]+)(?=</)"),
     gauges=_gauges,
     has_port_map=True,
-    entry=b"current-pm-entry",
+    entries=Entries(
+        tag=b"current-pm-entry",
+        name=re.compile(rb"""<pm-resource-instance(?: xmlns:\w+="[^"<>]*")*>([ -%'-;=?-~]*)</"""),
+        resource=_resource,
+    ),
 )

@@ -7,13 +7,14 @@ position standing in for it, to learn the new layout. A number that is not cut o
 
 from collections.abc import Callable, Iterable
 from hashlib import blake2b
-from itertools import count
+from itertools import count, groupby
+from operator import attrgetter
 from secrets import token_hex
 from typing import NamedTuple
 
 from forelight.errors import InputError, RefusedError
 from forelight.netconf import openconfig_pm, openroadm_pm
-from forelight.netconf.gauges import READING_FIELDS, Dialect, Gauge
+from forelight.netconf.gauges import READING_FIELDS, Dialect, Entries, Gauge
 from forelight.netconf.ports import Home, Resource
 from forelight.netconf.replies import read_data
 from forelight.netconf.session import RawReply, Session
@@ -22,6 +23,7 @@ from forelight.network.inventory import Device
 _DIALECTS = (openroadm_pm.DIALECT, openconfig_pm.DIALECT)
 _MARK = f"#{token_hex(4)}#"
 """Random, so that no text in a reply is taken for it."""
+_ANY = Resource(f"{_MARK}resource")
 
 
 class _Shape:
@@ -44,7 +46,7 @@ class _Shape:
 
 
 class Layout:
-    """What is where in replies of one shape. Only the entries that `earlier` did not have are parsed."""
+    """What is where in replies of one shape. Only one entry of each kind is parsed, unless `earlier` had it."""
 
     def __init__(
         self, device: Device, dialect: Dialect, message: bytes, rest: list[bytes], earlier: "Layout | None"
@@ -56,29 +58,48 @@ class Layout:
         self.constants: list[bytes] = []
         self._shapes: dict[bytes, _Shape] = {}
         known, numbers_before = earlier._shapes if earlier else {}, 0
-        head, entries, tail = _entries(dialect, message)
-        outline = b"\0".join(rest)
-        outlines = outline.split(b"</%b>" % dialect.entry) if head else [outline]
-        for entry, outline in zip(entries, outlines, strict=False):
-            key = blake2b(head + outline.removeprefix(head) + tail).digest()
-            shape = self._shapes[key] = known.get(key) or _Shape(device, dialect, head + entry + tail)
+        head, entries, tail = _split(dialect, message, b"\0".join(rest))
+        for entry in entries:
+            key = blake2b(head + entry.outline + tail).digest()
+            shape = self._shapes.get(key) or known.get(key) or _Shape(device, dialect, head + entry.xml + tail)
+            self._shapes[key] = shape
             first_constant = len(self.rest) - 1 + len(self.constants)
             at = [*range(numbers_before, numbers_before + shape.cut_count)]
             at += range(first_constant, first_constant + len(shape.constants))
-            self.gauges += [gauge.moved(at) for gauge in shape.gauges]
+            self.gauges += [
+                one.moved(at, entry.resource if one.resource == _ANY else one.resource) for one in shape.gauges
+            ]
             self.constants += shape.constants
             numbers_before += shape.cut_count
         self.is_empty = all(shape.is_empty for shape in self._shapes.values())
 
 
-def _entries(dialect: Dialect, message: bytes) -> tuple[bytes, list[bytes], bytes]:
+class _Entry(NamedTuple):
+    xml: bytes
+    outline: bytes
+    """Without its numbers."""
+    resource: Resource = _ANY
+    """It has been cut out of both, so that all ports of one kind have one shape."""
+
+
+def _split(dialect: Dialect, message: bytes, outline: bytes) -> tuple[bytes, list[_Entry], bytes]:
     """A reply as its head, its list's entries, and its tail. One that is not plainly that is a single entry."""
-    head, start_tag, body = message.partition(b"<%b>" % dialect.entry)
-    *entries, tail = (start_tag + body).split(end_tag := b"</%b>" % dialect.entry)
-    are_siblings = all(entry.lstrip().startswith(start_tag) for entry in entries) and dialect.entry not in head + tail
-    if not entries or not are_siblings or b"<!" in message or dialect.numbers.search(head + tail):
-        return b"", [message], b""
-    return head, [entry + end_tag for entry in entries], tail
+    if listed := dialect.entries:
+        head, start_tag, body = message.partition(b"<%b>" % listed.tag)
+        *entries, tail = (start_tag + body).split(end_tag := b"</%b>" % listed.tag)
+        are_siblings = all(entry.lstrip().startswith(start_tag) for entry in entries) and listed.tag not in head + tail
+        if entries and are_siblings and b"<!" not in message and not dialect.numbers.search(head + tail):
+            pairs = zip(entries, outline.removeprefix(head).split(end_tag), strict=False)
+            return head, [_unnamed(listed, xml + end_tag, outline) for xml, outline in pairs], tail
+    return b"", [_Entry(message, outline)], b""
+
+
+def _unnamed(listed: Entries, xml: bytes, outline: bytes) -> _Entry:
+    if not (name := listed.name.search(xml)):
+        return _Entry(xml, outline)
+    blank = name[0].removesuffix(name[1] + b"</") + _ANY.name.encode() + b"</"
+    resource = listed.resource(name[1].decode().strip())
+    return _Entry(xml.replace(name[0], blank, 1), outline.replace(name[0], blank, 1), resource)
 
 
 class Poll(NamedTuple):
@@ -134,13 +155,14 @@ def best_gauges(gauges: Iterable[Gauge], home_of: Callable[[Resource], Home | No
 
     Even if that one is suspect, none takes its place: a bin or another interface would show a step that is not there.
     """
-    best: dict[str, dict[str, tuple[tuple[int, ...], Gauge]]] = {}
-    for gauge in gauges:
-        if home := home_of(gauge.resource):
+    best: dict[str, dict[str, tuple[tuple[bool, int, tuple[int, ...]], Gauge]]] = {}
+    for resource, own in groupby(gauges, attrgetter("resource")):
+        if home := home_of(resource):
             fields = best.setdefault(home.name, {})
-            rank = (gauge.is_binned, home.rank, *gauge.rank)
-            if gauge.field not in fields or rank < fields[gauge.field][0]:
-                fields[gauge.field] = rank, gauge
+            for gauge in own:
+                rank = (gauge.is_binned, home.rank, gauge.rank)
+                if gauge.field not in fields or rank < fields[gauge.field][0]:
+                    fields[gauge.field] = rank, gauge
     return {name: [gauge for _, gauge in fields.values()] for name, fields in best.items()}
 
 
