@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
@@ -19,6 +19,7 @@ from forelight.restoration.records import Records
 CLOSE_AFTER_S = 600.0
 """Services with more margin feel the same fault later."""
 CLOSED_KEPT = 200
+CUT_LOOKED_AT_S = 5.0
 REMEMBERED_AT_ONCE = 1000
 """Services. More take turns, so that no poll waits long for the walk."""
 _CHANGES_LOAD = (Phase.SETTLE, Phase.BREAK, Phase.ROLLBACK)
@@ -36,6 +37,13 @@ class Incident(BaseModel):
     services: list[str] = []
 
 
+class _Known(NamedTuple):
+    finding: Finding
+    incident: Incident
+    alarms: list[Alarm]
+    found_s: float
+
+
 class Incidents:
     def __init__(self, context: Context, records: Records, health: Health, poll_now: Callable[[str], None]) -> None:
         self._plant = context.plant
@@ -50,7 +58,7 @@ class Incidents:
         self._open: dict[str, Incident] = {}
         self._closed: deque[Incident] = deque(maxlen=CLOSED_KEPT)
         self._felt_s: dict[str, float] = {}
-        self._findings: dict[str, tuple[object, Finding, Incident]] = {}
+        self._findings: dict[str, _Known] = {}
         self._polled_s: dict[str, float] = {}
         self._unremembered: list[str] = []
 
@@ -59,7 +67,7 @@ class Incidents:
 
     def of(self, service: str) -> tuple[Finding, Incident] | None:
         """About its signal. None without an alarm, and while the powers along its route are being read."""
-        return self._findings[service][1:] if service in self._findings else None
+        return self._findings[service][:2] if service in self._findings else None
 
     def digging(self, alarm: Alarm, spans: frozenset[str]) -> tuple[Finding, Incident]:
         finding = Finding("digging", alarm.subject, spans, True, f"{alarm.subject} hears its fibre being shaken")
@@ -84,21 +92,16 @@ class Incidents:
         now_s, paths = self._clock.now_s(), [self._records.services[name].working for name in sorted(alarmed_services)]
         alarmed = {path.service: alarms for path in paths if (alarms := self._health.alarms_on(path))}
         findings = {service: known for service, known in self._findings.items() if service in alarmed}
-        due: list[tuple[Lightpath, object]] = []
-        for path in (path for path in paths if path.service in alarmed):
-            alarms, known = alarmed[path.service], findings.get(path.service)
-            # It is looked at again for each new alarm and each new poll.
-            news = [(alarm.kind, alarm.time_s) for alarm in alarms], now_s // self._poll_period_s
-            if not (known and known[0] == news) and not self._awaits_powers(path, alarms):
-                due.append((path, news))
-        for (path, seen), fresh in zip(due, self._diagnoser.diagnose([path for path, _ in due]), strict=True):
-            finding = self._narrowed(fresh, (known := findings.get(path.service)) and known[1])
-            findings[path.service] = (seen, finding, self._file(finding, alarmed[path.service][0], path.service))
+        due = [path for path in paths if path.service in alarmed and self._is_due(path, alarmed[path.service])]
+        for path, fresh in zip(due, self._diagnoser.diagnose(due), strict=True):
+            service, alarms = path.service, alarmed[path.service]
+            finding = self._narrowed(fresh, findings[service].finding if service in findings else None)
+            findings[service] = _Known(finding, self._file(finding, alarms[0], service), alarms, now_s)
         for path in paths:
             for shaking in self._health.shaking_over(path):
                 self._enrol(self.digging(*shaking)[1], path.service)
         self._findings = findings
-        self._felt_s |= {incident.name: now_s for _, _, incident in findings.values()}
+        self._felt_s |= {known.incident.name: now_s for known in findings.values()}
         for shaking in list(self._health.shaking.values()):
             self.digging(*shaking)
         for incident in [one for one in self._open.values() if now_s > self._felt_s[one.name] + CLOSE_AFTER_S]:
@@ -117,6 +120,16 @@ class Incidents:
             way for hops in self._examiner.directions(path) for hop in hops for way in self._examiner.line.ways(*hop)
         )
         return {way.feeder for way in ways if way.feeder} | {port.device for port in path.ports}
+
+    def _is_due(self, path: Lightpath, alarms: list[Alarm]) -> bool:
+        """A path is looked at again for each new alarm and each new poll, but a cut is slow to change."""
+        if (known := self._findings.get(path.service)) and known.alarms == alarms:
+            period_s = max(
+                self._poll_period_s, CUT_LOOKED_AT_S if known.finding.cause == "cut" and known.finding.sure else 0
+            )
+            if self._clock.now_s() // period_s == known.found_s // period_s:
+                return False
+        return not self._awaits_powers(path, alarms)
 
     def _awaits_powers(self, path: Lightpath, alarms: list[Alarm]) -> bool:
         """A sudden fault is heard before the line has been polled, so poll it now."""

@@ -6,7 +6,7 @@ lets them start. One reconciler job for each restoration then talks to the devic
 
 from collections.abc import Collection, Hashable
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from forelight.alarms.alarm import Alarm
 from forelight.drivers.context import Context
@@ -89,6 +89,7 @@ class Loop:
             sensed, on_vibration = self._sharing.sensed, self._sharing.on_own_vibration
         self.listening = Listening(context, records, sensed, on_vibration) if config.sensors else None
         self._store_changed = True
+        self._causes: set[str] = set()
         self._pause: Pause | None = None
         """As last heard of. The write gate asks the store itself."""
         records.on_service_change = lambda name: self.watch.follow(records.services[name])
@@ -132,16 +133,11 @@ class Loop:
         return self.listening.levels() if self.listening else []
 
     def _decide(self) -> float | None:
-        self.health.awaited = False
-        traces, to_wake = self.watch.take_traces(), self._lead()
-        alarmed = self.watch.alarmed_services().union(self._services_on(self.health.shaking_spans()))
-        self._incidents.review(alarmed)
-        if to_wake is None:
+        causes = {self._causes.pop() for _ in range(len(self._causes))}
+        # A convoy makes room many times a second, and that changes no alarm.
+        is_review_due = causes != {"room"} or self.health.awaited or not self.records.leading
+        if is_review_due and not self._review():
             return REVIEW_S
-        self._responder.review(alarmed, self.playbook_file.playbook, traces)
-        # Only now, so that a resumed move has been checked against the alarms as they stand.
-        for run in to_wake:
-            self._wake(run)
         if any(run.awaits_room for run in self.records.runs()):
             # Room comes for a whole convoy at once, and so the next one sets off whole.
             self.scheduler.convoy.gather("admission")
@@ -150,7 +146,22 @@ class Loop:
             self._admission.admit(self.situation())
         if self.health.awaited:
             return GATHER_AGAIN_S
-        return REVIEW_S if alarmed or self.records.runs() else ROUND_S if self._incidents.any_open else None
+        is_busy = self.health.alarms or self.health.shaking or self.records.runs()
+        return REVIEW_S if is_busy else ROUND_S if self._incidents.any_open else None
+
+    def _review(self) -> bool:
+        """From alarms to incidents and requests. False if this process may not decide."""
+        self.health.awaited = False
+        traces, to_wake = self.watch.take_traces(), self._lead()
+        alarmed = self.watch.alarmed_services().union(self._services_on(self.health.shaking_spans()))
+        self._incidents.review(alarmed)
+        if to_wake is None:
+            return False
+        self._responder.review(alarmed, self.playbook_file.playbook, traces)
+        # Only now, so that a resumed move has been checked against the alarms as they stand.
+        for run in to_wake:
+            self._wake(run)
+        return True
 
     def _lead(self) -> list[Run] | None:
         """Catch up with the store. Returns the runs that its news concerns, or None if this process may not decide."""
@@ -197,7 +208,7 @@ class Loop:
         for phase in (phase_before, run.status.phase):
             self._incidents.note_load(run.status, phase)
         if makes_room(phase_before, run.status.phase) and any(other.is_queueing for other in self.records.runs()):
-            self._wake_decision()
+            self._wake_decision("room")
 
     def _on_readings(self, readings: list[Reading]) -> None:
         if self.listening:
@@ -238,7 +249,8 @@ class Loop:
         if run.status.phase != Phase.PENDING:
             self._schedule(("restoration", run.name), partial(self._reconcile, run.name))
 
-    def _wake_decision(self) -> None:
+    def _wake_decision(self, cause: Literal["news", "room"] = "news") -> None:
+        self._causes.add(cause)
         self._schedule("decide", self._decide)
 
     def _on_store_change(self) -> None:

@@ -22,8 +22,8 @@ from forelight.netconf.session import Session, Transaction
 from forelight.netconf.xml import Element
 from forelight.scheduling import Scheduler
 
-NEXT_STEP_S = 0.1
-STRAGGLERS_S = 0.01
+NEXT_STEP_S = 0.15
+STRAGGLERS_S = 0.02
 LONGEST_LOCK_S = 1.0
 """After this, no further errands join a transaction, so that other clients get their turn."""
 

@@ -60,7 +60,7 @@ class Records:
         return [run for run in list(self._runs.values()) if not run.record.finished]
 
     def any_urgent(self) -> bool:
-        return any(run.is_urgent for run in self.runs())
+        return any(run.is_urgent for run in list(self._runs.values()))
 
     def recent(self) -> list[Restoration]:
         return list((self._finished | {run.name: run.record for run in list(self._runs.values())}).values())

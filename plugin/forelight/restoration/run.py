@@ -16,7 +16,7 @@ _TO_SWITCH = (Phase.PENDING, Phase.MAKE, Phase.SETTLE, Phase.VERIFY, Phase.SWITC
 
 class Run:
     def __init__(self, record: Restoration, clock: Clock, budgets_ms: dict[Step, float], start_s: float) -> None:
-        self.record = record
+        self.record, self.name = record, record.name
         self.stopwatch = Stopwatch(clock, record.status.ledger, budgets_ms, start_s)
         self._clock = clock
         self._earlier_wall_ms = record.status.wall_ms
@@ -31,10 +31,6 @@ class Run:
         self.has_joined = False
         self.confirmation: AlarmTrace | None = None
         self._sleep: tuple[Step, float] | None = None
-
-    @property
-    def name(self) -> str:
-        return self.record.name
 
     @property
     def request(self) -> Request:
@@ -65,8 +61,9 @@ class Run:
     @property
     def is_urgent(self) -> bool:
         """Its traffic is lost, and nothing but the work itself stands between it and the switch."""
-        is_free = self.status.hold is None or self.status.hold.by == "locating" or self.is_queueing
-        return self.request.automatic and self.request.accept_outage and self.status.phase in _TO_SWITCH and is_free
+        request, status = self.request, self.status
+        is_due = status.phase in _TO_SWITCH and request.automatic and request.accept_outage
+        return is_due and (status.hold is None or status.hold.by == "locating" or self.is_queueing)
 
     def enter(self, phase: Phase, reason: str | None = None) -> None:
         self.status.phase, self.status.hold = phase, None

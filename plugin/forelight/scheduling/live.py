@@ -17,7 +17,7 @@ from forelight.scheduling.convoy import Convoy
 from forelight.scheduling.memory import SWEEP_S, sweep, sweep_young, tune_memory
 
 RETRY_AFTER_ERROR_S = 2.0
-CONVOY_PATIENCE_S = 0.1
+CONVOY_PATIENCE_S = 0.2
 _CLOCK_STEP_S = 0.05
 
 
