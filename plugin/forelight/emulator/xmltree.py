@@ -8,6 +8,7 @@ from xml.sax.saxutils import escape, quoteattr
 from lxml import etree
 
 BASE = "urn:ietf:params:xml:ns:netconf:base:1.0"
+_OPERATION = f"{{{BASE}}}operation"
 OPERATIONS = ("merge", "replace", "create", "delete", "remove", "none")
 
 ListKeys = Mapping[str, tuple[str, ...]]
@@ -46,12 +47,12 @@ class Node(NamedTuple):
                 return child
         return None
 
-    def get(self, *path: str) -> str:
-        """The text at `path`, or nothing."""
-        node: Node | None = self
-        for name in path:
-            node = node.child(name) if node else None
-        return node.text if node else ""
+    def get(self, name: str, *below: str) -> str:
+        """The text at a path, or nothing."""
+        for child in self.children:
+            if child.name == name:
+                return child.get(*below) if below else child.text
+        return ""
 
     def texts(self, name: str) -> list[str]:
         return [child.text for child in self.children if child.name == name]
@@ -64,14 +65,16 @@ class Node(NamedTuple):
         start = self.name if self.namespace == outer_namespace else f"{self.name} xmlns={quoteattr(self.namespace)}"
         if self.prefix:
             start += f" xmlns:{self.prefix[0]}={quoteattr(self.prefix[1])}"
-        # The entries of a long list rarely change between two reads.
-        write = _entry_xml if len(self.children) > _LONG_LIST else Node.xml
-        body = "".join([write(child, self.namespace) for child in self.children]) or escape(self.text)
-        return f"<{start}>{body}</{self.name}>"
+        # Leaves, and the entries of a long list, rarely change between two reads.
+        is_long = len(self.children) > _LONG_LIST
+        parts = [
+            (Node.xml if one.children and not is_long else _kept_xml)(one, self.namespace) for one in self.children
+        ]
+        return f"<{start}>{''.join(parts) or escape(self.text)}</{self.name}>"
 
 
 _LONG_LIST = 24
-_entry_xml = lru_cache(maxsize=16_384)(Node.xml)
+_kept_xml = lru_cache(maxsize=16_384)(Node.xml)
 
 
 def parse_element(document: bytes | str) -> etree._Element:
@@ -86,14 +89,21 @@ def parse_element(document: bytes | str) -> etree._Element:
 
 
 def to_node(element: etree._Element) -> Node:
-    namespace, _, name = str(element.tag).rpartition("}")
-    operation = element.get(f"{{{BASE}}}operation")
+    operation = element.get(_OPERATION) if element.keys() else None
     if len(element):
-        return Node(namespace[1:], name, "", tuple([to_node(child) for child in element]), None, operation)
-    text = (element.text or "").strip()
-    prefix, colon, _ = text.lstrip("/").partition(":")
+        return Node(*_leaf(str(element.tag), "")[:3], tuple([to_node(child) for child in element]), None, operation)
+    leaf = _leaf(str(element.tag), element.text)
+    prefix, colon, _ = leaf.text.lstrip("/").partition(":")
     meaning = element.nsmap.get(prefix) if colon else None
-    return Node(namespace[1:], name, text, (), (prefix, meaning) if meaning else None, operation)
+    if meaning or operation is not None:
+        return Node(*leaf[:4], (prefix, meaning) if meaning else None, operation)
+    return leaf
+
+
+@lru_cache(maxsize=4096)
+def _leaf(tag: str, text: str | None) -> Node:
+    namespace, _, name = tag.rpartition("}")
+    return Node(namespace[1:], name, (text or "").strip())
 
 
 def parse(document: bytes | str) -> Node:
@@ -113,7 +123,7 @@ def edited(old: Node | None, edit: Node, inherited: str, keys: ListKeys) -> Node
         return None
     kept = old.children if old and operation != "replace" else ()
     if not edit.children and not kept:
-        return old if operation == "none" else edit._replace(operation=None)
+        return old if operation == "none" else edit._replace(operation=None) if edit.operation else edit
     children: dict[tuple[str, ...], Node | None] = {_identity(child, keys): child for child in kept}
     for child in edit.children:
         identity = _identity(child, keys)
@@ -151,7 +161,8 @@ def filtered(node: Node, patterns: Sequence[Node], keys: ListKeys) -> Node | Non
 
 
 def _holds(children: Iterable[Node], match: Node) -> bool:
-    return any(names(match, child.namespace, child.name) and _value(child) == _value(match) for child in children)
+    named = [child for child in children if child.name == match.name]
+    return any(names(match, child.namespace, child.name) and _value(child) == _value(match) for child in named)
 
 
 def _value(leaf: Node) -> str:
