@@ -26,8 +26,8 @@ from forelight.restoration.record import Goal, Pause, Request, Restoration
 from forelight.restoration.store import Store
 from forelight.schema import Name, validating
 from forelight.service_rows import ServiceRow, service_row
-from forelight.stores.database import Database
 from forelight.stores.journal import AlarmEntry, Journal, Judgement, Signal, Snapshot
+from forelight.stores.opening import open_store
 
 if TYPE_CHECKING:
     from forelight.loop.loop import Loop
@@ -281,8 +281,5 @@ class Control:
 @contextmanager
 def open_control(config: Config) -> Iterator[Control]:
     with ExitStack() as resources:
-        database = Database(config.database)
-        resources.callback(database.close)
-        store: Store = config.store.load("stores")(config, database)
-        resources.callback(store.close)
+        store, database = open_store(config, resources)
         yield Control(config, store, Journal(database), SteadyClock())

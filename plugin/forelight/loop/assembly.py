@@ -18,10 +18,10 @@ from forelight.netconf.wire import Connect
 from forelight.network.plant import Plant
 from forelight.network.topology import Topology
 from forelight.restoration.records import Records
-from forelight.restoration.store import Store
 from forelight.scheduling import Scheduler
 from forelight.stores.database import Database
 from forelight.stores.journal import Journal
+from forelight.stores.opening import open_store
 
 SHUTDOWN_S = 10.0
 SPARE_THREADS = 128
@@ -54,11 +54,7 @@ def assemble(
     """A loop that has not started. Unless given, the topology, the connections and the database are the config's."""
     with ExitStack() as resources:
         plant, clock = load_plant(config, topology), scheduler.clock
-        if database is None:
-            database = Database(config.database)
-            resources.callback(database.close)
-        store: Store = config.store.load("stores")(config, database)
-        resources.callback(store.close)
+        store, database = open_store(config, resources, database)
         records = Records(store, plant, clock, events, config.restoration.all_budgets_ms)
 
         def gate() -> None:

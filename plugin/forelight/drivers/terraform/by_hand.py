@@ -24,7 +24,7 @@ from forelight.restoration.roles import Progress, Work
 from forelight.restoration.store import Store
 from forelight.restoration.verification import Verifier
 from forelight.scheduling.live import LiveScheduler
-from forelight.stores.database import Database
+from forelight.stores.opening import open_store
 
 
 class ByHand(Operations):
@@ -43,10 +43,7 @@ class ByHand(Operations):
         config, clock = load_config(path), SteadyClock()
         if config.driver.name not in ("netconf", "terraform"):
             raise InputError(f"{config.driver.name} manages this network's paths, so the provider may not write them")
-        database = Database(config.database)
-        resources.callback(database.close)
-        store: Store = config.store.load("stores")(config, database)
-        resources.callback(store.close)
+        store, _ = open_store(config, resources)
 
         def gate() -> None:
             if pause := store.pause():
