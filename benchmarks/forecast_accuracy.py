@@ -95,7 +95,7 @@ def main():
     parser.add_argument("--share", type=float, default=1, help="of each set's usual number of training lightpaths")
     parser.add_argument("--scored", type=int, default=150, help="lightpaths")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--first-seed", type=int, default=7001)
+    parser.add_argument("--first-seed", type=int, default=8001)
     parser.add_argument("--from-nothing", action="store_true", help="also train without the shipped model")
     parser.add_argument("--all-baselines", action="store_true", help="add XGBoost, the LSTM and the CNN")
     parser.add_argument("--json", action="store_true")

@@ -81,7 +81,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("generators", nargs="*", default=list(GENERATORS), help=", ".join(GENERATORS))
     parser.add_argument("--lightpaths", type=int, default=150)
-    parser.add_argument("--seed", type=int, default=7001, help="as in forecast_accuracy.py")
+    parser.add_argument("--seed", type=int, default=8001, help="as in forecast_accuracy.py")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     rows = [{"set": name} | floor(GENERATORS[name], options.lightpaths, options.seed) for name in options.generators]

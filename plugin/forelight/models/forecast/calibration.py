@@ -18,14 +18,16 @@ from forelight.telemetry.recording import Floats
 
 _SHARES_TAKEN_BACK = (0, 0.1, 0.2, 0.35, 0.5)
 _LEAST_ROWS = 200
-_OVERCONFIDENCE = 5.4
+_OVERCONFIDENCE = 1.4
 _FAILURES_TO_TRUST = 20
-_STRETCH_LIMITS = (0.5, 6)
+_STRETCH_LIMITS = (0.3, 4)
 
 
 class Trial(NamedTuple):
     model: ForecastModel
     unseen: Examples
+    learned: float = np.inf
+    """How many failures the model was fitted on."""
 
 
 def taken_back(model: ForecastModel, start: ForecastModel, share: float) -> ForecastModel:
@@ -39,31 +41,34 @@ def taken_back(model: ForecastModel, start: ForecastModel, share: float) -> Fore
 
 def best_share_back(trials: Sequence[Trial], start: ForecastModel) -> float:
     def total_loss(share: float) -> float:
-        return sum(loss(taken_back(model, start, share), unseen)[unseen.stirring].sum() for model, unseen in trials)
+        return sum(loss(taken_back(model, start, share), rows).sum() for model, rows, _ in trials)
 
     return min(_SHARES_TAKEN_BACK, key=total_loss)
 
 
-def calibrated(
-    model: ForecastModel, trials: Sequence[Trial], tried: float = np.inf, learned: float = np.inf
-) -> ForecastModel:
-    """Stretch each side of the range until it misses one time in twenty in the trials.
+def calibrated(final: Trial, others: Sequence[Trial] = (), tried: float = np.inf, tail: float = TAIL) -> ForecastModel:
+    """The `final` model, with each side of its range stretched until it misses a share `tail` of the trials.
 
-    Rows of one lightpath err together. So with few failures `tried`, the stretch leans on what a model usually needs
-    after it has `learned` from so many.
+    Rows of one lightpath err together. So with few failures `tried` in all, the stretch stays near the usual one.
     """
-    log_stretches = np.full(2, np.log1p(_OVERCONFIDENCE / np.sqrt(learned)))
-    errors = np.hstack([_errors_in_widths(*trial) for trial in trials])
+    model, log_stretches = final.model, np.full(2, _usual_log_stretch(final.learned))
+    errors = np.hstack([_errors_in_widths(trial) for trial in (final, *others)])
     if errors.shape[1] >= _LEAST_ROWS:
-        measured = np.log(np.quantile(errors, 1 - TAIL, axis=1).clip(*_STRETCH_LIMITS))
-        log_stretches += (measured - log_stretches) / (1 + _FAILURES_TO_TRUST / max(tried, 1))
+        still_needed = np.log(np.quantile(errors, 1 - tail, axis=1).clip(*_STRETCH_LIMITS))
+        log_stretches += still_needed / (1 + _FAILURES_TO_TRUST / max(tried, 1))
     shift = np.append([0, 0], log_stretches).astype(np.float32)
     return replace(model, biases=(*model.biases[:-1], model.biases[-1] + shift))
 
 
-def _errors_in_widths(model: ForecastModel, data: Examples) -> Floats:
-    """How early, and how late, each failure came. 1 is at that end of the range."""
+def _usual_log_stretch(learned: float) -> float:
+    """What the range of a model usually needs, as measured on simulated faults."""
+    return float(_OVERCONFIDENCE / learned**0.25)
+
+
+def _errors_in_widths(trial: Trial) -> Floats:
+    """How early, and how late, each failure came. 1 is at that end of the range, after the usual stretch."""
+    data = trial.unseen
     data = data.take((data.knowledge == EXACT) & np.isfinite(data.periods) & (data.periods > 0))
-    belief = model.believe(data.features)
-    late_by = np.log1p(data.periods) - belief.middle
+    belief = trial.model.believe(data.features)
+    late_by = (np.log1p(data.periods) - belief.middle) / np.exp(_usual_log_stretch(trial.learned))
     return np.array([-late_by / belief.early_width, late_by / belief.late_width])

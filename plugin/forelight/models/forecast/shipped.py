@@ -101,7 +101,7 @@ def build() -> ForecastModel:
     model = ForecastEstimator(STEPS, batch_rows=2 * BATCH, random_state=SEED).model_of(simulated_examples(ROUNDS, SEED))
     about = {"trained_on": "simulation", "seed": SEED, "rounds": ROUNDS, "steps": STEPS}
     unseen = simulated_examples(ROUNDS // 20, SEED + 1)
-    return replace(calibrated(model, [Trial(model, unseen)]), about=about)
+    return replace(calibrated(Trial(model, unseen)), about=about)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Trains a forecast on a user's recordings and verdicts."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import count
@@ -19,7 +20,9 @@ from forelight.models.forecast.verdicts import Verdict, is_held_out, verdict_exa
 from forelight.telemetry.recording import Bools, Indices, Recording
 
 _FOLDS = 3
-_FEW_FAILURES = range(2 * _FOLDS, 100)
+_FEW_FAILURES = range(2 * _FOLDS, 400)
+_ENOUGH_TRIED = 100
+_TRIAL_TAIL = 0.065  # doubt of any failure widens the range too, so that this leaves about 5% outside each end
 _VARIATION, _WIDE_VARIATION = 0.15, 0.4
 _ROWS_TO_VISIT = 4_000_000
 _MAX_COPIES = 16
@@ -70,7 +73,7 @@ def train(
         Examples.join([_jittered(taught, random), *lessons.copies]),
         Examples.join([judging, lessons.held_out]),
     )
-    folds = np.array_split(random.permutation(lessons.failing), _FOLDS) if failures in _FEW_FAILURES else []
+    folds = _folds(lessons.failing, random)
     steps = [_steps(failures), *(_steps(failures - len(fold)) for fold in folds)]
     anchor = _anchor(start, seed, 0.1 if failures else 0.8) if start else None
     rate, done = FRESH_RATE if not start else 1e-3 if failures else 5e-4, count(1)
@@ -83,21 +86,29 @@ def train(
 
     def trial(fold: Indices, steps: int) -> Trial:
         others, recorded = data.take(~np.isin(data.path, fold)), lessons.copies[0]
-        return Trial(fit(others, steps), recorded.take(np.isin(recorded.path, fold)))
+        unseen = recorded.take(recorded.stirring & np.isin(recorded.path, fold))
+        return Trial(fit(others, steps), unseen, failures - len(fold))
 
-    # A seventh of a few failures says little. So each of the others is also tried, on a model fitted without it.
+    # A seventh of a few failures says little. So others are tried too, on models that are fitted without them.
     model, trials = fit(data, steps[0]), list(map(trial, folds, steps[1:]))
     if start and trials:
         share = best_share_back(trials, start)
         model = taken_back(model, start, share)
-        trials = [Trial(taken_back(each.model, start, share), each.unseen) for each in trials]
+        trials = [each._replace(model=taken_back(each.model, start, share)) for each in trials]
     if failures:
         tried = lessons.held_failures + sum(map(len, folds))
-        model = calibrated(model, [*trials, Trial(model, judges)], tried, failures)
+        model = calibrated(Trial(model, judges.take(judges.stirring), failures), trials, tried, _TRIAL_TAIL)
     elif start:
         model = replace(model, background=start.background)
     about = {"trained_on": recording.mode.name if recording else "verdicts", "seed": seed, "steps": steps[0], **summary}
     return Trained(replace(model, about=about), judges, summary)
+
+
+def _folds(failing: Indices, random: Generator) -> list[Indices]:
+    if len(failing) not in _FEW_FAILURES:
+        return []
+    folds = np.array_split(random.permutation(failing), _FOLDS)
+    return folds[: math.ceil(_ENOUGH_TRIED / len(folds[0]))]
 
 
 def _steps(failures: int) -> int:
