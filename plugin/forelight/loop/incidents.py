@@ -19,7 +19,7 @@ from forelight.restoration.records import Records
 CLOSE_AFTER_S = 600.0
 """Services with more margin feel the same fault later."""
 CLOSED_KEPT = 200
-CUT_LOOKED_AT_S = 5.0
+CUT_REVIEW_S = 5.0
 REMEMBERED_AT_ONCE = 1000
 """Services. More take turns, so that no poll waits long for the walk."""
 _CHANGES_LOAD = (Phase.SETTLE, Phase.BREAK, Phase.ROLLBACK)
@@ -124,9 +124,8 @@ class Incidents:
     def _is_due(self, path: Lightpath, alarms: list[Alarm]) -> bool:
         """A path is looked at again for each new alarm and each new poll, but a cut is slow to change."""
         if (known := self._findings.get(path.service)) and known.alarms == alarms:
-            period_s = max(
-                self._poll_period_s, CUT_LOOKED_AT_S if known.finding.cause == "cut" and known.finding.sure else 0
-            )
+            is_cut = known.finding.sure and known.finding.cause == "cut"
+            period_s = max(self._poll_period_s, CUT_REVIEW_S if is_cut else 0)
             if self._clock.now_s() // period_s == known.found_s // period_s:
                 return False
         return not self._awaits_powers(path, alarms)

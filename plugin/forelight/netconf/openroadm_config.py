@@ -106,7 +106,7 @@ def _leaves(content: _Content, depth: int = 0) -> Iterator[tuple[str, str, int]]
             yield str(tag).rpartition("}")[2], (value or "").strip(), depth
 
 
-@lru_cache(maxsize=2048)
+@lru_cache(maxsize=1024)
 def _interface(content: _Content) -> Interface:
     """Cached, since a degree's other channels come with every read of it."""
     named = [(name, text) for name, text, depth in _leaves(content) if not depth or name in _DEEP_LEAVES]

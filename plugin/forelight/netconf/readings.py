@@ -66,9 +66,8 @@ class Layout:
             first_constant = len(self.rest) - 1 + len(self.constants)
             at = [*range(numbers_before, numbers_before + shape.cut_count)]
             at += range(first_constant, first_constant + len(shape.constants))
-            self.gauges += [
-                one.moved(at, entry.resource if one.resource == _ANY else one.resource) for one in shape.gauges
-            ]
+            for gauge in shape.gauges:
+                self.gauges.append(gauge.moved(at, entry.resource if gauge.resource == _ANY else gauge.resource))
             self.constants += shape.constants
             numbers_before += shape.cut_count
         self.is_empty = all(shape.is_empty for shape in self._shapes.values())
