@@ -237,7 +237,6 @@ GENERATORS = {
         noise=lambda random, count: random.standard_t(4, count),
         log_likelihood=lambda noise: -2.5 * np.log1p(noise**2 / 4),
     ),
-    # The two below played no part in choosing the features or the training.
     "fixed-shapes": Generator(
         {
             "drift": Fault(lasting(400, 1600, power(1, 1)), wander_db=0.05, memory_s=10),
