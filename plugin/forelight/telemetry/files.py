@@ -29,6 +29,7 @@ COLUMNS = (
 TRUTH_COLUMNS = (Column("ttf_s"), Column("onset_s"), Column("fault", ("failure_type",), "text"))
 
 _GHOSH_ADHYA_HEADERS = {"timestamp", "lplengthkm", "lasercurrentma", "osnrdb", "berdb"}
+_TOTALS = ("total", "totals", "grand total", "sum", "average")
 _SCALES = {"laser_current_ma": {"a": 1e3, "ua": 1e-3}, "ttf_s": {"ms": 1e-3, "min": 60.0, "h": 3600.0}}
 
 
@@ -121,6 +122,8 @@ def _lightpaths(frame: pd.DataFrame, time_s: Floats, path: Path) -> tuple[Indice
         names = tuple(map(str, found))
         if "" in names and len(names) > 1:
             raise InputError(f"{path}: line {frame['lightpath'].eq('').idxmax()} names no lightpath")
+        if names[-1].casefold() in _TOTALS and codes.argmax() == len(codes) - 1 > 0:
+            raise InputError(f"{path}: line {frame.index[-1]} is a totals row, and no reading: delete it")
     else:
         goes_back = np.diff(time_s, prepend=time_s[0]) < 0
         restarts = goes_back if (time_s[goes_back] == time_s[0]).all() else np.zeros(len(time_s), bool)
