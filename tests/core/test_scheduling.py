@@ -1,5 +1,7 @@
+import gc
 import threading
 import time
+import tracemalloc
 from datetime import datetime, timedelta
 
 import pytest
@@ -103,3 +105,18 @@ def test_map_lets_every_call_end_before_it_raises(scheduler, kind):
     with pytest.raises(DeviceError):
         (scheduler if kind == "live" else VirtualScheduler(VirtualClock())).map(call, range(4))
     assert sorted(done) == [1, 2, 3]
+
+
+def test_timers_leave_nothing_behind(scheduler):
+    def tick(times):
+        waits_s, done = iter([0.001] * times), threading.Event()
+        scheduler.run("tick", lambda: next(waits_s, None) or done.set())
+        assert done.wait(PATIENCE_S)
+        gc.collect()
+        return len(tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, "*/uuid.py")]).traces)
+
+    tracemalloc.start()
+    try:
+        assert tick(200) < 20, "the ids of past timers are kept"
+    finally:
+        tracemalloc.stop()

@@ -21,14 +21,19 @@ CONVOY_PATIENCE_S = 0.2
 _CLOCK_STEP_S = 0.05
 
 
+class _OnTheSpot(DebugExecutor):  # type: ignore[misc]
+    """A timer only hands its job to the pool, so it needs no thread of its own."""
+
+    def submit_job(self, job: Any, run_times: object) -> None:
+        """APScheduler's own keeps, for ever, a count for each job that ends before it has been counted."""
+        job.func(*job.args)
+
+
 class _SteadyTimers(BackgroundScheduler):  # type: ignore[misc]
     """APScheduler follows the wall clock. This one sets its timers again whenever that clock has stepped."""
 
     def __init__(self) -> None:
-        # A timer only hands its job to the pool, so it needs no thread of its own.
-        super().__init__(
-            executors={"default": DebugExecutor()}, job_defaults={"misfire_grace_time": None}, timezone=UTC
-        )
+        super().__init__(executors={"default": _OnTheSpot()}, timezone=UTC)
         self._offset_s = time.time() - time.monotonic()
 
     def call_at(self, due_monotonic_s: float, call: Callable[..., None], *arguments: object) -> None:
