@@ -42,7 +42,7 @@ class PersistenceFilter:
 
     def update(self, time_s: float, bad: bool, good: bool, may_raise: bool = True) -> bool:
         """Take one reading. True if it changed `raised`. Without `may_raise`, a bad reading only counts."""
-        if not (bad or self._recent or self.raised):
+        if self.idle and not bad:
             return False
         settings = self._settings
         if self.raised:
