@@ -3,14 +3,14 @@ from contextlib import ExitStack
 import pytest
 
 from forelight.clock import VirtualClock
+from forelight.discovery.network import discover
+from forelight.discovery.scan import scan
+from forelight.discovery.services import with_services
 from forelight.emulator.lab import Lab
 from forelight.events import EventStream
 from forelight.loop.assembly import assemble
 from forelight.netconf.fleet import Fleet
 from forelight.onboarding.attachment import AttachedNetwork
-from forelight.onboarding.discovery import discover
-from forelight.onboarding.scan import scan
-from forelight.onboarding.services import with_services
 from forelight.scheduling.virtual import VirtualScheduler
 from forelight.stores.database import Database
 from forelight.studies.rehearsal import Rehearsal

@@ -2,14 +2,14 @@ import pytest
 from lxml import etree
 
 from forelight.clock import VirtualClock
+from forelight.discovery.network import discover
+from forelight.discovery.scan import scan
 from forelight.errors import InputError
 from forelight.netconf.ports import PortMap
 from forelight.netconf.session import Session
 from forelight.network.gnpy_network import import_network
 from forelight.network.inventory import Device
 from forelight.network.ring import ring_network
-from forelight.onboarding.discovery import discover
-from forelight.onboarding.scan import scan
 from rings import service
 
 

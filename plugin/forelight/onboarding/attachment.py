@@ -7,11 +7,11 @@ from functools import partial
 
 from forelight.clock import SteadyClock
 from forelight.config import Config
+from forelight.discovery.scan import Scan, on_each, scan
 from forelight.errors import ForelightError
 from forelight.events import EventStream
 from forelight.loop.assembly import assemble
 from forelight.loop.loop import Loop
-from forelight.onboarding.scan import Scan, on_each, scan
 from forelight.restoration.record import ServiceState
 from forelight.scheduling.live import LiveScheduler
 

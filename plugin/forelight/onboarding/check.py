@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from forelight.diagnosis.service_classes import ServiceClasses, differs
+from forelight.discovery.scan import Scan, full_name, on_each
 from forelight.errors import DeviceError
 from forelight.netconf.dialects import dialect_name
 from forelight.network.inventory import Device
@@ -15,7 +16,6 @@ from forelight.onboarding.drift import gaps, rebuild, selector_problems
 from forelight.onboarding.orphans import Orphan, find_orphans, reason_to_keep, remove_orphan
 from forelight.onboarding.readiness import Assessor, Readiness
 from forelight.onboarding.refresh import Watched, watch_readings
-from forelight.onboarding.scan import Scan, full_name, on_each
 from forelight.restoration.record import ServiceState
 
 WATCH_S = 20.0

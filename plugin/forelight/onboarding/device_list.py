@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from forelight.clock import SteadyClock
+from forelight.discovery.scan import Scan, on_each, scan
 from forelight.errors import ForelightError, InputError
 from forelight.netconf.fleet import Fleet
 from forelight.netconf.ssh import ssh_connector
 from forelight.network.inventory import Device, Login
-from forelight.onboarding.scan import Scan, on_each, scan
 from forelight.schema import validating
 from forelight.ssh.dialer import Dialer
 from forelight.ssh.host_keys import HostKey, fetch_host_key, record_host_keys

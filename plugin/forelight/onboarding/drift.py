@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 
+from forelight.discovery.scan import Scan, full_name, gigahertz
 from forelight.errors import DeviceError
 from forelight.network.inventory import Service
 from forelight.network.lightpath import Lightpath
 from forelight.network.plant import Plant
 from forelight.onboarding.attachment import AttachedNetwork
-from forelight.onboarding.scan import Scan, full_name, gigahertz
 from forelight.restoration.record import ServiceState
 from forelight.restoration.roles import Work
 

@@ -7,6 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from forelight.config import Config, anchored
+from forelight.discovery.network import discover
+from forelight.discovery.scan import Scan
+from forelight.discovery.services import spectrum_in_use, with_services
 from forelight.errors import InputError
 from forelight.network.gnpy_network import import_network, load_network
 from forelight.network.imported import ImportedNetwork
@@ -15,9 +18,6 @@ from forelight.network.modes import find_mode
 from forelight.network.plant import Plant
 from forelight.network.ring import ring_network
 from forelight.onboarding.config_file import config_text
-from forelight.onboarding.discovery import discover
-from forelight.onboarding.scan import Scan
-from forelight.onboarding.services import spectrum_in_use, with_services
 from forelight.onboarding.sources import from_controller, saying_what_init_takes, sort_sources
 from forelight.schema import validating
 

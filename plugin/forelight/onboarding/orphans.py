@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from forelight.discovery.scan import Scan, full_name
 from forelight.drivers.netconf import transponder_at
 from forelight.drivers.roadm import Roadm, Setting
 from forelight.errors import DeviceError
@@ -18,7 +19,6 @@ from forelight.network.lightpath import Lightpath, LinePort
 from forelight.network.plant import Crossing, Plant, degree_port, is_degree
 from forelight.network.spectrum import Slots
 from forelight.onboarding.attachment import AttachedNetwork
-from forelight.onboarding.scan import Scan, full_name
 from forelight.scheduling.waiting import results
 
 _OUR_NAMES = re.compile(r"[a-z0-9-]{1,200}")

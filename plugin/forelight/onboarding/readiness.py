@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from forelight.alarms.signal import margin_db
+from forelight.discovery.scan import Scan, full_name
 from forelight.errors import DeviceError
 from forelight.network.inventory import Service
 from forelight.network.lightpath import Lightpath
@@ -15,7 +16,6 @@ from forelight.network.routes import MAX_LEVELLED_SPAN_LOSS_DB, NoRouteError
 from forelight.onboarding.attachment import AttachedNetwork
 from forelight.onboarding.drift import devices_of, unmanaged
 from forelight.onboarding.refresh import Watched
-from forelight.onboarding.scan import Scan, full_name
 from forelight.restoration.record import ServiceState
 from forelight.restoration.reservations import Holder
 

@@ -5,13 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 
+from forelight.discovery.scan import Plug, Scan
 from forelight.errors import InputError
 from forelight.network.imported import Degree, ImportedLink, ImportedNetwork, Section, Survey, imported
 from forelight.network.inventory import Device
 from forelight.network.lightpath import LinePort
 from forelight.network.plant import degree_port, is_degree
 from forelight.network.topology import Topology
-from forelight.onboarding.scan import Plug, Scan
 from forelight.schema import canonical
 
 Port = tuple[str, str]

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from forelight.discovery.scan import Scan, full_name
 from forelight.network.imported import ImportedNetwork, Survey
 from forelight.network.inventory import Channel, End, Service
 from forelight.network.lightpath import LinePort
 from forelight.network.plant import Plant, degree_port
-from forelight.onboarding.scan import Scan, full_name
 
 
 class _Circuit(NamedTuple):
