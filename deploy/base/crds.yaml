@@ -65,6 +65,8 @@ spec:
                   cause: {type: string}
                   place: {type: string}
                   incident: {type: string}
+              maintenance: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: the window
+                  that it is made for}
               revert_after_s: {type: number, description: wait-to-restore}
               objects:
                 type: object
@@ -518,6 +520,160 @@ spec:
               by: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
               time_s: {type: number}
               reason: {type: string}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: maintenances.forelight.dev}
+spec:
+  group: forelight.dev
+  scope: Namespaced
+  names:
+    kind: Maintenance
+    plural: maintenances
+    categories: [forelight]
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - {name: Places, type: string, jsonPath: .spec.places}
+    - {name: Start, type: string, jsonPath: .spec.start}
+    - {name: End, type: string, jsonPath: .spec.end}
+    - {name: Phase, type: string, jsonPath: .status.phase}
+    - {name: Message, type: string, jsonPath: .status.message, priority: 1}
+    - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: Clears a place for planned work, and brings its services home afterwards. Deleting one ends it now.
+        required: [spec]
+        properties:
+          metadata:
+            type: object
+            properties:
+              name: {type: string, maxLength: 200}
+          spec:
+            type: object
+            required: [places, start]
+            properties:
+              places:
+                type: array
+                description: spans, links, sites or risk groups
+                minItems: 1
+                maxItems: 1000
+                items: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+              start: {type: string, description: by when they must be clear, format: date-time}
+              end: {type: string, format: date-time, description: 'unless given, it lasts until it is cancelled'}
+              return_home: {type: boolean, description: bring the services back afterwards}
+              accept_outage: {type: boolean, description: 'lets services with one line port be swung over, and back'}
+              reason: {type: string, maxLength: 1000}
+              requested_by: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+              cancelled_by: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: set
+                  it to end the window now}
+              notice:
+                type: object
+                description: The carrier's announcement behind a window.
+                required: [provider, id, uid]
+                properties:
+                  provider: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+                  id: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+                  uid: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+                  sequence: {type: integer}
+                  stamp_s: {type: number}
+            x-kubernetes-validations:
+            - {rule: '!has(self.end) || self.end > self.start', message: a window must end after it starts}
+            - {rule: 'self.start.getFullYear() >= 1970 && (has(self.end) ? self.end : self.start).getFullYear() <= 2999',
+              message: the year must be from 1970 to 2999}
+          status:
+            type: object
+            properties:
+              phase:
+                type: string
+                enum: [scheduled, clearing, clear, verifying, returning, done, cancelled]
+              plan:
+                type: object
+                properties:
+                  moves:
+                    type: array
+                    items:
+                      type: object
+                      required: [service]
+                      properties:
+                        service: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+                        priority: {type: integer}
+                        route:
+                          type: array
+                          items: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+                        slots: {type: string}
+                        margin_db: {type: number}
+                        method: {type: string}
+                        problem: {type: string, description: why it cannot go}
+                  lead_s: {type: number, description: how long before the start the moves must begin}
+                  conflicts:
+                    type: array
+                    description: services that it cuts off together with other windows
+                    items: {type: string}
+                  notes:
+                    type: array
+                    items: {type: string}
+              left:
+                type: object
+                description: why each service is still on the place, or afterwards not at home
+                additionalProperties: {type: string}
+              given_up:
+                type: object
+                description: why each of these services is not moved again
+                additionalProperties: {type: string}
+              displaced:
+                type: array
+                items:
+                  type: object
+                  description: A service that was at home on the place, and is to be there again.
+                  required: [service, port, path]
+                  properties:
+                    service: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+                    port: {type: string, description: 'a line port of its own, which a new name leaves as it is'}
+                    path: {type: string, description: the lightpath that Forelight last put it on, pattern: '^[^\x00-\x1f\x7f]+$',
+                      minLength: 1, maxLength: 200}
+              losses_before:
+                type: array
+                items:
+                  type: object
+                  required: [span, towards, loss_db]
+                  properties:
+                    span: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+                    towards: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+                    loss_db: {type: number}
+              awaited:
+                type: object
+                description: why each span does not count as back
+                additionalProperties: {type: string}
+              worse_db:
+                type: object
+                description: the added loss of each span that came back worse
+                additionalProperties: {type: number}
+              notes:
+                type: array
+                items: {type: string}
+              finished_s: {type: number}
+              conditions:
+                type: array
+                items:
+                  type: object
+                  required: [type, status, reason, message, lastTransitionTime, observedGeneration]
+                  properties:
+                    type: {type: string}
+                    status:
+                      type: string
+                      enum: ['True', 'False']
+                    reason: {type: string}
+                    message: {type: string}
+                    lastTransitionTime: {type: string}
+                    observedGeneration: {type: integer}
+              message: {type: string}
+              leader: {type: string, description: the term of the leader that last wrote it}
+    subresources:
+      status: {}
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

@@ -10,7 +10,7 @@ metadata:
   name: forelight
 rules:
   - apiGroups: [forelight.dev]
-    resources: [restorations, pauses]
+    resources: [restorations, pauses, maintenances]
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [forelight.dev]
     resources: [opticalservices]
@@ -19,7 +19,7 @@ rules:
     resources: [ledgerpages]
     verbs: [get, list, create, patch, delete]
   - apiGroups: [forelight.dev]
-    resources: [restorations/status, opticalservices/status]
+    resources: [restorations/status, opticalservices/status, maintenances/status]
     verbs: [update, patch]
   # Each replica has a Lease of its own, and a rule cannot match names by their beginning.
   - apiGroups: [coordination.k8s.io]
@@ -69,7 +69,7 @@ metadata:
   name: forelight-operator
 rules:
   - apiGroups: [forelight.dev]
-    resources: [restorations, pauses]
+    resources: [restorations, pauses, maintenances]
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [forelight.dev]
     resources: [opticalservices, ledgerpages]

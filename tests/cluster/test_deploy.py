@@ -45,7 +45,7 @@ def test_everything_passes_a_server_side_dry_run(cluster, overlay):
     where = f"--namespace={account['metadata']['namespace']}"
     manifests = yaml.safe_dump_all([*documents, pod])
     result = cluster.kubectl("apply", *options, where, "-f", "-", "-f", DEPLOY / "examples", stdin=manifests)
-    assert result.count("(server dry run)") == len(documents) + 3
+    assert result.count("(server dry run)") == len(documents) + 4
 
 
 def test_the_role_ends_at_the_namespace_and_reaches_no_pod_or_config(namespace):
@@ -53,7 +53,16 @@ def test_the_role_ends_at_the_namespace_and_reaches_no_pod_or_config(namespace):
     assert "forelight.dev" not in namespace.kubectl("auth", "can-i", "--list", account, "--namespace=default")
     rights = namespace.kubectl("auth", "can-i", "--list", "--no-headers", account)
     resources = {name.partition(".")[0] for name in re.findall(r"^\S+", rights, re.MULTILINE) if "self" not in name}
-    assert resources == {"restorations", "opticalservices", "pauses", "ledgerpages", "leases", "events", "secrets"}
+    assert resources == {
+        "restorations",
+        "opticalservices",
+        "pauses",
+        "maintenances",
+        "ledgerpages",
+        "leases",
+        "events",
+        "secrets",
+    }
 
 
 def test_the_lab_makes_a_config_for_the_cluster(cluster, tmp_path):

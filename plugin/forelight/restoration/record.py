@@ -66,10 +66,16 @@ class Request(Strict):
     requested_by: Name = "operator"
     automatic: bool = Field(False, description="asked for by a playbook, so that every guard applies")
     trigger: Trigger | None = None
+    maintenance: Name | None = Field(None, description="the window that it is made for")
     revert_after_s: float | None = Field(None, description="wait-to-restore")
     objects: dict[Name, tuple[DeviceObject, ...]] = Field({}, description="to adopt, by the name of their lightpath")
     approval: Approval | None = None
     cancelled_by: Name | None = Field(None, description="set it to roll the restoration back")
+
+    @property
+    def is_leaders(self) -> bool:
+        """Whether the loop itself wrote it."""
+        return self.automatic or self.maintenance is not None
 
 
 class Edit(Strict):

@@ -117,7 +117,7 @@ class Records:
         for record in fresh:
             # The loop itself may have made one meanwhile, and even ended it.
             ended = self._finished.get(record.name)
-            if record.name not in self._runs and not (ended and ended.request.automatic):
+            if record.name not in self._runs and not (ended and ended.request.is_leaders):
                 self._begin(record, self._clock.monotonic_s())
         # If the loop itself has amended one meanwhile, the store will report that change, and be read again.
         unchanged = [run for name, run in self._runs.items() if run.request is before.get(name) and name in requests]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol
 
 from forelight.restoration.record import Pause, Request, Restoration, ServiceState
+from forelight.restoration.window import Maintenance, Window
 from forelight.scheduling import Scheduler
 
 if TYPE_CHECKING:
@@ -52,7 +53,15 @@ class Store(Protocol):
     def save_status(self, restoration: Restoration) -> None: ...
 
     def prune(self, before_s: float) -> None:
-        """Drop the records that finished before then."""
+        """Drop the records and windows that finished before then."""
+
+    def windows(self) -> list[Maintenance]:
+        """The finished ones too. A loop asks after every change, so it must be quick."""
+
+    def put_window(self, name: str, window: Window) -> None:
+        """Adds it, or replaces the one of that name and keeps the status."""
+
+    def save_window_status(self, work: Maintenance) -> None: ...
 
     def services(self) -> dict[str, ServiceState]: ...
 

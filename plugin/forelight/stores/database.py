@@ -22,6 +22,9 @@ CREATE TABLE IF NOT EXISTS restorations (
 );
 CREATE INDEX IF NOT EXISTS restorations_by_end ON restorations (finished_s);
 CREATE TABLE IF NOT EXISTS services (name TEXT PRIMARY KEY, state TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS windows (
+    name TEXT PRIMARY KEY, request TEXT NOT NULL, status TEXT NOT NULL, finished_s REAL
+);
 CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, content TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS alarms (
     id INTEGER PRIMARY KEY AUTOINCREMENT, time_s REAL NOT NULL, services TEXT NOT NULL,
@@ -94,7 +97,8 @@ class Database:
         execute("PRAGMA journal_mode = WAL")
         # What a device has been told must never be more than what the disk remembers.
         execute("PRAGMA synchronous = FULL")
-        if not tables:
+        # A new file has no table, and one from an earlier release lacks the latest.
+        if not execute("SELECT 1 FROM sqlite_schema WHERE name = 'windows'").fetchone():
             self._connection.executescript(_SCHEMA)
 
     @contextmanager

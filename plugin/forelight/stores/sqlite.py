@@ -10,6 +10,7 @@ from typing import IO, Any
 from forelight.config import Config
 from forelight.errors import ForelightError
 from forelight.restoration.record import Pause, Request, Restoration, ServiceState, Status
+from forelight.restoration.window import Maintenance, Window, WindowStatus
 from forelight.scheduling import Scheduler
 from forelight.schema import Strict
 from forelight.stores.database import Database
@@ -30,6 +31,7 @@ class SqliteStore:
         self._database = database
         self._lock_file: IO[str] | None = None
         self._term: str | None = None
+        self._windows: dict[tuple[str, ...], Maintenance] = {}
         self._on_change: Callable[[], None] = lambda: None
 
     def restorations(self, since_s: float = 0.0) -> list[Restoration]:
@@ -62,6 +64,21 @@ class SqliteStore:
 
     def prune(self, before_s: float) -> None:
         self._database.rows("DELETE FROM restorations WHERE finished_s < ?", before_s)
+        self._database.rows("DELETE FROM windows WHERE finished_s < ?", before_s)
+
+    def windows(self) -> list[Maintenance]:
+        rows = self._database.rows("SELECT name, request, status FROM windows ORDER BY rowid")
+        self._windows = known = {row: self._windows.get(row) or self._decoded_window(*row) for row in rows}
+        return list(known.values())
+
+    def put_window(self, name: str, window: Window) -> None:
+        statement = "INSERT INTO windows VALUES (?, ?, '{}', NULL) ON CONFLICT DO UPDATE SET request = excluded.request"
+        self._database.rows(statement, name, window.model_dump_json())
+        self._on_change()
+
+    def save_window_status(self, work: Maintenance) -> None:
+        statement = "UPDATE windows SET status = ?, finished_s = ? WHERE name = ?"
+        self._database.rows(statement, work.status.model_dump_json(), work.status.finished_s, work.name)
 
     def services(self) -> dict[str, ServiceState]:
         rows = self._database.rows("SELECT name, state FROM services")
@@ -128,6 +145,13 @@ class SqliteStore:
             return LOOK_FOR_CHANGES_S * scheduler.clock.speed
 
         scheduler.run("store changes", look)
+
+    def _decoded_window(self, name: str, window: str, status: str) -> Maintenance:
+        return Maintenance(
+            name=name,
+            window=self._database.decoded(Window, window, f"window {name}"),
+            status=self._database.decoded(WindowStatus, status, f"window {name}"),
+        )
 
     def _select(self, condition: str, value: object) -> list[Restoration]:
         statement = f"SELECT name, request, status FROM restorations WHERE {condition} ORDER BY rowid"

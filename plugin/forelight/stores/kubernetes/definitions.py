@@ -6,9 +6,11 @@ import yaml
 from pydantic import BaseModel
 
 from forelight.restoration.record import Pause, Request
+from forelight.restoration.window import FIRST_YEAR, LAST_YEAR, Window
 from forelight.stores.kubernetes.api import Kind, Object
 from forelight.stores.kubernetes.resources import (
     LEDGER_PAGE,
+    MAINTENANCE,
     PAUSE,
     RESTORATION,
     SERVICE,
@@ -17,9 +19,10 @@ from forelight.stores.kubernetes.resources import (
     ServiceSpec,
     ServiceStatus,
 )
+from forelight.stores.kubernetes.windows import MaintenanceStatus
 
 _BOUNDS = ("minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems")
-_KEPT = ("type", "description", "enum", "pattern", "required", *_BOUNDS)
+_KEPT = ("type", "description", "enum", "pattern", "format", "required", *_BOUNDS)
 _REQUEST_RULES = {
     "self.service == oldSelf.service": "service cannot change",
     "self.goal == oldSelf.goal || has(self.trigger) || [self.goal, oldSelf.goal].all(g, g in ['prepare', 'move'])": (
@@ -27,12 +30,19 @@ _REQUEST_RULES = {
     ),
     "has(self.cancelled_by) || !has(oldSelf.cancelled_by)": "a cancellation cannot be taken back",
 }
+_WINDOW_RULES = {
+    "!has(self.end) || self.end > self.start": "a window must end after it starts",
+    f"self.start.getFullYear() >= {FIRST_YEAR} && "
+    f"(has(self.end) ? self.end : self.start).getFullYear() <= {LAST_YEAR}": (
+        f"the year must be from {FIRST_YEAR} to {LAST_YEAR}"
+    ),
+}
 
 
 def definitions() -> list[Object]:
     request = _schema(Request)
     request["properties"]["goal"]["default"] = Request.model_fields["goal"].default
-    request["x-kubernetes-validations"] = [{"rule": rule, "message": text} for rule, text in _REQUEST_RULES.items()]
+    request["x-kubernetes-validations"] = _rules(_REQUEST_RULES)
     pause = _schema(Pause) | {"required": ["by"]}
     return [
         _definition(
@@ -65,6 +75,17 @@ def definitions() -> list[Object]:
             None,
             _column("By", ".spec.by"),
             _column("Reason", ".spec.reason"),
+        ),
+        _definition(
+            MAINTENANCE,
+            "Clears a place for planned work, and brings its services home afterwards. Deleting one ends it now.",
+            _schema(Window) | {"x-kubernetes-validations": _rules(_WINDOW_RULES)},
+            MaintenanceStatus,
+            _column("Places", ".spec.places"),
+            _column("Start", ".spec.start"),
+            _column("End", ".spec.end"),
+            _column("Phase", ".status.phase"),
+            _column("Message", ".status.message") | {"priority": 1},
         ),
         _definition(LEDGER_PAGE, "Finished restorations, for `forelight report`.", _schema(LedgerPageSpec), None),
     ]
@@ -100,6 +121,10 @@ def _definition(kind: Kind, purpose: str, spec: Object, status: type[BaseModel] 
             "versions": [served],
         },
     }
+
+
+def _rules(messages: dict[str, str]) -> list[Object]:
+    return [{"rule": rule, "message": text} for rule, text in messages.items()]
 
 
 def _column(name: str, path: str, type_name: str = "string") -> Object:

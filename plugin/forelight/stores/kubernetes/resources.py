@@ -17,6 +17,7 @@ API_VERSION = "forelight.dev/v1alpha1"
 RESTORATION = Kind(API_VERSION, "Restoration", "restorations")
 SERVICE = Kind(API_VERSION, "OpticalService", "opticalservices")
 PAUSE = Kind(API_VERSION, "Pause", "pauses")
+MAINTENANCE = Kind(API_VERSION, "Maintenance", "maintenances")
 LEDGER_PAGE = Kind(API_VERSION, "LedgerPage", "ledgerpages")
 FINALIZER = "forelight.dev/roll-back"
 DELETION = "deletion"
@@ -89,22 +90,22 @@ def to_fields(model: BaseModel) -> Object:
 
 def read_request(found: Object) -> Request:
     was_deleted = "deletionTimestamp" in found["metadata"] and not is_finished(found)
-    return _read(Request, ({"cancelled_by": DELETION} if was_deleted else {}) | found["spec"], found)
+    return read_fields(Request, ({"cancelled_by": DELETION} if was_deleted else {}) | found["spec"], found)
 
 
 def read_restoration(found: Object) -> Restoration:
-    status = _read(Status, found.get("status", {}), found)
+    status = read_fields(Status, found.get("status", {}), found)
     return Restoration(name=name_of(found), request=read_request(found), status=status)
 
 
 def read_service(found: Object) -> ServiceState:
     own = {key: value for key, value in found["status"].items() if key not in _ForKubectl.model_fields}
-    return _read(ServiceState, own, found)
+    return read_fields(ServiceState, own, found)
 
 
 def read_pause(found: Object) -> Pause:
     created_s = datetime.fromisoformat(found["metadata"]["creationTimestamp"]).timestamp()
-    return _read(Pause, {"time_s": created_s} | found["spec"], found)
+    return read_fields(Pause, {"time_s": created_s} | found["spec"], found)
 
 
 def restoration_status(record: Restoration, before: Object) -> Object:
@@ -121,13 +122,13 @@ def restoration_status(record: Restoration, before: Object) -> Object:
         "Completed": status.phase == Phase.COMPLETED,
     }
     shown = {"route": status.new and status.new.route_text, "message": message, "latency_ms": _latency_ms(status)}
-    fields["conditions"] = _conditions(before, facts, reason, message or "")
+    fields["conditions"] = conditions(before, facts, reason, message or "")
     return fields | {key: value for key, value in shown.items() if value is not None}
 
 
 def service_status(state: ServiceState, before: Object) -> Object:
     facts = {"AtHome": state.working.runs_like(state.home), "StandbyLit": state.standby is not None}
-    return to_fields(state) | {"route": state.working.route_text, "conditions": _conditions(before, facts, "Recorded")}
+    return to_fields(state) | {"route": state.working.route_text, "conditions": conditions(before, facts, "Recorded")}
 
 
 def timestamp() -> str:
@@ -141,7 +142,7 @@ def _latency_ms(status: Status) -> float | None:
     return round(sum(row.software_ms + row.device_ms for row in status.ledger[: switches[-1] + 1]), 1)
 
 
-def _conditions(before: Object, facts: dict[str, bool], reason: str, message: str = "") -> list[Object]:
+def conditions(before: Object, facts: dict[str, bool], reason: str, message: str = "") -> list[Object]:
     earlier = before.get("status", {}).get("conditions", ())
     since = {(old["type"], old["status"]): old["lastTransitionTime"] for old in earlier}
     common = {"reason": reason, "message": message, "observedGeneration": before["metadata"]["generation"]}
@@ -152,7 +153,7 @@ def _conditions(before: Object, facts: dict[str, bool], reason: str, message: st
     ]
 
 
-def _read(model: type[_Model], fields: Object, found: Object) -> _Model:
+def read_fields(model: type[_Model], fields: Object, found: Object) -> _Model:
     try:
         return model.model_validate(fields)
     except ValidationError as error:

@@ -74,7 +74,7 @@ class Restorations:
 
     def create(self, restoration: Restoration) -> None:
         """The status is left for the first save, which follows at once, so that this is one write."""
-        name, is_leaders = restoration.name, restoration.request.automatic
+        name, is_leaders = restoration.name, restoration.request.is_leaders
         metadata: Object = {"name": name, "finalizers": [FINALIZER]}
         if is_leaders:
             metadata["annotations"] = {TERM_ANNOTATION: self._leadership.term()}

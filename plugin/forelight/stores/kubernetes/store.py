@@ -1,4 +1,4 @@
-"""The store itself: restorations, services and the pause, under one leader."""
+"""The store itself: restorations, services, windows and the pause, under one leader."""
 
 import os
 import secrets
@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from forelight.restoration.record import Pause, Request, Restoration, ServiceState
+from forelight.restoration.window import Maintenance, Window
 from forelight.scheduling import Scheduler
 from forelight.stores.kubernetes.api import Api, Object, name_of, version_of
 from forelight.stores.kubernetes.archive import Archive
@@ -15,6 +16,7 @@ from forelight.stores.kubernetes.janitor import Janitor
 from forelight.stores.kubernetes.leadership import Leadership
 from forelight.stores.kubernetes.members import LeaseMembers
 from forelight.stores.kubernetes.resources import (
+    MAINTENANCE,
     PAUSE,
     RESTORATION,
     SERVICE,
@@ -26,6 +28,7 @@ from forelight.stores.kubernetes.resources import (
 )
 from forelight.stores.kubernetes.restorations import Restorations, request_essence
 from forelight.stores.kubernetes.watch_cache import WatchCache
+from forelight.stores.kubernetes.windows import Windows
 from forelight.stores.kubernetes.writers import LeaseWriters
 
 LEASE_NAME = "forelight-leader"
@@ -44,11 +47,13 @@ class KubernetesStore:
         self._records = WatchCache(api, RESTORATION, request_essence)
         self._services = WatchCache(api, SERVICE)
         self._pauses = WatchCache(api, PAUSE)
-        self._caches = (self._records, self._services, self._pauses)
+        self._planned = WatchCache(api, MAINTENANCE, request_essence)
+        self._caches = (self._records, self._services, self._pauses, self._planned)
         self._leadership = Leadership(self.writers.lease, identity, self._caches, self._claim)
         archive = Archive(api)
         self._janitor = Janitor(api, self._records, archive, keep_finished, self.term)
         self._restorations = Restorations(api, self._records, archive, self._leadership, self._janitor)
+        self._windows = Windows(api, self._planned, self._leadership)
         self._states: dict[int, ServiceState] = {}
         self._on_change: Callable[[], None] = lambda: None
 
@@ -77,6 +82,17 @@ class KubernetesStore:
 
     def prune(self, before_s: float) -> None:
         self._janitor.prune(before_s)
+        self._windows.prune(before_s)
+
+    def windows(self) -> list[Maintenance]:
+        return self._windows.all()
+
+    def put_window(self, name: str, window: Window) -> None:
+        self._windows.put(name, window)
+        self._on_change()
+
+    def save_window_status(self, work: Maintenance) -> None:
+        self._windows.save_status(work)
 
     def services(self) -> dict[str, ServiceState]:
         # A follower asks after each change, so only what has changed is read again.
@@ -126,6 +142,7 @@ class KubernetesStore:
         self._api.patience_s = self._api.timeout_s
         self._records.start(changed)
         self._pauses.start(changed)
+        self._planned.start(changed)
         # The leader made these changes itself.
         self._services.start(lambda: None if self.term() else changed())
         self._leadership.start(lead_changed)
@@ -166,6 +183,7 @@ class KubernetesStore:
 
     def _claim(self, term: str) -> None:
         moving = self._restorations.claim(term)
+        self._windows.claim(term)
         self._pauses.refresh()
         self._services.refresh()
         for name in map(service_object_name, moving):
