@@ -79,6 +79,11 @@ def load_yaml(path: Path, model: type[Document]) -> Document:
         raise InputError(f"{path} is not valid YAML: {error}") from None
 
 
+def parse_yaml(text: str) -> Any:
+    """For text that `load_yaml` has accepted, or that was made from such text."""
+    return yaml.load(text, _Loader)
+
+
 def dump_yaml(document: BaseModel, always: tuple[str, ...] = ()) -> str:
     """`document` as YAML, leaving out defaults except for the top-level keys in `always`."""
     content = document.model_dump(mode="json", include=set(always), by_alias=True)

@@ -9,6 +9,7 @@ from forelight.discovery.services import with_services
 from forelight.emulator.lab import Lab
 from forelight.events import EventStream
 from forelight.loop.assembly import assemble
+from forelight.netconf import openroadm_edits as xml
 from forelight.netconf.fleet import Fleet
 from forelight.onboarding.attachment import AttachedNetwork
 from forelight.scheduling.virtual import VirtualScheduler
@@ -44,6 +45,22 @@ class Estate:
         name = getattr(running.control, how)(service, "tester").name
         running.run_for(for_s)
         return running.control.restoration(name).status
+
+    def cease(self, service, only_at=None):
+        """Someone deletes the home path of a service, or one ROADM's part of it."""
+        attached = self.attach()
+        path = attached.plant.found_lightpath(*[attached.plant.services[service]] * 2, 0)
+        objects = [one for one in attached.paths.find(path) if only_at in (None, one.device)]
+        for device in {one.device for one in objects}:
+            own = [one for one in objects if one.device == device]
+            gone = [
+                xml.deletion("roadm-connections", xml.leaf("connection-name", one.name))
+                for one in own
+                if one.kind == "connection"
+            ]
+            gone += [xml.deletion("interface", xml.leaf("name", one.name)) for one in own if one.kind != "connection"]
+            with self.fleet()[device].transaction() as write:
+                write.edit(xml.device(*gone))
 
     def lose_database(self):
         self.database = Database(None)

@@ -45,6 +45,16 @@ def test_the_true_refresh_is_measured_and_a_slow_one_needs_no_setting(estate, re
     assert report.is_well
 
 
+def test_each_amplifier_without_spans_and_each_unlisted_line_port_is_named(estate):
+    net = estate(service(ports=1), service("other", ports=1))
+    config = net.lab.config()
+    changes = {"spans": {}, "line_ports": {"XPDR1-NETWORK1": "SRG1-PP1-TXRX"}}
+    devices = [one.model_copy(update={k: v for k, v in changes.items() if getattr(one, k)}) for one in config.devices]
+    report = check(net.attach(devices=devices, services=config.services[:1]), watch_s=0)
+    assert sorted(name for name, _ in report.missing) == ["ILA-A-B-1", "ILA-A-C-1", "ILA-B-C-1", "XPDR-A", "XPDR-B"]
+    assert report.is_well
+
+
 def test_what_is_missing_is_named(estate):
     net = estate(service("single", ports=1), service("forced"), service("modeless"), service("ducted", z="C"))
     net.devices["XPDR-B"].operator_command("forced", "force")

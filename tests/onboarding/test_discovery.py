@@ -39,12 +39,43 @@ def test_a_mixed_ring_is_placed_in_its_gnpy_file(estate):
     assert by_name(found.services) == by_name(net.lab.config().services)
     assert found.topology is net.lab.topology
     assert not any("dB/km" in note for note in found.notes)
-    assert any("only protection switch" in note for note in found.notes)
+    assert {one.name: one.spans for one in found.devices} == {one.name: one.spans for one in net.lab.config().devices}
+    assert any("what is cabled to it" in note for note in found.notes)
 
 
 def test_nothing_is_guessed_about_a_switch_that_serves_several(estate):
     found = estate(service(), service("other"), release="openconfig").discover()
     assert [(one.a.selector, one.mode) for one in found.services] == [(None, None)] * 2
+
+
+@pytest.mark.parametrize("release", ["openconfig", "mixed"])
+def test_modules_of_one_switch_are_told_apart_by_their_names(estate, release):
+    net = estate(service(), service("other", z="C"), service("lit", a="B", z="C", standby="lit"), release=release)
+    found, truth = net.discover(net.lab.topology).services, net.lab.config().services
+    assert {one.name: (one.a, one.z, one.standby) for one in found} == {o.name: (o.a, o.z, o.standby) for o in truth}
+
+
+def test_a_module_is_known_by_a_channel_that_names_it(estate):
+    def describe(scans):
+        for lasers in (scans["XPDR-A"].lasers, scans["XPDR-B"].lasers):
+            lasers["OCH-1-3"] = lasers["OCH-1-3"]._replace(description="to other, rack 4")
+
+    net = estate(service(), service("other"), release="openconfig")
+    first, second = net.discover(change=describe).services
+    assert (first.a.selector, second.ends) == (None, net.lab.config().services[1].ends)
+
+
+def test_a_service_on_a_switchs_secondary_port_is_at_home_there_and_moves(estate):
+    net = estate(release="openconfig")
+    assert net.move("reroute").phase == "completed"
+    (found,) = net.discover().services
+    assert [(end.ports, end.home_on) for end in found.ends] == [(("OCH-1-2", "OCH-1-1"), "secondary")] * 2
+
+    net.lose_database()
+    net.settings = {"services": [found.model_copy(update={"mode": "100G-SC", "adopt": True})]}
+    assert net.move("reroute").phase == "completed"
+    assert net.witness.route("svc-1").a_to_z == ("A-B",)
+    assert net.witness.lost_ms("svc-1") <= 40
 
 
 def test_without_external_links_a_lit_port_is_placed_by_its_frequency(estate):

@@ -44,6 +44,7 @@ def check(
         "Devices": [row._asdict() for row in report.devices],
         "Services": services,
         "In the way of a move without a hit": missing,
+        "Not in the config": [{"device": name, "missing": what} for name, what in report.missing],
         "Problems": [finding._asdict() for finding in report.findings],
     }
     for title, rows in tables.items():

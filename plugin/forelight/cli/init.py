@@ -1,6 +1,7 @@
 """`forelight init`: a first config."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +12,19 @@ from forelight.cli.output import plain, print_notes, print_rows
 
 if TYPE_CHECKING:
     from forelight.ssh.host_keys import HostKey
+
+NewKeysOption = Annotated[
+    bool, typer.Option("--accept-new-keys", help="Record unknown host keys without asking. Never a changed one.")
+]
+
+
+def consent(accept_new_keys: bool) -> Callable[[list["HostKey"]], bool]:
+    def accepts(keys: list["HostKey"]) -> bool:
+        print(*(f"{key.fingerprint}  {plain(key.device)}" for key in keys), sep="\n", file=sys.stderr)
+        question = "Are these the devices' own host keys?"
+        return accept_new_keys or (sys.stdin.isatty() and typer.confirm(question, err=True))
+
+    return accepts
 
 
 @app.command()
@@ -30,9 +44,7 @@ def init(
     key_file: Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="A private key.")] = None,
     jump: Annotated[str | None, typer.Option(metavar="[USER@]HOST[:PORT]", help="A jump host, as for ssh -J.")] = None,
     known_hosts: Annotated[Path | None, typer.Option(help="Default: known_hosts, beside the config.")] = None,
-    accept_new_keys: Annotated[
-        bool, typer.Option("--accept-new-keys", help="Record unknown host keys without asking. Never a changed one.")
-    ] = False,
+    accept_new_keys: NewKeysOption = False,
     controller: Annotated[ControllerChoice | None, typer.Option(help="The controller's API.")] = None,
     controller_user: Annotated[
         str | None, typer.Option(help="The password comes from FORELIGHT_CONTROLLER_PASSWORD.")
@@ -49,11 +61,6 @@ def init(
     from forelight.onboarding.init import InitOptions, write_config
     from forelight.schema import validating
 
-    def accepts(keys: list["HostKey"]) -> bool:
-        print(*(f"{key.fingerprint}  {plain(key.device)}" for key in keys), sep="\n", file=sys.stderr)
-        question = "Are these the devices' own host keys?"
-        return accept_new_keys or (sys.stdin.isatty() and typer.confirm(question, err=True))
-
     with validating():
         login = Login(user=user, key_file=key_file, jump_host=read_jump_hosts(jump))
     driver = {
@@ -62,7 +69,7 @@ def init(
         "ca_file": ca_file,
         "allow_plain_http": allow_plain_http,
     }
-    options = InitOptions(login, known_hosts, accepts, equipment, risk_groups, mode, driver)
+    options = InitOptions(login, known_hosts, consent(accept_new_keys), equipment, risk_groups, mode, driver)
     written = write_config(config, sources or (), options)
     tables: dict[str, list[dict[str, object]]] = {
         "Devices": [

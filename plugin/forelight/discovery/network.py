@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
+from typing import NamedTuple
 
 from forelight.discovery.scan import Plug, Scan
 from forelight.errors import InputError
@@ -18,20 +19,47 @@ Port = tuple[str, str]
 """A device, and one of its ports."""
 
 
+class Cabling(NamedTuple):
+    survey: Survey
+    """Its lines and patches."""
+    chains: list[list[Port]]
+    """For each line, the ports from one ROADM through amplifiers to the next. Each two are the ends of a span."""
+    sites: dict[str, str]
+    """As the list or the device spells it. Only a ROADM's is matched to the network; the others follow their ROADM."""
+
+
+def cabling(listed: Iterable[Device], scans: Mapping[str, Scan]) -> Cabling:
+    sites = {one.name: _folded(one.site or scans[one.name].site) for one in listed if one.name in scans}
+    fibres = _fibres(scans, sites)
+    chains = list(_chains(scans, fibres))
+    survey = Survey(lines=[_line(chain, scans) for chain in chains])
+    _patch(survey, scans, fibres, sites)
+    return Cabling(survey, chains, sites)
+
+
+def amplifier_spans(
+    chains: Iterable[list[Port]], devices: Mapping[str, Device], topology: Topology
+) -> dict[str, dict[str, str]]:
+    """By amplifier and port. Only on links that have a listed amplifier between each two spans."""
+    spans: dict[str, dict[str, str]] = {}
+    for chain in chains:
+        roadm = devices[chain[0][0]]
+        link = next((name for name, number in roadm.degrees.items() if degree_port(number) == chain[0][1]), None)
+        along = topology.links[link].spans_from(str(roadm.site)) if link else ()
+        for index, (name, port) in enumerate(chain[1:-1] if len(chain) == 2 * len(along) else (), 1):
+            spans.setdefault(name, {})[port] = along[index // 2].name
+    return spans
+
+
 def discover(listed: Sequence[Device], scans: Mapping[str, Scan], topology: Topology | None) -> ImportedNetwork:
     """With `topology`, the devices are placed in it. Without, lengths and noise are worked out from span losses."""
-    # As the list or the device spells it. Only a ROADM's is matched to the network; the others follow their ROADM.
-    sites = {device.name: _folded(device.site or scans[device.name].site) for device in listed}
-    survey = Survey(addresses={device.name: (device.host, device.port) for device in listed})
+    survey, chains, sites = cabling(listed, scans)
+    survey.addresses = {device.name: (device.host, device.port) for device in listed}
     survey.sites = {
         one.name: _site(one, scans[one.name], topology) for one in listed if scans[one.name].role == "roadm"
     }
     if not survey.sites:
         raise InputError("none of the listed devices is a ROADM, so there is nothing to route over")
-    fibres = _fibres(scans, sites)
-    chains = list(_chains(scans, fibres))
-    survey.lines = [_line(chain, scans) for chain in chains]
-    _patch(survey, scans, fibres, sites)
     linked = {(end.roadm, degree_port(end.number)) for line in survey.lines for end in (line.a, line.z)}
     degrees = {(name, port) for name in survey.sites for port in scans[name].ports if _degree_number(port)}
     survey.note("no listed ROADM was found beyond these degrees, so they are not used", map("/".join, degrees - linked))
@@ -52,6 +80,13 @@ def discover(listed: Sequence[Device], scans: Mapping[str, Scan], topology: Topo
         survey.notes += (note.removesuffix("; amplifiers are not imported") for note in network.notes[own_notes:])
     devices = _devices(listed, scans, sites, network, chains, survey)
     return network._replace(devices=devices, notes=tuple(survey.notes))
+
+
+def placed(device: Device, found: Scan, topology: Topology) -> Device:
+    """A listed device with its role and site, before its fibres are known."""
+    has_site = found.role in ("roadm", "transponder") or device.site
+    site = _site(device, found, topology) if has_site else None
+    return device.model_copy(update={"role": found.role, "site": site, "contentionless": found.contentionless})
 
 
 def _site(device: Device, found: Scan, topology: Topology | None) -> str:
@@ -114,7 +149,6 @@ def _fibres(scans: Mapping[str, Scan], sites: dict[str, str]) -> dict[Port, Port
 
 
 def _chains(scans: Mapping[str, Scan], fibres: dict[Port, Port]) -> Iterator[list[Port]]:
-    """The ports from one ROADM through amplifiers to the next. Each two are the ends of a span."""
     for start in sorted(port for port in fibres if scans[port[0]].role == "roadm" and _degree_number(port[1])):
         chain = [start, fibres[start]]
         while scans[chain[-1][0]].role == "amplifier":
@@ -137,11 +171,11 @@ def _line(chain: list[Port], scans: Mapping[str, Scan]) -> ImportedLink:
 
 
 def _patch(survey: Survey, scans: Mapping[str, Scan], fibres: dict[Port, Port], sites: dict[str, str]) -> None:
-    unpatched = []
+    unpatched, roadms = [], {name: found for name, found in scans.items() if found.role == "roadm"}
     for name, found in scans.items():
         for port in found.line_ports:
             far = fibres.get((name, port))
-            if far and far[0] in survey.sites and not is_degree(far[1]):
+            if far and far[0] in roadms and not is_degree(far[1]):
                 survey.patches[LinePort(device=name, name=port)] = far
             else:
                 unpatched.append(LinePort(device=name, name=port))
@@ -153,8 +187,8 @@ def _patch(survey: Survey, scans: Mapping[str, Scan], fibres: dict[Port, Port], 
     }
     drops = {
         (name, port, centre_ghz): (sites[name], centre_ghz)
-        for name in survey.sites
-        for port, centre_ghz in scans[name].cross_connects
+        for name, found in roadms.items()
+        for port, centre_ghz in found.cross_connects
         if not is_degree(port) and (name, port) not in fibres and sites[name]
     }
     counts, drop_at = Counter([*lit.values(), *drops.values()]), {signal: drop[:2] for drop, signal in drops.items()}
@@ -183,24 +217,18 @@ def _devices(
     chains: list[list[Port]],
     survey: Survey,
 ) -> tuple[Device, ...]:
-    placed = {device.name: device for device in network.devices}
-    spans: dict[str, dict[str, str]] = {name: {} for name in scans}
-    for chain in chains:
-        roadm = placed[chain[0][0]]
-        link = next(name for name, number in roadm.degrees.items() if degree_port(number) == chain[0][1])
-        along = network.topology.links[link].spans_from(str(roadm.site))
-        for index, (name, port) in enumerate(chain[1:-1] if len(chain) == 2 * len(along) else (), 1):
-            spans[name][port] = along[index // 2].name
-    site_of = {sites[name]: placed[name].site for name in survey.sites if sites[name]}
+    in_network = {device.name: device for device in network.devices}
+    spans = amplifier_spans(chains, in_network, network.topology)
+    placed_at = {sites[name]: in_network[name].site for name in survey.sites if sites[name]}
     devices = []
     for device in listed:
-        found, site = scans[device.name], site_of.get(sites[device.name])
-        if device.name in placed:
+        found, site = scans[device.name], placed_at.get(sites[device.name])
+        if device.name in in_network:
             settings: dict[str, object] = {"login": device.login, "contentionless": found.contentionless}
-            devices.append(placed[device.name].model_copy(update=settings))
+            devices.append(in_network[device.name].model_copy(update=settings))
         elif found.role != "transponder" or site:
             settings = {"role": found.role, "site": site}
-            devices.append(device.model_copy(update=settings | {"spans": spans[device.name]}))
+            devices.append(device.model_copy(update=settings | {"spans": spans.get(device.name, {})}))
     survey.note(
         "left out, as their site is not known: give it in the list", scans.keys() - {one.name for one in devices}
     )

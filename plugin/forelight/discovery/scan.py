@@ -11,12 +11,13 @@ from forelight.drivers.transponder import LASER_KINDS, LINE_KINDS
 from forelight.errors import DeviceError, RefusedError
 from forelight.netconf import openroadm_edits as xml
 from forelight.netconf.dialects import dialect_name, is_openconfig, lists
-from forelight.netconf.openconfig_config import read_aps_modules, read_lines
+from forelight.netconf.openconfig_config import read_amplifier_ports, read_aps_modules, read_lines
 from forelight.netconf.openroadm_config import Configured, Interface, parse_configured
 from forelight.netconf.ports import PortMap, port_map
 from forelight.netconf.session import Session
 from forelight.netconf.xml import AMPLIFIER, APS, TERMINAL_DEVICE, Element, leaves, text_at
 from forelight.network.spectrum import Slots
+from forelight.telemetry.reading import NO_LIGHT_DBM
 
 Role = Literal["roadm", "transponder", "amplifier", "switch"]
 Result = TypeVar("Result")
@@ -36,6 +37,7 @@ _MODES = {("R100G", "scfec"): "100G-SC", ("R100G", "ofec"): "100G-oFEC"} | {
 class Laser(NamedTuple):
     centre_ghz: int
     mode: str | None = None
+    description: str = ""
 
 
 class Plug(NamedTuple):
@@ -51,6 +53,8 @@ class Group(NamedTuple):
     """An SNCP group's members, the active one first."""
     active_path: str = ""
     """Of a protection switch, which does not say what is cabled to it."""
+    lit_paths: tuple[str, ...] = ()
+    """Its inputs that it says have light."""
 
 
 class Marked(NamedTuple):
@@ -124,12 +128,24 @@ def _openconfig(session: Session) -> Scan:
         found.line_ports.append(line.name)
         found.places[line.name, line.port] = line.name
         if line.is_enabled and line.frequency_mhz:
-            found.lasers[line.name] = Laser(gigahertz(line.frequency_mhz / 1e6))
+            found.lasers[line.name] = Laser(gigahertz(line.frequency_mhz / 1e6), description=line.description)
         if mark := split_mark(line.description)[1]:
             found.marked.append(Marked(mark.removeprefix(MADE_BY_US), line.name, None))
-    if lists(session, APS):
-        found.selectors = {name: Group((), module.active_path) for name, module in read_aps_modules(session).items()}
+    for name, module in read_aps_modules(session).items() if lists(session, APS) else ():
+        lit = (path for path, dbm in module.input_dbm.items() if dbm is not None and dbm > NO_LIGHT_DBM)
+        found.selectors[name] = Group((), module.active_path, tuple(lit))
+    if role == "amplifier":
+        _note_sides(found, read_amplifier_ports(session))
     return found
+
+
+def _note_sides(found: Scan, amplifiers: dict[str, tuple[str, str]]) -> None:
+    """Each side goes by the amplifier that receives from it. Of two amplifiers, each sends into the other's side."""
+    for name, (ingress, _) in amplifiers.items():
+        found.places[name, ingress or name] = name
+    for name, (_, egress) in zip(amplifiers, reversed(amplifiers.values()), strict=True):
+        if egress and len(amplifiers) == 2:
+            found.places[egress, egress] = name
 
 
 def _openroadm(session: Session) -> Scan:

@@ -1,4 +1,4 @@
-"""The OpenConfig protection switch as a selector. An end's first line port is PRIMARY.
+"""The OpenConfig protection switch as a selector. An end's first line port is on the side of its `home_on`.
 
 Its only command is `force-to-port`, which ignores faults and does not say who set it. So Forelight signs its own
 force, in the same edit, in the last two digits of `wait-to-restore-time`: a non-revertive switch never reads that.
@@ -31,8 +31,9 @@ class ApsSwitch:
         """The path that it was last forced to, until its state shows it."""
         self._looks = 0
         self._label = f"{session.device.name}: selector {end.selector}"
+        sides = PATHS if end.home_on == "primary" else PATHS[::-1]
         self._ports = {
-            path: LinePort(device=end.device, name=port) for path, port in zip(PATHS, end.ports, strict=False)
+            path: LinePort(device=end.device, name=port) for path, port in zip(sides, end.ports, strict=False)
         }
 
     def position(self) -> Steps[Position]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from forelight.emulator.fibre import Fibre
-from forelight.emulator.openconfig.amplifier import Amplifiers
+from forelight.emulator.openconfig.amplifier import Amplifiers, ingress_port
 from forelight.emulator.openconfig.model import OpenConfigModel
 from forelight.emulator.openconfig.switch import Switch
 from forelight.emulator.openconfig.transponder import TerminalDevice, optical_channel, port_of
@@ -154,6 +154,7 @@ class Fitting:
     def _add_line(self, link: Link) -> None:
         west, east = objects.degree_point(1), objects.degree_point(2)
         first, last = ((f"ROADM-{at}", objects.degree_point(self._degrees[at][link.name])) for at in (link.a, link.z))
+        stops = [(first[0], first[1], first[1])]
         for number, (before, after) in enumerate(pairwise(link.spans), 1):
             name = f"ILA-{link.name}-{number}"
             is_openconfig = self._release_of(name) == OPENCONFIG
@@ -169,22 +170,37 @@ class Fitting:
                 self._add(amplifier, Amplifiers(self._optics.timeline, ends))
             else:
                 self._add_openroadm(amplifier, ends, {}, ())
-                self._record_fibre(first, (name, west))
-                first = name, east
-        self._record_fibre(first, last)
+            stops.append((name, *points))
+        stops.append((last[0], last[1], last[1]))
+        # An OpenConfig amplifier lists no fibres, so the records pass over one that a neighbour cannot name.
+        unnamed = {
+            name
+            for one, other in pairwise(stop[0] for stop in stops)
+            for name, neighbour in ((one, other), (other, one))
+            if name not in self._openroadm
+            and not (self._can_name(neighbour, name) and RELEASES[DEFAULT_RELEASE].node_id(name) == name)
+        }
+        for (one, _, exit_point), (other, entry, _) in pairwise(stop for stop in stops if stop[0] not in unnamed):
+            self._record_fibre((one, exit_point), (other, entry))
+
+    def _can_name(self, device: str, node_id: str) -> bool:
+        """Release 2.2.1 cannot spell the longer names of later ones."""
+        return device in self._openroadm and len(node_id) <= self._openroadm[device].release.longest_node_id
 
     def _record_fibre(self, *ends: tuple[str, str]) -> None:
         """Each OpenROADM device lists the fibre among its external links."""
         one, other = (
             (self._openroadm[name].release.node_id(name), *objects.hardware_of(point))
             if name in self._openroadm
-            else (RELEASES[DEFAULT_RELEASE].node_id(name), point, port_of(point))
+            else (RELEASES[DEFAULT_RELEASE].node_id(name), point, self._openconfig_port(name, point))
             for name, point in ends
         )
         for (name, point), near, far in zip(ends, (one, other), (other, one), strict=True):
-            # Release 2.2.1 cannot spell the longer names of later ones.
-            if (model := self._openroadm.get(name)) and len(far[0]) <= model.release.longest_node_id:
-                model.provision(objects.as_changes([objects.external_link(point, near, far)]))
+            if self._can_name(name, far[0]):
+                self._openroadm[name].provision(objects.as_changes([objects.external_link(point, near, far)]))
+
+    def _openconfig_port(self, device: str, point: str) -> str:
+        return ingress_port(point) if self.inventory[device].role == "amplifier" else port_of(point)
 
     def _span_end(self, link: str, start: str, span: int) -> SpanEnd:
         sending = self.fibres[link, start]

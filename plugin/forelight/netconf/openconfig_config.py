@@ -1,10 +1,10 @@
-"""Reading and writing the line ports and protection switches of OpenConfig devices. All text is escaped."""
+"""Reading and writing the line ports, switches and amplifiers of OpenConfig devices. All text is escaped."""
 
 from typing import NamedTuple
 
 from forelight.netconf.openroadm_edits import leaf, node
 from forelight.netconf.session import Session, Transaction
-from forelight.netconf.xml import APS, LINE_COMMON, PLATFORM, TERMINAL_DEVICE, Element, number, text_at
+from forelight.netconf.xml import AMPLIFIER, APS, LINE_COMMON, PLATFORM, TERMINAL_DEVICE, Element, number, text_at
 
 PATHS = ("PRIMARY", "SECONDARY")
 
@@ -84,6 +84,15 @@ def read_lines(via: Session | Transaction) -> dict[str, LineChannel]:
             text = "" if channel is None else text_at(channel, "config/description")
             lines[name] = LineChannel(name, port, is_enabled, frequency_mhz, index, text)
     return lines
+
+
+def read_amplifier_ports(via: Session) -> dict[str, tuple[str, str]]:
+    """The ingress and egress port of each amplifier. They are empty where the device does not say."""
+    data = via.get(_tree("optical-amplifier", AMPLIFIER, "<amplifiers/>"))
+    return {
+        text_at(one, "name"): (text_at(one, "state/ingress-port"), text_at(one, "state/egress-port"))
+        for one in data.iterfind("{*}optical-amplifier/{*}amplifiers/{*}amplifier")
+    }
 
 
 def read_aps_modules(via: Session | Transaction, name: str | None = None) -> dict[str, ApsModule]:

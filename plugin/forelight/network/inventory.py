@@ -41,6 +41,10 @@ class End(Strict):
     ports: tuple[Name, ...] = Field(min_length=1, max_length=2, description="line ports; `route` uses the first")
     selector: Name | None = Field(None, description="the ODU SNCP group or OpenConfig APS module")
     selector_device: Name | None = Field(None, description="where the selector is, if not in the transponder")
+    home_on: Literal["primary", "secondary"] = Field("primary", description="the first port's side of a switch")
+
+    def on_one_port(self) -> "End":
+        return End(device=self.device, ports=self.ports[:1])
 
 
 class Channel(Strict):

@@ -1,12 +1,13 @@
 """A config's network, with the loop's own drivers, store and write gate. The loop need not run."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from forelight.clock import SteadyClock
 from forelight.config import Config
+from forelight.discovery.comparison import DRIVERS_OF_DEVICES
 from forelight.discovery.scan import Scan, on_each, scan
 from forelight.errors import ForelightError
 from forelight.events import EventStream
@@ -15,7 +16,6 @@ from forelight.loop.loop import Loop
 from forelight.restoration.record import ServiceState
 from forelight.scheduling.live import LiveScheduler
 
-_DRIVERS_OF_DEVICES = ("netconf", "terraform")
 _LEAD_WITHIN_S = 30
 _LOOK_AGAIN_S = 0.1
 
@@ -30,13 +30,19 @@ class AttachedNetwork:
     @property
     def writes_devices(self) -> bool:
         """Whether paths are built on the devices themselves, and not asked of a controller."""
-        return self.config.driver.name in _DRIVERS_OF_DEVICES
+        return self.config.driver.name in DRIVERS_OF_DEVICES
 
     def states(self) -> dict[str, ServiceState]:
         """As stored or, for a service that no loop has met yet, as configured."""
         if not self.is_running:
             self.loop.records.follow_services(self.store.services())
         return dict(self.loop.records.view.services)
+
+    def moving(self, states: Mapping[str, ServiceState], since_s: float) -> set[str]:
+        """The services that a loop has been moving or changing since `states` were read."""
+        records = self.store.restorations(since_s=since_s)
+        started = {record.request.service for record in records if record.status.started_s is not None}
+        return started | {name for name, state in self.states().items() if state != states.get(name)}
 
     def scan(self, devices: Iterable[str]) -> tuple[dict[str, Scan], dict[str, str]]:
         return on_each(lambda name: scan(self.fleet[name]), devices if self.writes_devices else ())

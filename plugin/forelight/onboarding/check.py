@@ -5,12 +5,12 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from forelight.diagnosis.service_classes import ServiceClasses, differs
-from forelight.discovery.scan import Scan, full_name, on_each
+from forelight.discovery.equipment import mismatches
+from forelight.discovery.scan import Scan, on_each
 from forelight.errors import DeviceError
 from forelight.netconf.dialects import dialect_name
 from forelight.network.inventory import Device
 from forelight.network.lightpath import Lightpath
-from forelight.network.plant import degree_port
 from forelight.onboarding.attachment import AttachedNetwork
 from forelight.onboarding.drift import gaps, rebuild, selector_problems
 from forelight.onboarding.orphans import Orphan, find_orphans, reason_to_keep, remove_orphan
@@ -42,6 +42,8 @@ class CheckReport(NamedTuple):
     devices: list[DeviceRow]
     services: list[Readiness]
     findings: list[CheckFinding]
+    missing: list[tuple[str, str]]
+    """Each device of which the config could say more, and what. It is no problem, but less can be done without it."""
     notes: list[str]
     unready: list[str]
     """The services that are configured to move without a hit, and cannot."""
@@ -67,7 +69,7 @@ def check(attached: AttachedNetwork, *, offline: bool = False, watch_s: float = 
     watched |= {name: Watched(False, problem) for name, problem in seen.problems.items()}
     findings = [CheckFinding("unreachable", name, one.problem) for name, one in watched.items() if one.problem]
     for name, found in seen.scans.items():
-        findings += (CheckFinding("config", name, problem) for problem in _mismatches(plant.devices[name], found))
+        findings += (CheckFinding("config", name, problem) for problem in mismatches(plant.devices[name], found))
     assessor = Assessor(attached, seen.scans, watched)
 
     def judge(name: str) -> tuple[list[CheckFinding], Readiness]:
@@ -79,7 +81,7 @@ def check(attached: AttachedNetwork, *, offline: bool = False, watch_s: float = 
     # Not on the scheduler's threads, which the drivers need meanwhile.
     judged = list(on_each(judge, plant.services)[0].values())
     # A loop may have begun a move while its service was being read.
-    settled = plant.services.keys() - _moving(attached, seen.states, began_s)
+    settled = plant.services.keys() - attached.moving(seen.states, began_s)
     findings += (finding for drift, _ in judged for finding in drift if finding.subject in settled)
     findings += (_orphan_finding(attached, orphan, seen.scans) for orphan in seen.orphans)
     services = _with_classes(attached, [row for _, row in judged], seen.states, watched)
@@ -88,6 +90,9 @@ def check(attached: AttachedNetwork, *, offline: bool = False, watch_s: float = 
         devices=[_device_row(attached, name, watched[name]) for name in plant.devices if name in watched],
         services=services,
         findings=findings,
+        missing=[
+            (name, one) for name, device in plant.devices.items() for one in _missing(device, seen.scans.get(name))
+        ],
         notes=list(_notes(attached, services, seen.moving)),
         unready=[row.service for row in services if row.service in able and not row.hitless],
     )
@@ -125,13 +130,7 @@ def _inspect(attached: AttachedNetwork) -> _Inspection:
     known = {path.name for state in stored for path in (*state.lit, *state.leftovers)}
     known |= {path.name for status in statuses for path in (status.old, status.new) if path}
     orphans = find_orphans(attached.plant, scans, known, (path for state in before.values() for path in state.lit))
-    return _Inspection(scans, problems, before, _moving(attached, before, began_s), orphans)
-
-
-def _moving(attached: AttachedNetwork, states: Mapping[str, ServiceState], since_s: float) -> set[str]:
-    records = attached.store.restorations(since_s=since_s)
-    started = {record.request.service for record in records if record.status.started_s is not None}
-    return started | {name for name, state in attached.states().items() if state != states[name]}
+    return _Inspection(scans, problems, before, attached.moving(before, began_s), orphans)
 
 
 def _drift(
@@ -175,12 +174,12 @@ def _orphan_finding(attached: AttachedNetwork, orphan: Orphan, scans: Mapping[st
     )
 
 
-def _mismatches(device: Device, found: Scan) -> Iterator[str]:
-    if device.role != found.role:
-        yield f"its role is {found.role}, not {device.role}"
-    for port in (*map(degree_port, device.degrees.values()), *device.line_ports):
-        if full_name(port) not in found.ports:
-            yield f"it has no port {port}"
+def _missing(device: Device, found: Scan | None) -> Iterator[str]:
+    if device.role == "amplifier" and not device.spans:
+        yield "its `spans` are not given, so its readings place no fault"
+    for port in found.line_ports if found and device.site else ():
+        if port not in device.line_ports:
+            yield f"{port} is not among its `line_ports`, so it cannot be a spare"
 
 
 def _device_row(attached: AttachedNetwork, name: str, watched: Watched) -> DeviceRow:

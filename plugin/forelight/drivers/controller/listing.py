@@ -1,14 +1,23 @@
 """All of a controller's services, indexed. The loop asks about every ROADM and every service in turn."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from forelight.drivers.controller.name_map import NameMap
-from forelight.network.imported import Circuit
+from forelight.network.imported import Circuit, Survey
 from forelight.network.lightpath import LinePort
 from forelight.network.plant import Fibre, Plant
 
 MADE_BY_US = "forelight-"
+
+
+class Account(NamedTuple):
+    """All that a controller tells of its network, under its own names."""
+
+    survey: Survey
+    circuits: list[Circuit]
+    node_names: Mapping[str, str]
 
 
 class Listing:

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from forelight.drivers.context import Context
-from forelight.drivers.controller.listing import MADE_BY_US, Listing
+from forelight.drivers.controller.listing import MADE_BY_US, Account, Listing
 from forelight.drivers.controller.name_map import NameMap
 from forelight.drivers.controller.order import Controller, Order
 from forelight.drivers.controller.restconf import ControllerOptions, NotSentError
@@ -113,6 +113,9 @@ class ControllerPaths:
     def foreign_spectrum(self, device: str) -> Mapping[Fibre, int]:
         links, masks = self._plant.devices[device].degrees, self._list().foreign_masks
         return {at: mask for at, mask in masks.items() if (at in links if isinstance(at, str) else at[0] == device)}
+
+    def account(self) -> Account:
+        return Account(self._controller.survey(), self._controller.circuits(), self._options.node_names)
 
     def _create(self, key: str, attempt: _Attempt, lightpath: Lightpath) -> None:
         if attempt.may_appear and self._waited_s(attempt) < RESEND_AFTER_S:

@@ -11,6 +11,10 @@ from forelight.emulator.xmltree import Node
 AMPLIFIER = ROOT + "optical-amplfier"  # Misspelt in the standard.
 
 
+def ingress_port(amplifier: str) -> str:
+    return f"{amplifier}-IN"
+
+
 class Amplifiers(OpenConfigModel):
     modules = (module("optical-amplfier", "optical-amplifier", "2019-12-06"),)
 
@@ -22,6 +26,8 @@ class Amplifiers(OpenConfigModel):
         super().__init__(timeline, (Branch(AMPLIFIER, "optical-amplifier", (listed,)),), entries)
 
     def with_state(self, entry: Node) -> Node:
-        before, after = (end.powers_dbm(self._timeline.now_s) for end in self._ends[entry.get("name")])
+        name = entry.get("name")
+        before, after = (end.powers_dbm(self._timeline.now_s) for end in self._ends[name])
+        ports = Node(AMPLIFIER, "ingress-port", ingress_port(name)), Node(AMPLIFIER, "egress-port", f"{name}-OUT")
         values = {"input-power-total": f"{before[0]:.2f}", "output-power-total": f"{after[1]:.2f}"}
-        return stated(entry, {"amplifier": gauges(AMPLIFIER, values)})
+        return stated(entry, {"amplifier": [*ports, *gauges(AMPLIFIER, values)]})
