@@ -15,6 +15,7 @@ from forelight.emulator.faults import AmplifierDrift
 from forelight.emulator.lab import Lab
 from forelight.emulator.ssh import serve
 from forelight.events import EventStream
+from forelight.history import History
 from forelight.loop.assembly import run_live
 from forelight.models.classifier.service_classes import generate
 from forelight.models.forecast.faults import GRADUAL
@@ -23,7 +24,6 @@ from forelight.models.vibration.recordings import simulated_recordings
 from forelight.models.vibration.simulator import SimulatedFibre
 from forelight.restoration.record import Pause, Request, Restoration
 from forelight.stores.database import Database
-from forelight.stores.journal import Journal
 from forelight.stores.sqlite import SqliteStore
 from forelight.studies.rehearsal import Rehearsal
 from forelight.studies.simulation import Assumptions
@@ -79,7 +79,7 @@ def write_history(config, moves):
         ring.run_for(400, lambda: any(record.finished for record in ring.loop.records.recent()))
         record, entries = ring.control.restoration("svc-1"), ring.control.alarms(count=100)[::-1]
     database = Database(config.database)
-    store, journal = SqliteStore(database), Journal(database)
+    store, history = SqliteStore(database), History.of(config)
     for number in range(moves):
         service = config.services[number % len(config.services)].name
         shift_s = time.time() - 86_400 - 600 * (moves - number) - record.status.created_s
@@ -94,10 +94,11 @@ def write_history(config, moves):
         store.save_status(copy)
         for entry in entries:
             alarm = entry.alarm.model_copy(update={"time_s": entry.alarm.time_s + shift_s})
-            added = journal.add(entry.model_copy(update={"alarm": alarm, "services": [service]}))
+            added = history.alarms.add(entry.model_copy(update={"id": 0, "alarm": alarm, "services": [service]}))
             if alarm.stage == "warning":
-                journal.judge(added, "right")
+                history.alarms.judge(added, "right")
     database.close()
+    history.close()
 
 
 class Site:

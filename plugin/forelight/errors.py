@@ -39,6 +39,10 @@ class StoreError(ForelightError):
     """The store cannot be read or written now."""
 
 
+class HistoryError(StoreError):
+    """The history cannot be read or written now. Restorations go on without it."""
+
+
 def describe_failure(error: Exception) -> str:
     """In one line. An error that nobody foresaw also says where it arose."""
     if isinstance(error, ForelightError):

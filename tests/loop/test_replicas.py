@@ -57,7 +57,7 @@ def test_a_drift_that_only_a_follower_scores_is_located_and_left_in_time(replica
     assert (net.phases(), net.witness.route("svc-1").a_to_z) == (["completed"], DETOUR)
     assert net.witness.lost_ms("svc-1") <= 20
     assert [(one.cause, one.place) for one in net.leader.loop.incidents()] == [("amplifier", "A-B/2")]
-    kept, theirs = (replica.loop.journal.alarms()[-1] for replica in (net.leader, net.at_b))
+    kept, theirs = (replica.loop.journal.history.alarms.latest()[-1] for replica in (net.leader, net.at_b))
     assert (kept.evidence["history"], kept.explanation) == (theirs.evidence["history"], theirs.explanation)
     assert kept.alarm.time_s == pytest.approx(theirs.alarm.time_s - 40, abs=0.1)
     assert not any(replica.loop.health.alarms for replica in net.replicas)

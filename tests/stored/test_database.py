@@ -1,15 +1,24 @@
 """The sample: svc-1 left a drifting amplifier, and was paused on its way home."""
 
+import fcntl
 import json
+from contextlib import closing
 
 import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
 
 from forelight.clock import VirtualClock
+from forelight.config import load_config
+from forelight.config.history import HistorySettings
+from forelight.control import open_control
 from forelight.emulator.lab import Lab
 from forelight.errors import StoreError
+from forelight.history import History, tables
+from forelight.history.connections import Connections
 from forelight.netconf.xml import NETCONF
 from forelight.stores.journal import Journal
-from forelight.stores.sqlite import SqliteStore
+from forelight.stores.sqlite import SqliteStore, lock
 from rings import DETOUR, HOME, Ring
 
 MOVE, REVERT = "svc-1-8d306217", "svc-1-bd139242"
@@ -31,12 +40,11 @@ def as_stored(read, stored):
 
 
 def test_every_stored_value_is_read(database):
-    store, journal = SqliteStore(database), Journal(database)
+    store, journal = SqliteStore(database), Journal(database, History())
     read = {
         "SELECT request FROM restorations": [record.request for record in store.restorations()],
         "SELECT status FROM restorations": [record.status for record in store.restorations()],
         "SELECT state FROM services": store.services().values(),
-        "SELECT entry FROM alarms ORDER BY id DESC": journal.alarms(),
         "SELECT content FROM notes ORDER BY name": [store.pause(), journal.snapshot()],
     }
     for query, models in read.items():
@@ -48,7 +56,30 @@ def test_every_stored_value_is_read(database):
     ]
     state = store.services()["svc-1"]
     assert (state.working.route, state.home.route, store.pause().reason) == (DETOUR, HOME, "maintenance on A-B")
-    assert [(entry.id, entry.verdict) for entry in journal.judged()] == [(3, "right")]
+
+
+def test_the_alarms_move_to_the_history_whole(config, database):
+    stored = [json.loads(text) for (text,) in database.rows("SELECT entry FROM alarms ORDER BY id DESC")]
+    for _ in range(2):
+        with open_control(load_config(config)) as control:
+            read = [json.loads(entry.model_dump_json()) for entry in control.alarms(count=100)]
+            assert as_stored(read, stored) == stored
+            assert [(entry.id, entry.verdict) for entry in control.history.alarms.judged()] == [(3, "right")]
+    assert not database.carries_history()
+
+
+def test_the_migrations_end_at_the_tables_of_today(samples):
+    with closing(Connections(HistorySettings(file=samples / "forelight.db"))) as migrated, migrated.reading() as one:
+        context = MigrationContext.configure(one)
+        assert context.get_current_revision() == tables.REVISION
+        differences = [each for each in compare_metadata(context, tables.metadata) if "remove" not in each[0]]
+    # SQLite's own spellings in format 1: REAL for a double, and a key that does not say NOT NULL.
+    assert {each[0][2:4] for each in differences} <= {("alarms", "time_s"), ("alarms", "id")}
+
+
+def test_the_alarms_stay_while_a_loop_of_format_1_runs(config, database):
+    with lock(database.path, fcntl.LOCK_EX), open_control(load_config(config)):
+        assert database.carries_history()
 
 
 def test_report_and_explain(config, forelight):
@@ -92,14 +123,20 @@ def test_the_unfinished_move_goes_on(database):
         ("restorations SET status", lambda database: SqliteStore(database).restorations(), f"restoration {MOVE}"),
         ("services SET state", lambda database: SqliteStore(database).services(), "service svc-1"),
         ("notes SET content", lambda database: SqliteStore(database).pause(), "the pause"),
-        ("notes SET content", lambda database: Journal(database).snapshot(), "the snapshot"),
-        ("alarms SET entry", lambda database: Journal(database).alarms(), "alarm 3"),
+        ("notes SET content", lambda database: Journal(database, History()).snapshot(), "the snapshot"),
     ],
 )
 def test_a_damaged_row_is_named(database, content, column, read, named):
     database.rows(f"UPDATE {column} = ?", content)
     with pytest.raises(StoreError, match=f"{named} in the database .* is damaged"):
         read(database)
+
+
+@pytest.mark.parametrize("content", ["{", "[]"])
+def test_a_damaged_alarm_is_named(config, database, content):
+    database.rows("UPDATE alarms SET entry = ?", content)
+    with open_control(load_config(config)) as control, pytest.raises(StoreError, match=r"alarm 3 in .* is damaged"):
+        control.alarms()
 
 
 def test_evidence_of_a_later_format_is_refused(database, config, forelight):

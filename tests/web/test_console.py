@@ -75,7 +75,7 @@ def test_an_operator_injects_a_fault_reads_why_approves_and_sees_the_route_chang
     page.keyboard.press("3")
     button(page, "Right").click()
     expect(button(page, "Right")).to_have_attribute("aria-pressed", "true")
-    assert [entry.verdict for entry in site.loop.journal.judged()] == ["right"]
+    assert [entry.verdict for entry in site.loop.journal.history.alarms.judged()] == ["right"]
 
 
 def test_markup_shows_as_text_and_a_read_only_token_has_no_working_button(start_site, page):

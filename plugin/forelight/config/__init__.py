@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from forelight.alarms.settings import AlarmSettings
 from forelight.alarms.vibration_settings import VibrationSettings
+from forelight.config.history import HistorySettings
 from forelight.config.web import Webhook, WebSettings
 from forelight.errors import InputError
 from forelight.host.plugins import Plugin
@@ -29,6 +30,7 @@ class Config(Strict):
     network: Path = Field(description="a GNPy network file")
     equipment: Path | None = Field(None, description="its GNPy equipment library, if not one of GNPy's own")
     database: Path = Path("forelight.db")
+    history: HistorySettings = HistorySettings()
     playbook: Path | None = None
     timing: Profile | Timing = "field"
     poll_period_s: float = Field(1.0, ge=0.1, le=3600)

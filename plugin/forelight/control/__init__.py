@@ -20,14 +20,15 @@ from forelight.config import Config
 from forelight.control.exports import MoveExport, export_move, export_verdicts
 from forelight.control.service_rows import ServiceRow, service_row
 from forelight.errors import ForelightError, InputError
+from forelight.history.entries import AlarmEntry, Judgement
 from forelight.network.inventory import Autonomy, Service
 from forelight.network.lightpath import DeviceObject, derived_name
 from forelight.restoration.latency import percentiles
 from forelight.restoration.record import Goal, Pause, Request, Restoration
 from forelight.restoration.store import Store
 from forelight.schema import Name, validating
-from forelight.stores.journal import AlarmEntry, Journal, Judgement, Signal, Snapshot
-from forelight.stores.opening import open_store
+from forelight.stores.journal import Journal, Signal, Snapshot
+from forelight.stores.opening import open_journal, open_store
 
 if TYPE_CHECKING:
     from forelight.loop.loop import Loop
@@ -79,7 +80,7 @@ class Control:
         """`loop` is one that runs in this process. Its copy of the services and its sessions are then used."""
         self.config = config
         self.store = store
-        self.journal = journal
+        self.journal, self.history = journal, journal.history
         self._clock = clock
         self._loop = loop
 
@@ -163,13 +164,13 @@ class Control:
     @operation("GET")
     def alarms(self, service: Name | None = None, count: Count = 20) -> list[AlarmEntry]:
         """The latest alarms with their readings and reasons, newest first."""
-        return self.journal.alarms(service=service and self.config.service_named(service).name, limit=count)
+        return self.history.alarms.latest(service=service and self.config.service_named(service).name, limit=count)
 
     @operation("GET")
     def alarm(self, which: Name | None = None) -> AlarmEntry:
         """An alarm by its number, or the latest of a service, or the latest of all."""
         if which and which.isdecimal() and which not in self.config.services_by_name:
-            return self.journal.alarm(int(which))
+            return self.history.alarms.numbered(int(which))
         for entry in self.alarms(which, 1):
             return entry
         raise InputError(f"{which or 'the network'} has had no alarm")
@@ -183,7 +184,7 @@ class Control:
     def judge(self, which: Name, verdict: Judgement) -> AlarmEntry:
         """Say whether a failure was really coming. `which` is an alarm's number, or a service for its latest."""
         entry = self.alarm(which)
-        self.journal.judge(entry.id, verdict)
+        self.history.alarms.judge(entry.id, verdict)
         return entry.model_copy(update={"verdict": verdict})
 
     @operation("POST")
@@ -294,4 +295,4 @@ class Control:
 def open_control(config: Config) -> Iterator[Control]:
     with ExitStack() as resources:
         store, database = open_store(config, resources)
-        yield Control(config, store, Journal(database), SteadyClock())
+        yield Control(config, store, open_journal(config, resources, database), SteadyClock())

@@ -8,9 +8,10 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
+from forelight.history.entries import AlarmEntry
 from forelight.restoration.record import Restoration
 from forelight.restoration.store import Store
-from forelight.stores.journal import AlarmEntry, Journal
+from forelight.stores.journal import Journal
 
 VERSION = 1
 ALARM_TO_RECORD_S = 60.0
@@ -32,7 +33,9 @@ def export_move(record: Restoration, journal: Journal) -> MoveExport:
     request, status, trigger = record.request, record.status, record.request.trigger
     began_s = min(math.inf if status.created_s is None else status.created_s, trigger.time_s if trigger else math.inf)
     ended_s = math.inf if status.finished_s is None else status.finished_s
-    entries = journal.alarms(since_s=began_s - ALARM_TO_RECORD_S, until_s=ended_s, service=request.service)
+    entries = journal.history.alarms.latest(
+        since_s=began_s - ALARM_TO_RECORD_S, until_s=ended_s, service=request.service
+    )
     asker = None if request.automatic else request.requested_by
     return {
         "version": VERSION,
@@ -46,7 +49,7 @@ def export_move(record: Restoration, journal: Journal) -> MoveExport:
 
 def export_verdicts(store: Store, journal: Journal) -> Iterator[dict[str, Any]]:
     """The lines of a file for `train forecast --verdicts`: each judged alarm, and what then became of its path."""
-    judged = [entry for entry in journal.judged() if entry.evidence]
+    judged = [entry for entry in journal.history.alarms.judged() if entry.evidence]
     since_s = min((entry.alarm.time_s for entry in judged), default=math.inf)
     left_s: defaultdict[str, list[float]] = defaultdict(list)
     failed_s: defaultdict[str, list[float]] = defaultdict(list)
@@ -54,7 +57,7 @@ def export_verdicts(store: Store, journal: Journal) -> Iterator[dict[str, Any]]:
         if status.old and status.switched_s is not None:
             for port in status.old.ports:
                 left_s[port.subject].append(status.switched_s)
-    for alarm in (entry.alarm for entry in journal.alarms(since_s=since_s, with_evidence=False)):
+    for alarm in (entry.alarm for entry in journal.history.alarms.latest(since_s=since_s, with_evidence=False)):
         if alarm.is_failure:
             failed_s[alarm.subject].append(alarm.since_s)
     for times_s in (*left_s.values(), *failed_s.values()):

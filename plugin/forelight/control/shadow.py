@@ -29,7 +29,7 @@ def shadow(config: Config, store: Store, journal: Journal, days: float | None = 
     playbook, snapshot = load_playbook(config.playbook), journal.snapshot()
     since_s = snapshot.time_s - days * 86_400 if snapshot and days else 0.0
     alarms: dict[str, list[Alarm]] = defaultdict(list)
-    for entry in reversed(journal.alarms(since_s=since_s - 86_400, with_evidence=False)):
+    for entry in reversed(journal.history.alarms.latest(since_s=since_s - 86_400, with_evidence=False)):
         for name in entry.services:
             alarms[name].append(entry.alarm)
     records: dict[str, list[Restoration]] = defaultdict(list)

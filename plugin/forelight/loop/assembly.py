@@ -11,6 +11,7 @@ from forelight.drivers.context import Context
 from forelight.drivers.gate import write_gate
 from forelight.errors import ForelightError, describe_failure
 from forelight.events import EventStream
+from forelight.history import History
 from forelight.loop.loop import Loop
 from forelight.netconf.fencing import fenced
 from forelight.netconf.fleet import Fleet
@@ -22,7 +23,7 @@ from forelight.scheduling import Scheduler
 from forelight.scheduling.owner import Owner
 from forelight.stores.database import Database
 from forelight.stores.journal import Journal
-from forelight.stores.opening import open_store
+from forelight.stores.opening import open_journal, open_store
 
 SHUTDOWN_S = 10.0
 
@@ -67,9 +68,10 @@ def groundwork(
     topology: Topology | None = None,
     connect: Connect | None = None,
     database: Database | None = None,
+    history: History | None = None,
     needs_lead: bool = True,
 ) -> Iterator[Groundwork]:
-    """Unless given, the topology, the connections and the database are the config's."""
+    """Unless given, the topology, the connections, the database and the history are the config's."""
     with ExitStack() as resources:
         plant, clock = load_plant(config, topology), scheduler.clock
         store, database = open_store(config, resources, database)
@@ -92,7 +94,7 @@ def groundwork(
         fleet = Fleet(config.devices, connect, clock, config.request_timeout_s, gate)
         resources.callback(fleet.close)
         context = Context(config, plant, fleet, scheduler, events, gate, resources, records.orphans_among)
-        yield Groundwork(context, owner, records, Journal(database))
+        yield Groundwork(context, owner, records, open_journal(config, resources, database, history))
 
 
 @contextmanager

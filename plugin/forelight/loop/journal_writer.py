@@ -7,10 +7,11 @@ from forelight.alarms.alarm import Alarm
 from forelight.alarms.signal import Evidence, explain
 from forelight.errors import StoreError
 from forelight.events import EventStream
+from forelight.history.entries import AlarmEntry
 from forelight.models.forecast.model import ForecastModel
 from forelight.scheduling import Urgency
 from forelight.scheduling.owner import Owner
-from forelight.stores.journal import AlarmEntry, Journal
+from forelight.stores.journal import Journal
 
 EXPLAIN_AFTER_S = 0.5
 MAX_UNWRITTEN = 10_000
@@ -49,7 +50,7 @@ class JournalWriter:
             entry.explanation = {"sentence": "The FEC has lost blocks again and again, or for long."}
         if detector := alarm.details.get("detector"):
             entry.explanation = {"sentence": f"{detector}: {alarm.details.get('reason', 'no reason given')}"}
-        facts = {"alarm": self._journal.add(entry), "kind": alarm.kind, "stage": alarm.stage}
+        facts = {"alarm": self._journal.history.alarms.add(entry), "kind": alarm.kind, "stage": alarm.stage}
         self._events.emit(
             "alarm.explained", self._owner.clock.now_s(), alarm.subject, **facts, **entry.explanation or {}
         )

@@ -7,12 +7,13 @@ then takes its steps. Workers do the I/O and the scoring, and other threads read
 
 import math
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
 from forelight.alarms.alarm import Alarm
 from forelight.drivers.context import Context
-from forelight.errors import StoreError, WritesStoppedError, describe_failure
+from forelight.errors import HistoryError, StoreError, WritesStoppedError, describe_failure
 from forelight.loop.audits import ROUND_S, Audits
 from forelight.loop.freshness import Freshness
 from forelight.loop.horizons import SET_UPS_CONSIDERED, Horizons
@@ -313,7 +314,8 @@ class Loop:
         before_s = now_s - self.config.restoration.retention_days * 86_400
         try:
             self.watch.set_horizons(await self.owner.call(Urgency.POLL, self.warning_horizons_s, states))
-            await self.owner.call(Urgency.AUDIT, self.journal.prune, before_s)
+            with suppress(HistoryError):
+                await self.owner.call(Urgency.AUDIT, lambda: self.journal.history.alarms.prune(before_s))
             if self.records.leading:
                 self.records.forget_finished(now_s - self.playbook_file.playbook.guards.memory_s)
                 await self.owner.call(Urgency.AUDIT, self.records.store.prune, before_s)

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from forelight.errors import InputError, StoreError
 from forelight.schema import Document, describe
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 APPLICATION_ID = 0x464C4954
 
 _SCHEMA = f"""
@@ -26,11 +26,6 @@ CREATE TABLE IF NOT EXISTS windows (
     name TEXT PRIMARY KEY, request TEXT NOT NULL, status TEXT NOT NULL, finished_s REAL
 );
 CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, content TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS alarms (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, time_s REAL NOT NULL, services TEXT NOT NULL,
-    entry TEXT NOT NULL, verdict TEXT
-);
-CREATE INDEX IF NOT EXISTS alarms_by_time ON alarms (time_s);
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
@@ -78,6 +73,15 @@ class Database:
         if target.exists():
             raise InputError(f"{target} exists already")
         self.rows("VACUUM INTO ?", str(target))
+
+    def carries_history(self) -> bool:
+        """A backup does, and so does a database of format 1."""
+        return bool(self.rows("SELECT 1 FROM sqlite_schema WHERE name = 'alarms'"))
+
+    def drop_tables(self, names: Iterable[str]) -> None:
+        drops = "".join(f"DROP TABLE IF EXISTS {name};" for name in names)
+        with self._guarded(), self._connection:
+            self._connection.executescript(f"BEGIN; {drops} PRAGMA user_version = {FORMAT_VERSION}; COMMIT; VACUUM;")
 
     def close(self) -> None:
         with self._lock:

@@ -102,7 +102,7 @@ class SqliteStore:
             # `has_leader` takes the lock for an instant, in any process.
             for wait_s in _LOCK_WAITS_S:
                 time.sleep(wait_s)
-                if lock_file := _lock(path, fcntl.LOCK_EX):
+                if lock_file := lock(path, fcntl.LOCK_EX):
                     self._lock_file = lock_file
                     break
             else:
@@ -122,7 +122,7 @@ class SqliteStore:
     def has_leader(self) -> bool:
         if self._term or self._database.path is None:
             return self._term is not None
-        probe = _lock(self._database.path, fcntl.LOCK_SH)
+        probe = lock(self._database.path, fcntl.LOCK_SH)
         if probe:
             probe.close()
         return probe is None
@@ -165,7 +165,7 @@ class SqliteStore:
         ]
 
 
-def _lock(database: Path, mode: int) -> IO[str] | None:
+def lock(database: Path, mode: int) -> IO[str] | None:
     """The system frees this lock when its process ends, however it ends."""
     file = Path(f"{database.resolve()}.lock").open("w")  # noqa: SIM115
     try:

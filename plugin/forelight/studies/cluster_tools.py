@@ -9,40 +9,42 @@ from forelight.errors import ForelightError
 
 PACKAGES = {"kubernetes-server": "1.34.3", "kubernetes-client": "1.34.3", "etcd": "3.4.16", "opentofu": "1.11.5"}
 PREFIX = Path(sys.prefix) / "cluster-tools"
+POSTGRES = {"postgresql": "18.6"}, Path(sys.prefix) / "postgresql"
+"""For `install`. It has a folder of its own, as its libraries need not agree with the others'."""
 
 
 def tool_path(name: str) -> Path:
     """Of `kube-apiserver`, `etcd`, `kubectl` or `tofu`."""
-    if not _is_installed():
+    if not _is_installed(PACKAGES, PREFIX):
         raise ForelightError(f"{name} is not installed; run `{Path(sys.executable).name} -m {__spec__.name}`")
     return PREFIX / "bin" / name
 
 
-def install() -> None:
-    if _is_installed():
+def install(packages: dict[str, str] = PACKAGES, prefix: Path = PREFIX) -> None:
+    if _is_installed(packages, prefix):
         return
-    PREFIX.mkdir(exist_ok=True)
-    with (PREFIX / "install.lock").open("w") as lock:
+    prefix.mkdir(exist_ok=True)
+    with (prefix / "install.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not _is_installed():
-            asyncio.run(_download())
+        if not _is_installed(packages, prefix):
+            asyncio.run(_download(packages, prefix))
 
 
-def _is_installed() -> bool:
+def _is_installed(packages: dict[str, str], prefix: Path) -> bool:
     """The installer writes a package's record after its files."""
-    return all(any(PREFIX.glob(f"conda-meta/{name}-{version}-*.json")) for name, version in PACKAGES.items())
+    return all(any(prefix.glob(f"conda-meta/{name}-{version}-*.json")) for name, version in packages.items())
 
 
-async def _download() -> None:
+async def _download(packages: dict[str, str], prefix: Path) -> None:
     import rattler
 
-    print(f"Installing {', '.join(PACKAGES)} from conda-forge", file=sys.stderr)
-    wanted = [f"{name} =={version}" for name, version in PACKAGES.items()]
+    print(f"Installing {', '.join(packages)} from conda-forge", file=sys.stderr)
+    wanted = [f"{name} =={version}" for name, version in packages.items()]
     try:
         records = await rattler.solve(["conda-forge"], wanted, virtual_packages=rattler.VirtualPackage.detect())
         # No pod runs here, so the kubelet that the server's package asks for would only cost a download.
         needed = [record for record in records if record.name.normalized != "kubernetes-node"]
-        await rattler.install(needed, PREFIX, show_progress=False)
+        await rattler.install(needed, prefix, show_progress=False)
     except Exception as error:  # rattler's errors share no narrower base.
         raise ForelightError(f"cannot install from conda-forge: {error}") from None
 
@@ -50,5 +52,6 @@ async def _download() -> None:
 if __name__ == "__main__":
     try:
         install()
+        install(*POSTGRES)
     except ForelightError as error:
         sys.exit(str(error))

@@ -9,6 +9,7 @@ from forelight.control import Control
 from forelight.emulator.lab import Lab
 from forelight.emulator.polarimeters import BLOCK_S, Polarimeters
 from forelight.events import Event, EventStream
+from forelight.history import History
 from forelight.loop.assembly import assemble
 from forelight.scheduling.virtual import VirtualScheduler
 from forelight.stores.database import Database
@@ -16,14 +17,14 @@ from forelight.stores.database import Database
 
 class Rehearsal:
     def __init__(self, lab: Lab, *, polarimeters: bool = False, **config_overrides: Any) -> None:
-        """`lab` must run on a `VirtualClock`. The database lives in memory, and outlasts restarts."""
+        """`lab` must run on a `VirtualClock`. The database and the history live in memory, and outlast restarts."""
         if not isinstance(lab.clock, VirtualClock):
             raise TypeError("a rehearsal needs a lab on a VirtualClock")
         self.lab = lab
         self.clock = lab.clock
         self.events: list[Event] = []
         self.stream = EventStream(self.events.append)
-        self.database = Database(None)
+        self.database, self.history = Database(None), History()
         self._running = ExitStack()
         self._polarimeters = Polarimeters(lab) if polarimeters else None
         self._overrides: dict[str, Any] = {}
@@ -40,6 +41,7 @@ class Rehearsal:
         self._overrides |= config_overrides
         self.config = self.lab.config(**self._overrides)
         parts: dict[str, Any] = {"topology": self.lab.topology, "connect": self.lab.connect, "database": self.database}
+        parts["history"] = self.history
         self.loop = self._running.enter_context(assemble(self.config, self.scheduler, self.stream, **parts))
         self.control = Control(self.config, self.loop.records.store, self.loop.journal, self.clock)
         self.loop.start()
@@ -62,3 +64,4 @@ class Rehearsal:
     def __exit__(self, *_: object) -> None:
         self._running.close()
         self.database.close()
+        self.history.close()

@@ -1,0 +1,30 @@
+"""What the loop has learnt and must not lose in a restart, as JSON under a kind and a key."""
+
+from collections.abc import Collection, Mapping
+
+import sqlalchemy as sql
+
+from forelight.history.connections import Connections
+from forelight.history.tables import memory
+
+_KEYS_AT_ONCE = 5000
+
+
+class Memory:
+    def __init__(self, connections: Connections) -> None:
+        self._connections = connections
+
+    def save(self, contents: Mapping[tuple[str, str], str | None]) -> None:
+        """By kind and key. None forgets."""
+        rows = [{"kind": kind, "key": key, "content": text} for (kind, key), text in sorted(contents.items()) if text]
+        self._connections.put(memory, rows)
+        for kind, key in (place for place, text in contents.items() if text is None):
+            self._connections.delete(memory, memory.c.kind == kind, memory.c.key == key)
+
+    def recall(self, kind: str, keys: Collection[str] | None = None) -> dict[str, str]:
+        """By key: those given that are known, or else all."""
+        wanted = sql.select(memory.c.key, memory.c.content).where(memory.c.kind == kind)
+        if keys is not None and len(keys) <= _KEYS_AT_ONCE:
+            wanted = wanted.where(memory.c.key.in_(keys))
+        wanted_keys = None if keys is None else set(keys)
+        return {key: text for key, text in self._connections.rows(wanted) if wanted_keys is None or key in wanted_keys}

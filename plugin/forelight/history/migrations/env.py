@@ -1,0 +1,6 @@
+"""Alembic runs this, within the caller's transaction."""
+
+from alembic import context
+
+context.configure(connection=context.config.attributes["connection"])
+context.run_migrations()
