@@ -616,6 +616,7 @@ spec:
                   notes:
                     type: array
                     items: {type: string}
+              was_open: {type: boolean}
               left:
                 type: object
                 description: why each service is still on the place, or afterwards not at home

@@ -112,8 +112,6 @@ def window(places=()):
 @pytest.mark.parametrize(
     ("guards", "reason"),
     [
-        (window(), "maintenance"),
-        (window(["A-B"]), "maintenance"),
         (window(["B-C/1"]), "no-safe-route"),
         ({"frozen": "A-B/2"}, "frozen"),
         ({"frozen": ["A-C"]}, "no-safe-route"),

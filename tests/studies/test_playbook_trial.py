@@ -50,7 +50,8 @@ def test_guards_hold_a_move_until_they_lift():
     assert [one.moved_s for one in trial(cuts, max_moves_at_once=1).proposals] == [110, 210]
     assert [one.verdict for one in trial(cuts, autonomy={"a": "observe"}).proposals] == ["held", "restored"]
     window = {"start": "1970-01-01T00:00:00Z", "end": "1970-01-01T00:10:00Z"}
-    assert done(trial(cuts[:1], maintenance=[window]))[:2] == [(10, "wait"), (600, "prepare")]
+    assert done(trial([alarm(10, "warning", FORECAST)], maintenance=[window]))[:2] == [(10, "wait"), (600, "prepare")]
+    assert done(trial(cuts[:1], maintenance=[window]))[0] == (10, "prepare")
     flaps = [alarm(at_s + 200 * up, ("confirmed", "cleared")[up], DARK) for at_s in (1, 500, 1000) for up in (0, 1)]
     assert [one.verdict for one in trial(flaps).proposals] == ["restored", "restored", "held"]
 

@@ -25,5 +25,10 @@ class Alarm(BaseModel, frozen=True, defer_build=True):
         """Whether traffic is being lost."""
         return self.stage == "confirmed" and self.kind in FAILURES
 
+    def during(self, maintenance: str | None) -> "Alarm":
+        """Marked as expected, if planned work explains it."""
+        marks = {"expected": True, "maintenance": maintenance}
+        return self.model_copy(update={"details": self.details | marks}) if maintenance else self
+
     def publish(self, events: EventStream, **context: Any) -> None:
         events.emit(f"alarm.{self.stage}", self.time_s, self.subject, kind=self.kind, **self.details, **context)

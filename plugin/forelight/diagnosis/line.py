@@ -29,6 +29,13 @@ class SpanChange(NamedTuple):
     is_dark: bool
 
 
+class MeasuredLoss(NamedTuple):
+    towards: str
+    loss_db: float
+    """NaN if it is not known. On a dark fibre, the least that it can be."""
+    is_dark: bool
+
+
 class LinePowers:
     def __init__(self, plant: Plant, latest: Mapping[str, Reading], is_unread: Callable[[str], bool]) -> None:
         """The readings of a device that `is_unread` may be from before the fault, and count for nothing."""
@@ -83,6 +90,16 @@ class LinePowers:
             return False
         are_measured = [not (change.is_dark or math.isnan(change.loss_db + change.gain_db)) for change in both]
         return True if are_measured == [True, True] else None
+
+    def losses(self, span: str) -> list[MeasuredLoss]:
+        """Of its two fibres, as they are now."""
+        link = self._link_of_span[span]
+        ways = ((link.far_end(site), way) for site in (link.a, link.z) for way in self._ways[link.name, site])
+        return [
+            MeasuredLoss(site, math.nan if self._straddles_load_change(way) else self._loss_db(way), self._is_dark(way))
+            for site, way in ways
+            if way.span == span
+        ]
 
     def cut_spans(self) -> dict[str, str]:
         """By link. A span that was never seen lit may only be idle."""

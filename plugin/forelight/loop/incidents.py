@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from forelight.alarms.alarm import Alarm
 from forelight.diagnosis.findings import Diagnoser, Finding
+from forelight.diagnosis.line import MeasuredLoss
 from forelight.diagnosis.symptoms import Examiner
 from forelight.drivers.context import Context
 from forelight.network.lightpath import Lightpath, derived_name
@@ -79,6 +80,9 @@ class Incidents:
         None if they cannot be measured now. A fault that shows in no power reading leaves a span sound.
         """
         return self._examiner.line.is_sound(span)
+
+    def losses(self, span: str) -> list[MeasuredLoss]:
+        return self._examiner.line.losses(span)
 
     def diagnosed_alarms(self, path: Lightpath) -> Iterator[tuple[Alarm, Diagnosis | None]]:
         known = self._findings.get(path.service)

@@ -21,11 +21,13 @@ from forelight.loop.incidents import Incident, Incidents
 from forelight.loop.listening import Listening
 from forelight.loop.model_versions import model_digests
 from forelight.loop.picture import Picture
+from forelight.loop.planned_work import PlannedWork
 from forelight.loop.playbook_file import PlaybookFile
 from forelight.loop.polling import Poller
 from forelight.loop.replicas import Replicas
 from forelight.loop.suspects import Suspects
 from forelight.loop.watch import Watch
+from forelight.maintenance.progress import Progress
 from forelight.network.routes import Router
 from forelight.restoration.admission import Admission
 from forelight.restoration.guards import Situation, makes_room
@@ -100,6 +102,17 @@ class Loop:
         sequences = MakeBeforeBreak(*parts, self.situation), Swing(*parts, self.situation, planner.has_route)
         self._reconciler = Reconciler(records, *sequences, clock, events, config.restoration.patience_s)
         self._audits = Audits(context, owner, records, drivers, health)
+        progress = Progress(
+            plant,
+            records,
+            planner,
+            health,
+            self._incidents.losses,
+            self._incidents.is_sound,
+            config.restoration.retry_after_s,
+        )
+        self.planned_work = PlannedWork(progress, self.router, owner, events, self.situation, self._wake)
+        self.watch.expecting = self.planned_work.expecting
 
         self._replicas, on_vibration = None, self._on_vibration
         if members := records.store.members:
@@ -154,6 +167,8 @@ class Loop:
             self.health.vibrating_spans(),
             lambda name: self.health.time_left_s(services[name].working, now_s),
             self.config.waits,
+            self.planned_work.open_spans,
+            self.planned_work.booked_spans,
         )
 
     def warning_horizons_s(self, states: Collection[ServiceState]) -> dict[str, float]:
@@ -235,6 +250,7 @@ class Loop:
         wait_s = await self._reconciler.reconcile(run, partial(self._on_progress, run))
         if run.record.finished:
             self._wake_decision()
+            self.planned_work.wake()
             if run.status.failed:
                 self._audits.survey()
         return wait_s
@@ -246,6 +262,7 @@ class Loop:
             self.owner.run("admit", self._admit)
 
     def _on_vibration(self, alarm: Alarm, spans: frozenset[str]) -> None:
+        alarm = alarm.during(self.planned_work.expecting(spans))
         if alarm.stage == "cleared":
             self.health.vibrating.pop(alarm.subject, None)
             self.watch.note_vibration(alarm, [])
@@ -277,10 +294,12 @@ class Loop:
             self._note_store(store.problem())
             if self.store_problem is None:
                 records.follow_services(await self.owner.call(None, store.services))
+                await self.planned_work.follow_store()
             has_successor = self._failure is not None and await self.owner.call(None, store.has_leader)
             self._failure = None if has_successor else self._failure
             return
         pause = await self.owner.call(None, store.pause)
+        await self.planned_work.follow_store()
         if records.leading:
             self._resumed += await records.read_requests()
         else:
@@ -288,6 +307,7 @@ class Loop:
             self._note_store(None)
             self.events.emit("loop.leading", self.clock.now_s(), "loop", resumed=len(records.runs()))
             self._suspects.load()
+            self.planned_work.wake()
             self._audits.survey()
             self.owner.run("round", self._round)
             self._resumed = records.runs()

@@ -35,6 +35,8 @@ class Watch:
         self.on_change: Callable[[], None] = lambda: None
         """Called when `status` should show something new."""
         self.on_readings: Callable[[list[Reading]], None] = lambda readings: None
+        self.expecting: Callable[[frozenset[str]], str | None] = lambda spans: None
+        """Names the window of planned work that is open over any of these spans."""
         self.pool: AlarmPool | None = None
         self.dropped_readings = 0
         self.path_of: dict[str, Lightpath] = {}
@@ -179,6 +181,10 @@ class Watch:
 
     def _raise(self, alarm: Alarm, trace: AlarmTrace | None, evidence: Callable[[], Evidence] | None = None) -> None:
         subject, path = alarm.subject, self.path_of[alarm.subject]
+        if alarm.stage != "cleared":
+            alarm = alarm.during(self.expecting(self._plant.spans(path)))
+        elif raised := self._health.alarms.get(subject, {}).get(alarm.kind):
+            alarm = alarm.during(raised.details.get("maintenance"))
         standing = {kind: other for kind, other in self._health.alarms.get(subject, {}).items() if kind != alarm.kind}
         if trace and alarm.stage != "cleared":
             standing[alarm.kind], self.traces[path.service] = alarm, trace

@@ -21,6 +21,12 @@ _MOVES = ("move", "revert")
 _UNUSED = (Phase.STAGE, Phase.MAKE, Phase.SETTLE, Phase.VERIFY, Phase.READY)
 
 
+def outage_hold(run: Run) -> Hold | None:
+    if run.status.method == "break-before-make" and not (run.request.automatic or run.request.accept_outage):
+        return Hold(by=Obstacle.OUTAGE, reason="it has no selector or second line port, so accept an outage to move it")
+    return None
+
+
 class Admission:
     def __init__(
         self, records: Records, planner: Planner, health: Health, clock: Clock, wake: Callable[[Run], None]
@@ -75,7 +81,7 @@ class Admission:
             if not self._busy(run) and self._changes_nothing(run, now):
                 run.enter(Phase.COMPLETED, "it is off those spans already, so nothing was moved")
                 return
-            hold = self._busy(run) or self._gathering(run, now) or self._plan(run, now) or self._outage(run)
+            hold = self._busy(run) or self._gathering(run, now) or self._plan(run, now) or outage_hold(run)
         except InputError as error:
             run.enter(Phase.REFUSED, str(error))
             return
@@ -147,13 +153,6 @@ class Admission:
                 if holder in lesser and mask & wanted.slots.mask:
                     self._cancel(lesser[holder])
         return True
-
-    def _outage(self, run: Run) -> Hold | None:
-        if run.status.method == "break-before-make" and not (run.request.automatic or run.request.accept_outage):
-            return Hold(
-                by=Obstacle.OUTAGE, reason="it has no selector or second line port, so accept an outage to move it"
-            )
-        return None
 
     def _gathering(self, run: Run, now: Situation) -> Hold | None:
         trigger, state = run.request.trigger, self._records.services[run.request.service]

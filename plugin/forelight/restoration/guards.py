@@ -8,7 +8,7 @@ from typing import NamedTuple
 from forelight.network.inventory import Autonomy, Service
 from forelight.network.plant import Plant
 from forelight.network.timing import PROFILES, Timing
-from forelight.playbooks.schema import Guards
+from forelight.playbooks.schema import Guards, MaintenanceWindow
 from forelight.restoration.record import Hold, Obstacle, Pause, Phase, Request, Restoration
 
 ROOM = Obstacle.MOVES_AT_ONCE, Obstacle.TURN_UPS
@@ -37,6 +37,10 @@ class Situation(NamedTuple):
     time_left_s: Callable[[str], float] = lambda service: math.inf
     """Until a service may fail. It is 0 for one that is down."""
     waits: Timing = PROFILES["field"]
+    open_spans: frozenset[str] = frozenset()
+    """Under an open window of planned work."""
+    booked_spans: frozenset[str] = frozenset()
+    """They are being cleared for one, or have not been verified since."""
 
     def is_rescue(self, request: Request) -> bool:
         """Whether it is to bring back traffic that is lost."""
@@ -49,10 +53,18 @@ class Situation(NamedTuple):
         return next(level for level in _STRICTEST_FIRST if level in settings)
 
     def closed_spans(self, request: Request) -> frozenset[str]:
-        """Its new path may not cross these. Only traffic that is lost already may go onto a fibre that shakes."""
+        """Its new path may not cross these. Only lost traffic may go onto a fibre that shakes or is booked."""
         windows = [window for window in self.guards.maintenance if window.is_open(self.now_s)]
         closed = self.plant.topology.spans_of([*self.guards.frozen, *(p for window in windows for p in window.places)])
+        closed |= self.open_spans if request.answers_a_failure else self.open_spans | self.booked_spans
         return closed if request.automatic and request.accept_outage else closed | self.vibrating_spans
+
+    def quiet_window(self, spans: frozenset[str]) -> MaintenanceWindow | None:
+        """A window of the playbook that is open over any of these."""
+        windows = (window for window in self.guards.maintenance if window.is_open(self.now_s))
+        return next(
+            (one for one in windows if not one.places or spans & self.plant.topology.spans_of(one.places)), None
+        )
 
 
 def before_switch(record: Restoration, now: Situation) -> Hold | None:
@@ -88,11 +100,10 @@ def _calendar(record: Restoration, now: Situation) -> Hold | None:
     spans = topology.spans_of(link for path in (record.status.old, record.status.new) if path for link in path.route)
     if frozen := spans & topology.spans_of(now.guards.frozen):
         return Hold(by=Obstacle.FROZEN, reason=f"{min(frozen)} is frozen")
-    for window in now.guards.maintenance if record.request.automatic else ():
-        if window.is_open(now.now_s) and (not window.places or spans & topology.spans_of(window.places)):
-            return Hold(
-                by=Obstacle.MAINTENANCE, reason=f"a maintenance window is open until {window.end:%Y-%m-%d %H:%M %Z}"
-            )
+    if record.request.automatic and not record.request.answers_a_failure and (window := now.quiet_window(spans)):
+        return Hold(
+            by=Obstacle.MAINTENANCE, reason=f"a maintenance window is open until {window.end:%Y-%m-%d %H:%M %Z}"
+        )
     return None
 
 

@@ -1,9 +1,10 @@
 """Which lightpath a request should get. It reads the leader's memory, and touches no device."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from copy import copy
 from functools import partial
+from typing import Protocol
 
 from forelight.network.lightpath import Lightpath, derived_name
 from forelight.network.modes import Mode
@@ -11,8 +12,7 @@ from forelight.network.plant import Fibre, Plant
 from forelight.network.routes import Choice, NoRouteError, Route, Router
 from forelight.restoration.health import Health
 from forelight.restoration.record import Request, Restoration, ServiceState, Status
-from forelight.restoration.records import Records
-from forelight.restoration.reservations import Holder
+from forelight.restoration.reservations import Holder, Reservations
 from forelight.restoration.run import Run
 
 THIN_MARGIN_DB = 0.5
@@ -26,9 +26,21 @@ def suspect_spans(plant: Plant, request: Request, old: Lightpath) -> frozenset[s
     return plant.sharing_risk(plant.topology.spans_of(old.route if request.avoid is None else request.avoid))
 
 
+class Books(Protocol):
+    """The records, or a copy of them on which moves are only tried out."""
+
+    @property
+    def services(self) -> Mapping[str, ServiceState]: ...
+
+    @property
+    def reservations(self) -> Reservations: ...
+
+    def recent(self) -> list[Restoration]: ...
+
+
 class Planner:
     def __init__(
-        self, plant: Plant, router: Router, records: Records, health: Health, is_sound: Callable[[str], bool | None]
+        self, plant: Plant, router: Router, records: Books, health: Health, is_sound: Callable[[str], bool | None]
     ) -> None:
         self._is_sound = is_sound
         self._plant = plant

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from forelight.alarms.alarm import Kind
+from forelight.alarms.alarm import FAILURES, Kind
 from forelight.network.lightpath import DeviceObject, Lightpath
 from forelight.restoration.ledger import Row
 from forelight.schema import Name, Strict
@@ -13,6 +13,8 @@ from forelight.schema import Name, Strict
 Goal = Literal["prepare", "move", "revert", "protect", "adopt", "release"]
 FORELIGHT = "forelight"
 """Stands where a person's name would, for what the loop does by itself."""
+EXPIRY = "expiry"
+"""Cancels a request that no loop took up in time."""
 
 
 class Phase(StrEnum):
@@ -76,6 +78,10 @@ class Request(Strict):
     def is_leaders(self) -> bool:
         """Whether the loop itself wrote it."""
         return self.automatic or self.maintenance is not None
+
+    @property
+    def answers_a_failure(self) -> bool:
+        return self.goal == "move" and self.trigger is not None and self.trigger.kind in FAILURES
 
 
 class Edit(Strict):

@@ -21,6 +21,12 @@ class Reservations:
         self._by_fibre: defaultdict[Fibre, dict[Holder, int]] = defaultdict(dict)
         self._by_holder: dict[Holder, Mapping[Fibre, int]] = {}
 
+    def copy(self) -> "Reservations":
+        other = Reservations(self._plant)
+        other._by_fibre.update({fibre: holders.copy() for fibre, holders in self._by_fibre.items()})
+        other._by_holder = self._by_holder.copy()
+        return other
+
     def hold(self, holder: Holder, lightpaths: Iterable[Lightpath | None]) -> None:
         """Replaces whatever `holder` held before."""
         masks: defaultdict[Fibre, int] = defaultdict(int)

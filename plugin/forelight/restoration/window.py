@@ -118,6 +118,7 @@ class SpanLoss(Strict):
 class WindowStatus(Strict):
     phase: Stage = Stage.SCHEDULED
     plan: Plan | None = None
+    was_open: bool = False
     left: dict[str, str] = Field({}, description="why each service is still on the place, or afterwards not at home")
     given_up: dict[str, str] = Field({}, description="why each of these services is not moved again")
     displaced: tuple[Displaced, ...] = ()

@@ -6,7 +6,7 @@ from threading import Lock
 from typing import Any
 
 from forelight.errors import InputError
-from forelight.restoration.record import FORELIGHT, Request, Restoration
+from forelight.restoration.record import EXPIRY, FORELIGHT, Request, Restoration
 from forelight.stores.kubernetes.api import Api, Object, name_of, uid_of
 from forelight.stores.kubernetes.archive import Archive
 from forelight.stores.kubernetes.janitor import Janitor
@@ -27,7 +27,6 @@ from forelight.stores.kubernetes.resources import (
 from forelight.stores.kubernetes.watch_cache import WatchCache
 
 TERM_ANNOTATION = "forelight.dev/term"
-EXPIRY = "expiry"
 EXPIRES_AFTER_S = 300.0
 """For a request that no loop was there to take up. Whoever made it no longer expects traffic to move."""
 
