@@ -17,8 +17,8 @@ from latency_ring import SERVICE
 from python_terraform import Terraform
 
 from forelight.config import load_config
+from forelight.config.plant import load_plant
 from forelight.drivers.terraform.mirror import install
-from forelight.loop.assembly import load_plant
 from forelight.studies.cluster_tools import tool_path
 from stock.provider import TOPOLOGY
 from stock.sessions import Devices, connect_ncclient, side_by_side

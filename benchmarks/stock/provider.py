@@ -11,8 +11,8 @@ TOPOLOGY = "topology.json"
 def open_operations(config_path):
     """The imports wait until here, as a plan needs none of them."""
     from forelight.config import load_config
+    from forelight.config.plant import load_plant
     from forelight.drivers.terraform.operations import Operations
-    from forelight.loop.assembly import load_plant
     from forelight.network.topology import Topology
     from stock.sessions import Devices, connect_ncclient
     from stock.steps import Steps, standby_of

@@ -10,7 +10,7 @@ from contextlib import closing
 from latency_ring import SERVICE
 
 from forelight.config import load_config
-from forelight.loop.assembly import load_plant
+from forelight.config.plant import load_plant
 from stock.sessions import Devices, connect_netconf_client, side_by_side
 from stock.steps import Steps, standby_of
 from stock.watching import confirm_fault, trained_forest

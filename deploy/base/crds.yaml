@@ -39,8 +39,8 @@ spec:
               goal:
                 type: string
                 description: prepare a standby and wait; move; revert to the home route; protect with a lit standby; adopt
-                  or release the service's paths
-                enum: [prepare, move, revert, protect, adopt, release]
+                  or release the service's paths; retire one that has left the config, and remove its paths
+                enum: [prepare, move, revert, protect, adopt, release, retire]
                 default: move
               avoid:
                 type: array
@@ -466,6 +466,99 @@ spec:
                   properties:
                     span: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
                     cause: {type: string}
+              definition:
+                type: object
+                required: [route, slots, name, a, z]
+                properties:
+                  route:
+                    type: array
+                    description: links, from `a` to `z`
+                    minItems: 1
+                    items: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+                  slots:
+                    type: array
+                    minItems: 2
+                    maxItems: 2
+                    items: {type: integer}
+                  name: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+                  a:
+                    type: object
+                    required: [device, ports]
+                    properties:
+                      device: {type: string, description: the transponder, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+                      ports:
+                        type: array
+                        description: line ports; `route` uses the first
+                        minItems: 1
+                        maxItems: 2
+                        items: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+                      selector: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: the
+                          ODU SNCP group or OpenConfig APS module}
+                      selector_device: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'where
+                          the selector is, if not in the transponder'}
+                      home_on:
+                        type: string
+                        description: the first port's side of a switch
+                        enum: [primary, secondary]
+                  z:
+                    type: object
+                    required: [device, ports]
+                    properties:
+                      device: {type: string, description: the transponder, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+                      ports:
+                        type: array
+                        description: line ports; `route` uses the first
+                        minItems: 1
+                        maxItems: 2
+                        items: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+                      selector: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: the
+                          ODU SNCP group or OpenConfig APS module}
+                      selector_device: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'where
+                          the selector is, if not in the transponder'}
+                      home_on:
+                        type: string
+                        description: the first port's side of a switch
+                        enum: [primary, secondary]
+                  mode: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'without
+                      a mode, the service is only observed'}
+                  priority: {type: integer, description: higher goes first}
+                  autonomy:
+                    type: string
+                    enum: [observe, approve, act]
+                  adopt: {type: boolean, description: 'lets Forelight remove the path that it finds, once traffic has left
+                      it'}
+                  keep_standby_lit: {type: boolean}
+                  standby:
+                    type: object
+                    required: [route, slots]
+                    properties:
+                      route:
+                        type: array
+                        description: links, from `a` to `z`
+                        minItems: 1
+                        items: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+                      slots:
+                        type: array
+                        minItems: 2
+                        maxItems: 2
+                        items: {type: integer}
+                    description: a path that is already lit on the second ports
+                  service_class: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+              former_names:
+                type: array
+                items: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+              intervention:
+                type: object
+                description: A loss of signal that someone seems to have meant. While it stands, Forelight writes nothing
+                  for the service.
+                required: [kind, reason, time_s]
+                properties:
+                  kind:
+                    type: string
+                    enum: [shut-down, removed, moved]
+                  reason: {type: string}
+                  time_s: {type: number}
+              retired_by: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
               conditions:
                 type: array
                 items:

@@ -31,6 +31,38 @@ class Strict(BaseModel):
 
 
 Document = TypeVar("Document", bound=BaseModel)
+Place = tuple[int | str, ...]
+"""The keys and positions that lead to a part of a document."""
+
+
+class PlacedError(InputError, ValueError):
+    """A part of a document that does not agree with another, so that no one field's check could name its line."""
+
+    def __init__(self, message: str, *place: int | str) -> None:
+        super().__init__(message)
+        self.place = place
+
+
+@contextmanager
+def at(*place: int | str) -> Iterator[None]:
+    """Says which part of a document is being checked."""
+    try:
+        yield
+    except InputError as error:
+        raise PlacedError(str(error), *place, *getattr(error, "place", ())) from None
+
+
+@contextmanager
+def placing(path: Path | None) -> Iterator[None]:
+    """Gives errors their line in this YAML file."""
+    try:
+        yield
+    except PlacedError as error:
+        with suppress(yaml.YAMLError):
+            if path:
+                line = _line_of(yaml.compose(read_document(path), yaml.CSafeLoader), error.place)
+                raise InputError(f"{path}, line {line}: {error}") from None
+        raise
 
 
 class _Loader(yaml.CSafeLoader):
@@ -71,9 +103,7 @@ def load_yaml(path: Path, model: type[Document]) -> Document:
         raise InputError(f"{path}, line {line}: {error.problem}") from None
     except ValidationError as error:
         root = yaml.compose(content, yaml.CSafeLoader)
-        problems = [
-            f"{path}, line {_line_of(root, problem['loc'])}: {_describe(problem)}" for problem in error.errors()[:10]
-        ]
+        problems = [f"{path}, line {_line_of(root, _place_of(one))}: {_describe(one)}" for one in error.errors()[:10]]
         raise InputError("\n".join(problems)) from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{path} is not valid YAML: {error}") from None
@@ -149,7 +179,11 @@ def _describe(problem: Any) -> str:
     return f"{place}: {message}" if place else message
 
 
-def _line_of(node: yaml.Node | None, place: tuple[int | str, ...]) -> int:
+def _place_of(problem: Any) -> Place:
+    return (*problem["loc"], *getattr(problem.get("ctx", {}).get("error"), "place", ()))
+
+
+def _line_of(node: yaml.Node | None, place: Place) -> int:
     line = 0
     for part in place:
         if isinstance(node, yaml.MappingNode):

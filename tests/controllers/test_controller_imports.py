@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 
 from forelight.clock import VirtualClock
 from forelight.config import Config
+from forelight.config.plant import load_plant
 from forelight.drivers import tapi, transportpce
 from forelight.emulator.controllers import FRONTS
 from forelight.emulator.controllers.front import HttpRequest
 from forelight.emulator.lab import Lab
 from forelight.errors import InputError
-from forelight.loop.assembly import load_plant
 from forelight.network.gnpy_network import import_network
 from forelight.network.imported import Degree, ImportedLink, Section, Survey, imported
 from rings import service

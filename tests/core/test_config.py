@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from forelight.clock import VirtualClock
 from forelight.config import Config, load_config
+from forelight.config.plant import load_plant
 from forelight.emulator.lab import Lab, ServicePlan
 from forelight.errors import InputError
-from forelight.loop.assembly import load_plant
 from forelight.network.gnpy_network import import_network
 from forelight.network.ring import ring_network
 from forelight.stores.database import Database

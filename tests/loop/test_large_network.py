@@ -29,12 +29,15 @@ class Polled:
         self.scheduler, self.times_s, self.waits_s = VirtualScheduler(VirtualClock()), defaultdict(list), set()
         fleet = {f"device-{number}": SimpleNamespace(open_writes=0) for number in range(count)}
         self.health, self.scores, self.hung, self.readings = Health(None), True, set(), []
-        config, plant = SimpleNamespace(poll_period_s=period_s), SimpleNamespace(devices=fleet)
+        config, plant = (
+            SimpleNamespace(poll_period_s=period_s),
+            SimpleNamespace(devices=fleet, on_change=lambda follow: None),
+        )
         context, owner = (
             SimpleNamespace(config=config, plant=plant, fleet=fleet, events=EventStream()),
             Owner(self.scheduler),
         )
-        self.poller = polling.Poller(context, owner, Reads(self, owner, ()), self.health)
+        self.poller = polling.Poller(context, owner, Reads(self, owner, lambda device: False), self.health)
         self.poller.deliver = self.deliver
         self.poller.start()
         owner.release()

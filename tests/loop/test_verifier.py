@@ -19,7 +19,7 @@ def test_a_read_serves_only_those_who_asked_before_it_began():
         reads.append(device)
         return [Reading(subject=f"{device}/line", time_s=clock.now_s(), osnr_db=20 if len(reads) <= 4 else 10)]
 
-    verifier = Verifier(Reads(SimpleNamespace(read=read), owner, "AZ"), max_age_s=5)
+    verifier = Verifier(Reads(SimpleNamespace(read=read), owner, lambda device: True), max_age_s=5)
     path = SimpleNamespace(ports=[LinePort(device=device, name="line") for device in "AZ"])
 
     def check(asked_s):

@@ -47,7 +47,7 @@ def listening(tmp_path):
             known_hosts, settings = tmp_path / "callers", CallHomeSettings(port=free_port())
             known_hosts.write_text("".join(f"{name} {server.public_key}\n" for name, server in servers.items()))
             devices = [device(name=name, host=name, call_home=True) for name in servers]
-            connect = stack.enter_context(device_connector(devices, Login(), known_hosts, settings, timeout_s))
+            connect = stack.enter_context(device_connector(lambda: devices, Login(), known_hosts, settings, timeout_s))
             fleet = Fleet(devices, connect, VirtualClock(), 20)
             stack.callback(fleet.close)
             return settings.port, fleet

@@ -64,7 +64,9 @@ def locked_key(tmp_path):
 
 def outcome(server, login=None, others=(), **fields):
     one = device(port=server.port, **fields)
-    with device_connector([one, *others], login or Login(), server.known_hosts, CallHomeSettings(), 20) as connect:
+    with device_connector(
+        lambda: [one, *others], login or Login(), server.known_hosts, CallHomeSettings(), 20
+    ) as connect:
         try:
             with closing(connect(one)):
                 return "in"

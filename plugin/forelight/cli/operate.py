@@ -53,6 +53,8 @@ def status(config: ConfigOption = DEFAULT_CONFIG, url: UrlOption = None, as_json
     print(plain(f"loop {'running' if overview['running'] else 'not running'}, autonomy {overview['autonomy']}{paused}"))
     if overview["problem"]:
         print(plain(f"the loop is in trouble: {overview['problem']}"))
+    for notice in overview["notices"]:
+        print(plain(notice))
     for problem in overview["blind_devices"].values():
         print(plain(f"blind: {problem}"))
     used = {key for row in rows for key, value in row.items() if value or value is False}

@@ -49,7 +49,7 @@ def check(
 
     if config := _config_path(config):
         from forelight.config import load_config
-        from forelight.loop.assembly import load_plant
+        from forelight.config.plant import load_plant
         from forelight.loop.playbook_file import checked_playbook
 
         settings = load_config(config)

@@ -59,7 +59,7 @@ def poll(
             f"set {login.password_env} to the password of user {user}, give --key-file, or start an SSH agent"
         )
     with (
-        device_connector([device], login, known_hosts, listening, timeout_s) as connect,
+        device_connector(lambda: [device], login, known_hosts, listening, timeout_s) as connect,
         closing(Session(device, connect, SteadyClock(), timeout_s)) as session,
     ):
         resources = poll_once(session)

@@ -18,16 +18,16 @@ if TYPE_CHECKING:
 def run(config: ConfigOption = DEFAULT_CONFIG, as_json: JsonOption = False) -> None:
     """Run the loop, with its console and API. It prints its events until it is interrupted."""
     from forelight.cli.memory import keep_sweeping, tune_memory
-    from forelight.config import load_config
     from forelight.loop.assembly import run_live
+    from forelight.loop.config_files import ConfigFiles
     from forelight.web.server import Server
 
     tune_memory()  # Before the console's threads start, or each gets a heap of its own.
-    stop, settings = stop_signal(), load_config(config)
+    stop, files = stop_signal(), ConfigFiles(config)
     with (
         printed_events(event_printer(as_json)) as events,
-        Server(settings, events) as server,
-        run_live(settings, events) as loop,
+        Server(files.config, events) as server,
+        run_live(files, events) as loop,
         server.serving(loop),
     ):
         keep_sweeping(loop.scheduler)

@@ -1,9 +1,9 @@
 """The config file: what the network is, and how far Forelight may go in it."""
 
-from collections import Counter
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar, cast
+from typing import Any, Literal, NoReturn, Self, TypeVar, cast
 
 from pydantic import BaseModel, Field, model_validator
 
@@ -18,7 +18,7 @@ from forelight.network.logins import CallHomeSettings, Login
 from forelight.network.modes import BUILT_IN_MODES, Mode
 from forelight.network.timing import PROFILES, Profile, Timing
 from forelight.restoration.settings import RestorationSettings
-from forelight.schema import Name, Strict, canonical, dump_yaml, load_yaml
+from forelight.schema import Name, Place, PlacedError, Strict, canonical, dump_yaml, load_yaml
 from forelight.telemetry.stokes_settings import StreamSettings
 
 Part = TypeVar("Part")
@@ -59,6 +59,7 @@ class Config(Strict):
     devices: tuple[Device, ...] = ()
     services: tuple[Service, ...] = ()
     folder: Path = Field(Path(), exclude=True, description="where relative paths start; the loader sets it")
+    file: Path | None = Field(None, exclude=True, description="where it was read from; the loader sets it")
 
     @cached_property
     def devices_by_name(self) -> dict[str, Device]:
@@ -92,37 +93,42 @@ class Config(Strict):
 
     @model_validator(mode="after")
     def _names_agree(self) -> Self:
-        _refuse_repeats("device", [device.name for device in self.devices])
-        _refuse_repeats("sensor", [sensor.name for sensor in self.sensors])
-        _refuse_repeats("service", [service.name for service in self.services])
-        _refuse_repeats("webhook", [webhook.name for webhook in self.webhooks])
-        _refuse_repeats("ROADM site", [str(device.site) for device in self.devices if device.role == "roadm"])
-        ends = [end for service in self.services for end in service.ends]
-        _refuse_repeats("line port", [f"{end.device}/{port}" for end in ends for port in end.ports])
-        _refuse_repeats("selector", [f"{e.selector_device or e.device}/{e.selector}" for e in ends if e.selector])
-        patched = [f"{device.site}/{port}" for device in self.devices for port in device.line_ports.values()]
-        _refuse_repeats("add/drop port", patched)
-        for service in self.services:
-            self._check_service(service)
+        for key in ("devices", "sensors", "services", "webhooks"):
+            _refuse_repeats(key[:-1], ((one.name, (key, at, "name")) for at, one in enumerate(getattr(self, key))))
+        devices = [(device, ("devices", at)) for at, device in enumerate(self.devices)]
+        _refuse_repeats("ROADM site", ((str(one.site), (*at, "site")) for one, at in devices if one.role == "roadm"))
+        ends = [(getattr(one, key), ("services", at, key)) for at, one in enumerate(self.services) for key in "az"]
+        _refuse_repeats("line port", ((f"{e.device}/{port}", (*at, "ports")) for e, at in ends for port in e.ports))
+        selectors = (
+            (f"{e.selector_device or e.device}/{e.selector}", (*at, "selector")) for e, at in ends if e.selector
+        )
+        _refuse_repeats("selector", selectors)
+        patched = ((one, at, *pair) for one, at in devices for pair in one.line_ports.items())
+        _refuse_repeats(
+            "add/drop port", ((f"{d.site}/{port}", (*at, "line_ports", key)) for d, at, key, port in patched)
+        )
+        for at, service in enumerate(self.services):
+            self._check_service(service, ("services", at))
         return self
 
-    def _check_service(self, service: Service) -> None:
+    def _check_service(self, service: Service, at: Place) -> None:
+        def refuse(problem: str, *place: str) -> NoReturn:
+            raise PlacedError(f"service {service.name}: {problem}", *at, *place)
+
         if service.mode and service.mode not in self.modes_by_name:
-            raise ValueError(
-                f"service {service.name}: mode {service.mode} is not one of {', '.join(self.modes_by_name)}"
-            )
-        for end in service.ends:
-            for name in (end.device, end.selector_device or end.device):
+            refuse(f"mode {service.mode} is not one of {', '.join(self.modes_by_name)}", "mode")
+        for side, end in zip("az", service.ends, strict=True):
+            for key, name in (("device", end.device), ("selector_device", end.selector_device or end.device)):
                 if name not in self.devices_by_name:
-                    raise ValueError(f"service {service.name}: there is no device {name}")
+                    refuse(f"there is no device {name}", side, key)
             for port in end.ports:
                 if port not in self.devices_by_name[end.device].line_ports:
-                    raise ValueError(f"service {service.name}: {port} is not among the line_ports of {end.device}")
+                    refuse(f"{port} is not among the line_ports of {end.device}", side, "ports")
 
 
 def load_config(path: Path) -> Config:
     """Paths in the file count from the file's own folder."""
-    return anchored(load_yaml(path, Config), path.absolute().parent)
+    return anchored(load_yaml(path, Config), path.absolute().parent).model_copy(update={"file": path})
 
 
 def anchored(part: Part, folder: Path) -> Part:
@@ -142,7 +148,10 @@ def anchored(part: Part, folder: Path) -> Part:
     return cast(Part, result)
 
 
-def _refuse_repeats(what: str, names: list[str]) -> None:
-    for name, count in Counter(map(canonical, names)).items():
-        if count > 1:
-            raise ValueError(f"{what} {name} is listed {count} times")
+def _refuse_repeats(what: str, named: Iterable[tuple[str, Place]]) -> None:
+    places: dict[str, list[Place]] = {}
+    for name, place in named:
+        places.setdefault(canonical(name), []).append(place)
+    for name, own in places.items():
+        if len(own) > 1:
+            raise PlacedError(f"{what} {name} is listed {len(own)} times", *own[1])

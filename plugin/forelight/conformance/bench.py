@@ -7,11 +7,11 @@ from tempfile import TemporaryDirectory
 from typing import Any, Literal, NamedTuple
 
 from forelight.clock import VirtualClock
+from forelight.config.plant import load_plant
 from forelight.drivers.context import Context
 from forelight.emulator.lab import Lab, ServicePlan
 from forelight.errors import WritesStoppedError
 from forelight.events import EventStream
-from forelight.loop.assembly import load_plant
 from forelight.netconf.fleet import Fleet
 from forelight.network.lightpath import Lightpath
 from forelight.network.spectrum import Slots

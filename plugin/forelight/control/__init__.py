@@ -21,7 +21,7 @@ from forelight.control.exports import MoveExport, export_move, export_verdicts
 from forelight.control.service_rows import ServiceRow, service_row
 from forelight.errors import ForelightError, InputError
 from forelight.history.entries import AlarmEntry, Judgement
-from forelight.network.inventory import Autonomy, Service
+from forelight.network.inventory import Autonomy
 from forelight.network.lightpath import DeviceObject, derived_name
 from forelight.restoration.latency import percentiles
 from forelight.restoration.record import Goal, Pause, Request, Restoration
@@ -60,6 +60,7 @@ class Overview(TypedDict):
     pause_reason: str | None
     blind_devices: dict[str, str]
     problem: str | None
+    notices: list[str]
 
 
 class Latency(TypedDict):
@@ -78,11 +79,15 @@ class Control:
         loop: "Loop | None" = None,
     ) -> None:
         """`loop` is one that runs in this process. Its copy of the services and its sessions are then used."""
-        self.config = config
+        self._config = config
         self.store = store
         self.journal, self.history = journal, journal.history
         self._clock = clock
         self._loop = loop
+
+    @property
+    def config(self) -> Config:
+        return self._loop.config if self._loop else self._config
 
     @classmethod
     def of(cls, loop: "Loop") -> Self:
@@ -104,6 +109,7 @@ class Control:
             "pause_reason": pause.reason if pause else None,
             "blind_devices": snapshot.blind if snapshot else {},
             "problem": problem,
+            "notices": snapshot.notices if snapshot else [],
         }
 
     @operation("GET")
@@ -190,12 +196,12 @@ class Control:
     @operation("POST")
     def reroute(self, service: Name, by: str, avoid: tuple[Name, ...] = (), accept_outage: bool = False) -> Restoration:
         """Ask for a move off the spans or links in `avoid`, or else off the whole present route."""
-        return self._request(self.config.service_named(service), "move", by, tuple(avoid) or None, accept_outage)
+        return self._request(self.config.service_named(service).name, "move", by, tuple(avoid) or None, accept_outage)
 
     @operation("POST")
     def revert(self, service: Name, by: str, accept_outage: bool = False) -> Restoration:
         """Ask for a move back to the home route."""
-        return self._request(self.config.service_named(service), "revert", by, None, accept_outage)
+        return self._request(self.config.service_named(service).name, "revert", by, None, accept_outage)
 
     @operation("POST")
     def approve(self, name: Name, by: str) -> Restoration:
@@ -239,6 +245,22 @@ class Control:
         with self._attached() as attached:
             release(attached, self.config.spelling_of(service), by)
 
+    @operation("GET")
+    def retirable(self, service: Name) -> Objects:
+        """What Forelight has made for a service that has left the config, by lightpath."""
+        state = self.store.services().get(service)
+        if service in self.config.services_by_name:
+            raise InputError(f"{service} is still in the config; take it out first")
+        if not (state and state.made):
+            raise InputError(f"Forelight keeps nothing for a service called {service!r}")
+        return {path.name: path.objects for path in state.made}
+
+    @operation("POST")
+    def retire(self, service: Name, by: str, remove: bool) -> Restoration:
+        """Forget a service that has left the config. What Forelight made is removed, or else stays lit."""
+        self.retirable(service)
+        return self._request(service, "retire" if remove else "release", by, None, False)
+
     @operation("POST")
     def pause(self, by: str, reason: Annotated[str, Field(max_length=1000)] = "") -> None:
         """Stop all writes to devices."""
@@ -265,18 +287,16 @@ class Control:
         return self.journal.snapshot() if self.store.has_leader() else None
 
     def _request(
-        self, service: Service, goal: Goal, by: str, avoid: tuple[str, ...] | None, accept_outage: bool
+        self, service: str, goal: Goal, by: str, avoid: tuple[str, ...] | None, accept_outage: bool
     ) -> Restoration:
         # Left in the store, the request would move traffic whenever a loop next started.
         if not self.store.has_leader():
             raise ForelightError("no loop is running; start `forelight run` first")
         with validating():
-            request = Request(
-                service=service.name, goal=goal, avoid=avoid, accept_outage=accept_outage, requested_by=by
-            )
-        name = derived_name(service.name, goal, self._clock.now_s())
+            request = Request(service=service, goal=goal, avoid=avoid, accept_outage=accept_outage, requested_by=by)
+        name = derived_name(service, goal, self._clock.now_s())
         while self.store.restoration(name):
-            name = derived_name(service.name, name)
+            name = derived_name(service, name)
         record = Restoration(name=name, request=request)
         self.store.create(record)
         return record

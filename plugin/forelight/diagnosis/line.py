@@ -42,12 +42,20 @@ class LinePowers:
         self._is_unread = is_unread
         self._latest = latest
         self._normal, self._usual = Baselines(), LastingBaselines()
-        self._links, self._link_of_span = plant.topology.links, plant.topology.link_of_span
-        self._ways = span_ways(plant)
-        self._launches = {name: Launches(len(link.spans) == 1) for name, link in self._links.items()}
+        self._plant, self._line_version = plant, 0
+        self._launches: dict[str, Launches] = {}
         self._unjudged: dict[str, tuple[float, Pair]] = {}
         self._load_changed_s: dict[str, float] = {}
         self._own_changes: set[str] = set()
+        self._follow_plant()
+        plant.on_change(self._follow_plant)
+
+    def _follow_plant(self) -> None:
+        if self._line_version != self._plant.line_version:
+            self._line_version, topology, known = self._plant.line_version, self._plant.topology, self._launches
+            self._links, self._link_of_span, self._ways = topology.links, topology.link_of_span, span_ways(self._plant)
+            fresh = {name: Launches(len(link.spans) == 1) for name, link in self._links.items()}
+            self._launches = {name: known.get(name, launches) for name, launches in fresh.items()}
 
     def ways(self, link: str, from_site: str) -> list[SpanWay]:
         return self._ways[link, from_site]

@@ -11,9 +11,10 @@ from forelight.network.plant import Plant
 from forelight.scheduling import Scheduler
 
 
-@dataclass(frozen=True)
+@dataclass
 class Context:
     config: Config
+    """The one in force, which an edit replaces."""
     plant: Plant
     fleet: Fleet
     """NETCONF sessions, opened when first used. They check the gate themselves."""
@@ -25,3 +26,12 @@ class Context:
     """Closed when the loop stops."""
     orphans_among: Callable[[set[str]], set[str]] = lambda lightpaths: set()
     """Of the names of lightpaths that Forelight made, those that the store has lost."""
+
+
+def keep_in_step(fleet: Fleet, plant: Plant, scheduler: Scheduler) -> Fleet:
+    def follow() -> None:
+        for session in fleet.follow(plant.devices.values()):
+            scheduler.start(session.close, None)
+
+    plant.on_change(follow)
+    return fleet

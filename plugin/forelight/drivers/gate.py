@@ -11,9 +11,9 @@ from forelight.restoration.store import Store
 _is_finishing: ContextVar[bool] = ContextVar("is_finishing", default=False)
 
 
-def write_gate(autonomy: Autonomy, store: Store, is_leading: Callable[[], bool]) -> Callable[[], None]:
+def write_gate(autonomy: Callable[[], Autonomy], store: Store, is_leading: Callable[[], bool]) -> Callable[[], None]:
     def gate() -> None:
-        if autonomy == "observe":
+        if not _is_finishing.get() and autonomy() == "observe":
             raise WritesStoppedError("Forelight only observes")
         if not _is_finishing.get() and (pause := store.pause()):
             raise WritesStoppedError(f"paused by {pause.by}")

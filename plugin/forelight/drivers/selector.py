@@ -21,7 +21,7 @@ class NetconfSelector:
     def __init__(self, context: Context) -> None:
         self._fleet = context.fleet
         self._scheduler = context.scheduler
-        self._groups: dict[End, SncpGroup | ApsSwitch] = {}
+        self._groups: dict[End, tuple[Session, SncpGroup | ApsSwitch]] = {}
 
     def read(self, service: Service) -> tuple[Position, Position]:
         a, z = results(self._start(end, self._group(end).position(), writes=False) for end in service.ends)
@@ -71,7 +71,7 @@ class NetconfSelector:
         return self._fleet[end.selector_device or end.device]
 
     def _group(self, end: End) -> SncpGroup | ApsSwitch:
-        if end not in self._groups:
-            session = self._session(end)
-            self._groups[end] = (ApsSwitch if is_openconfig(session) else SncpGroup)(session, end)
-        return self._groups[end]
+        session, known = self._session(end), self._groups.get(end)
+        if known is None or known[0] is not session:
+            known = self._groups[end] = session, (ApsSwitch if is_openconfig(session) else SncpGroup)(session, end)
+        return known[1]

@@ -7,16 +7,17 @@ from typing import Any, NamedTuple
 
 from forelight.clock import SteadyClock
 from forelight.config import Config
-from forelight.drivers.context import Context
+from forelight.config.plant import load_plant
+from forelight.drivers.context import Context, keep_in_step
 from forelight.drivers.gate import write_gate
 from forelight.errors import ForelightError, describe_failure
 from forelight.events import EventStream
 from forelight.history import History
+from forelight.loop.config_files import ConfigFiles
 from forelight.loop.loop import Loop
 from forelight.netconf.fencing import fenced
 from forelight.netconf.fleet import Fleet
 from forelight.netconf.wire import Connect
-from forelight.network.plant import Plant
 from forelight.network.topology import Topology
 from forelight.restoration.records import Records
 from forelight.scheduling import Scheduler
@@ -35,20 +36,6 @@ class Groundwork(NamedTuple):
     owner: Owner
     records: Records
     journal: Journal
-
-
-def load_plant(config: Config, topology: Topology | None = None) -> Plant:
-    if topology is None:
-        from forelight.network.gnpy_network import load_network
-
-        topology = load_network(config.network, config.equipment)
-    risk_groups = dict(config.risk_groups)
-    if config.risk_group_file:
-        from forelight.network.risk_groups import load_risk_groups
-
-        for name, members in load_risk_groups(config.risk_group_file).items():
-            risk_groups[name] = (*risk_groups.get(name, ()), *members)
-    return Plant(topology, config.devices, config.services, config.modes_by_name, risk_groups)
 
 
 @contextmanager
@@ -76,13 +63,17 @@ def groundwork(
         plant, clock = load_plant(config, topology), scheduler.clock
         store, database = open_store(config, resources, database)
         records = Records(store, plant, owner := Owner(scheduler), events, config.restoration.all_budgets_ms)
-        gate = write_gate(config.autonomy, store, lambda: not needs_lead or records.leading)
+        gate = write_gate(lambda: context.config.autonomy, store, lambda: not needs_lead or records.leading)
         if connect is None:
             from forelight.netconf.call_home import device_connector
 
             connect = resources.enter_context(
                 device_connector(
-                    config.devices, config.login, config.known_hosts, config.call_home, config.request_timeout_s
+                    lambda: plant.devices.values(),
+                    config.login,
+                    config.known_hosts,
+                    config.call_home,
+                    config.request_timeout_s,
                 )
             )
 
@@ -91,20 +82,24 @@ def groundwork(
 
         if needs_lead and store.writers:
             connect = fenced(connect, store.writers, gate, report)
-        fleet = Fleet(config.devices, connect, clock, config.request_timeout_s, gate)
+        fleet = Fleet(plant.devices.values(), connect, clock, config.request_timeout_s, gate)
+        keep_in_step(fleet, plant, scheduler)
         resources.callback(fleet.close)
-        context = Context(config, plant, fleet, scheduler, events, gate, resources, records.orphans_among)
+        context: Context = Context(config, plant, fleet, scheduler, events, gate, resources, records.orphans_among)
         yield Groundwork(context, owner, records, open_journal(config, resources, database, history))
 
 
 @contextmanager
 def run_live(
-    config: Config, events: EventStream, clock: SteadyClock | None = None, topology: Topology | None = None
+    source: Config | ConfigFiles,
+    events: EventStream,
+    clock: SteadyClock | None = None,
+    topology: Topology | None = None,
 ) -> Iterator[Loop]:
     """The loop runs on its own threads until the block ends. A move in flight then stops at a safe point."""
     from forelight.scheduling.live import LiveScheduler
 
-    clock = clock or SteadyClock()
+    clock, config = clock or SteadyClock(), source if isinstance(source, Config) else source.config
     scheduler = LiveScheduler(clock, partial(_report, events, clock))
     with ExitStack() as stack:
         stack.callback(scheduler.stop, 0)
@@ -112,6 +107,8 @@ def run_live(
         stack.callback(loop.records.saver.step_down)
         stack.callback(scheduler.stop, SHUTDOWN_S)
         loop.start()
+        if isinstance(source, ConfigFiles):
+            scheduler.run("config files", lambda: source.look(loop.inventory) * clock.speed)
         yield loop
 
 

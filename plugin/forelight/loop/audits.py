@@ -6,7 +6,7 @@ from functools import partial
 
 from forelight.drivers.context import Context
 from forelight.errors import DeviceError, WritesStoppedError
-from forelight.network.inventory import Service
+from forelight.network.inventory import Device, Service
 from forelight.network.lightpath import Lightpath
 from forelight.restoration.guards import Situation
 from forelight.restoration.health import Health
@@ -32,12 +32,18 @@ class Audits:
         self._asked_s: dict[tuple[str, Goal], float] = {}
         self._queues: tuple[dict[str, None], ...] = ({}, {})
         """The services that are due for an audit: the urgent ones, and then the rest."""
-        self._surveyed: set[str] = set()
+        self._surveyed: dict[str, Device] = {}
+        self.removal_problems: dict[str, str] = {}
+        """By lightpath: why a leftover is still there."""
 
     def survey(self) -> None:
         """Learn which slots other people's channels use."""
         self._surveyed.clear()
         for roadm in self._plant.roadm_at.values():
+            self._owner.run(("survey", roadm.name), partial(self._survey, roadm.name))
+
+    def follow_plant(self) -> None:
+        for roadm in (one for one in self._plant.roadm_at.values() if self._surveyed.get(one.name) is not one):
             self._owner.run(("survey", roadm.name), partial(self._survey, roadm.name))
 
     def round(self, now: Situation) -> None:
@@ -62,6 +68,12 @@ class Audits:
                 self._ask(state, "revert", now.now_s)
             elif name not in busy and service.keep_standby_lit and state.standby is None:
                 self._ask(state, "protect", now.now_s)
+        for name, state in list(self._records.departed.items()):
+            if state.retired_by and not state.leftovers:
+                self._records.retire(name)
+            for leftover in state.leftovers if state.retired_by and not now.pause else ():
+                if not (self._plant.lack_of(leftover) or frozen & self._plant.spans(leftover)):
+                    self._owner.run(("leftover", name, leftover.name), partial(self._remove, leftover))
         for lane in range(min(sum(map(len, self._queues)), AUDITS_AT_ONCE)):
             self._owner.run(("audits", lane), self._audit_all)
 
@@ -70,78 +82,87 @@ class Audits:
             self._asked_s[state.name, goal] = now_s
             self._records.create(Request(service=state.name, goal=goal, requested_by=FORELIGHT, automatic=True))
 
-    async def _survey(self, roadm: str) -> float:
+    async def _survey(self, roadm: str) -> float | None:
+        if (device := self._plant.devices.get(roadm)) is None:
+            self._records.reservations.hold_masks(Holder("foreign", roadm), {})
+            return None
         urgency = Urgency.AUDIT if roadm in self._surveyed else Urgency.POLL
         try:
             masks = await self._owner.call(urgency, self._drivers.paths.foreign_spectrum, roadm)
         except DeviceError:
             return ROUND_S
-        self._surveyed.add(roadm)
+        self._surveyed[roadm] = device
         self._records.reservations.hold_masks(Holder("foreign", roadm), masks)
         return SURVEY_S
 
     async def _remove(self, leftover: Lightpath) -> float | None:
         await self._records.saver.ended(leftover.service)
-        state = self._records.services[leftover.service]
+        state, problems = self._records.state_of(leftover.service), self.removal_problems
         stage, not_before_s = self._removals.pop(leftover.name, (0, 0.0))
-        if leftover not in state.leftovers:
+        if not (state and leftover in state.leftovers and (state.retired_by or state.name in self._records.services)):
+            problems.pop(leftover.name, None)
             return None
         wait_s: float | None = not_before_s - self._clock.now_s()
-        with suppress(DeviceError, WritesStoppedError):  # The next round decides whether to try again.
+        try:
             if not_before_s - self._clock.now_s() <= 1e-6:
-                work, stage = Work(leftover, stage, other=state.working), stage + 1
+                work, stage = Work(leftover, stage, other=None if state.retired_by else state.working), stage + 1
                 wait_s = (await self._owner.call(Urgency.POLL, self._drivers.paths.remove, work)).wait_s
             if wait_s is not None:
                 self._removals[leftover.name] = (stage, self._clock.now_s() + wait_s)
                 return wait_s
             self._records.set_leftover(leftover, is_left=False)
             self._events.emit("service.cleaned", self._clock.now_s(), state.name, route=list(leftover.route))
+            problems.pop(leftover.name, None)
+        except (DeviceError, WritesStoppedError) as error:
+            problems[leftover.name] = str(error)  # The next round decides whether to try again.
         return None
 
     async def _audit_all(self) -> None:
         while (queue := next(filter(None, self._queues), None)) and self._records.leading:
             del queue[name := next(iter(queue))]
             with suppress(DeviceError):
-                if self._answers(self._records.services[name]):
-                    await self._audit(self._records.services[name])
+                if (service := self._plant.services.get(name)) and self._answers(service):
+                    await self._audit(service, self._records.services[name])
 
-    def _answers(self, state: ServiceState) -> bool:
+    def _answers(self, service: Service) -> bool:
         """Hung devices would soon hold up all audits."""
-        devices = [name for end in self._plant.services[state.name].ends for name in (end.device, end.selector_device)]
+        devices = [name for end in service.ends for name in (end.device, end.selector_device)]
         return self._health.unreachable.keys().isdisjoint(devices)
 
-    async def _audit(self, state: ServiceState) -> None:
+    async def _audit(self, service: Service, state: ServiceState) -> None:
         """The devices are the truth: selectors switch by themselves, and people remove paths."""
         working, standby = state.working, state.standby
-        if await self._selected(state) == (standby,) and standby:
+        if await self._selected(service, state) == (standby,) and standby:
             working, standby = standby, working
         elif standby and not standby.owned and (found := await self._found(standby)):
             standby = standby if {one.device for one in found.objects} & {one.device for one in standby.ports} else None
-        if self._plant.services[state.name].adopt:
+        if service.adopt:
             working = await self._found(working) or working
             standby = standby and (await self._found(standby) or standby)
         runs = (run for run in self._records.runs() if run.request.service == state.name)
-        if self._records.services[state.name] is state and not any(run.status.started_s for run in runs):
+        if self._records.services.get(state.name) is state and not any(run.status.started_s for run in runs):
             self._records.change_service(state.name, working=working, standby=standby)
 
     async def _found(self, path: Lightpath) -> Lightpath | None:
         """A path that is not ours yet, as it would be if adopted. None if that cannot be read now."""
-        if path.owned or any(hop.device in self._health.unreachable for hop in self._plant.crossings(path)):
+        if path.owned or self._plant.lack_of(path) or not all(map(self._plant.is_managed, path.route)):
+            return None
+        if any(hop.device in self._health.unreachable for hop in self._plant.crossings(path)):
             return None
         return path.adopted(await self._owner.call(Urgency.AUDIT, self._drivers.paths.find, path))
 
-    async def _selected(self, state: ServiceState) -> tuple[Lightpath, ...]:
+    async def _selected(self, service: Service, state: ServiceState) -> tuple[Lightpath, ...]:
         """The paths that its selectors are on. The picture shows them, even while the record may not be changed."""
         moves = (run for run in self._records.runs() if run.request.service == state.name and run.status.joined)
         other = state.standby or next((run.new for run in moves if run.new.ports != state.working.ports), None)
-        if other is None and _has_switch(self._plant.services[state.name]):
+        if other is None and _has_switch(service):
             other = state.working.model_copy(update={"name": "dark", "ports": self._plant.other_ports(state.working)})
         selected: tuple[Lightpath, ...] = (state.working,)
         if other:
-            ends = await self._owner.call(Urgency.AUDIT, self._drivers.selector.read, self._plant.services[state.name])
+            ends = await self._owner.call(Urgency.AUDIT, self._drivers.selector.read, service)
             paths = (state.working, other)
             selected = tuple(path for path in paths if any(map(Position.carries, ends, path.ports))) or selected
-        if self._records.services[state.name].working is state.working:
+        if (now := self._records.services.get(state.name)) and now.working is state.working:
             self._show(state, selected)
         return selected
 

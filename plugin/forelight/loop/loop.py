@@ -12,12 +12,14 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from forelight.alarms.alarm import Alarm
+from forelight.config import Config
 from forelight.drivers.context import Context
 from forelight.errors import HistoryError, StoreError, WritesStoppedError, describe_failure
 from forelight.loop.audits import ROUND_S, Audits
 from forelight.loop.freshness import Freshness
 from forelight.loop.horizons import SET_UPS_CONSIDERED, Horizons
 from forelight.loop.incidents import Incident, Incidents
+from forelight.loop.inventory import Inventory
 from forelight.loop.listening import Listening
 from forelight.loop.model_versions import model_digests
 from forelight.loop.picture import Picture
@@ -72,7 +74,7 @@ class Loop:
         source: ReadingSource,
     ) -> None:
         config, plant, events, clock = context.config, context.plant, context.events, owner.clock
-        self.config, self.plant, self.events = config, plant, events
+        self.plant, self.events = plant, events
         self.scheduler, self.clock = context.scheduler, clock
         self.context, self.owner, self.records, self.journal = context, owner, records, journal
         self.drivers, self.source, self.health = drivers, source, (health := Health(plant))
@@ -86,8 +88,9 @@ class Loop:
         self._suspects_reviewed_s = -math.inf
 
         self.playbook_file = PlaybookFile(config.playbook, plant, events, clock)
+        self.inventory = Inventory(context, owner, records, self.playbook_file)
         self.router = Router(plant, config.restoration.min_margin_db)
-        reads = Reads(source, owner, {one.name for one in config.devices if one.role == "transponder"})
+        reads = Reads(source, owner, lambda name: name in plant.devices and plant.devices[name].role == "transponder")
         self.poller = Poller(context, owner, reads, health)
         freshness = Freshness(health, clock, events, self.poller.reading_lasts_s, config.poll_period_s)
         self.watch = Watch(context, owner, health, journal, freshness)
@@ -127,7 +130,8 @@ class Loop:
         self.poller.deliver, self.picture.problem = self.watch.deliver, lambda: self.problem
         self.poller.on_change = self.watch.on_change = self._audits.on_selection = self._renew_views
         self.watch.on_alarm, self.records.saver.on_failure = self._wake_decision, self._on_failed_save
-        self.records.on_service_change = lambda name: self.watch.follow(self.records.services[name])
+        self.records.on_service_change, self.inventory.on_change = self._on_service_change, self._on_inventory_change
+        self.picture.notices = partial(self.inventory.notices, self._audits.removal_problems)
         self.records.follow_services(self.records.store.services())
         self.poller.start()
         self.owner.run("normal", self._remember_normal)
@@ -147,6 +151,10 @@ class Loop:
         self.scheduler.run("watchdog", self._watchdog, ROUND_S)
         self.owner.post(self._wake_store)
         self.owner.release()
+
+    @property
+    def config(self) -> Config:
+        return self.context.config
 
     @property
     def problem(self) -> str | None:
@@ -214,6 +222,7 @@ class Loop:
         while self._resumed:
             self._wake(self._resumed.pop())
         self._admit()
+        self.inventory.review()
         if self.clock.now_s() >= self._suspects_reviewed_s + ROUND_S and not self.records.any_urgent():
             self._suspects_reviewed_s = self.clock.now_s()
             self._suspects.review()
@@ -260,6 +269,23 @@ class Loop:
             self._incidents.note_load(run.status, phase)
         if makes_room(phase_before, run.status.phase) and any(other.is_queueing for other in self.records.runs()):
             self.owner.run("admit", self._admit)
+
+    def _on_service_change(self, name: str) -> None:
+        if state := self.records.services.get(name):
+            self.watch.follow(state)
+        else:
+            self.watch.unfollow(name)
+            self.health.selected.pop(name, None)
+            self.picture.renew()
+
+    def _on_inventory_change(self) -> None:
+        self._suspects.load()
+        if self.records.leading:
+            self._audits.follow_plant()
+            self._resumed = self.records.runs()
+        self.owner.run("housekeeping", self._housekeeping)
+        self._renew_views()
+        self._wake_decision()
 
     def _on_vibration(self, alarm: Alarm, spans: frozenset[str]) -> None:
         alarm = alarm.during(self.planned_work.expecting(spans))

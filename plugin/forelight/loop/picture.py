@@ -30,6 +30,7 @@ class Picture:
     ) -> None:
         self.latest: Snapshot | None = None
         self.problem: Callable[[], str | None] = lambda: None
+        self.notices: Callable[[], list[str]] = list
         self._context, self._owner, self._clock = context, owner, owner.clock
         self._records, self._health, self._watch, self._journal = records, health, watch, journal
         model = context.config.service_class_model
@@ -48,9 +49,12 @@ class Picture:
         ttfs_s = {subject: one.ttf_s for subject, one in outlooks.items()}
         painter = _Painter(self._context, self._health.copy(), self._classes, ttfs_s)
         is_all = self._health.vibrating or self._taken_s >= self._all_taken_s + self._period_s() - 1e-6
-        before, self._states = self._states, self._records.services.copy()
+        is_all = is_all or not self._states.keys() <= self._records.services.keys()
+        before, self._states = self._states, dict(self._records.services)
         states = list(self._states.values()) if is_all else self._with_news(before)
-        self.latest, takes_s = await self._owner.call(Urgency.POLL, self._write, painter, states, self.problem())
+        self.latest, takes_s = await self._owner.call(
+            Urgency.POLL, self._write, painter, states, bool(is_all), self.problem(), self.notices()
+        )
         if is_all:
             self._all_taken_s, self._all_take_s = self._taken_s, takes_s
         return max(self._all_taken_s + self._period_s() - self._clock.now_s(), 0)
@@ -67,11 +71,16 @@ class Picture:
         return max(self._context.config.poll_period_s, gap_s)
 
     def _write(
-        self, painter: "_Painter", states: Collection[ServiceState], problem: str | None
+        self,
+        painter: "_Painter",
+        states: Collection[ServiceState],
+        is_all: bool,
+        problem: str | None,
+        notices: list[str],
     ) -> tuple[Snapshot, float]:
         """On a worker. Returns the picture, and the CPU time that it took."""
         began_s = self._clock.thread_cpu_s()
-        signals = (self.latest.signals if self.latest else {}) | painter.signals(states)
+        signals = (self.latest.signals if self.latest and not is_all else {}) | painter.signals(states)
         takes_s = self._clock.thread_cpu_s() - began_s
         snapshot = Snapshot(
             time_s=painter.now_s,
@@ -79,6 +88,7 @@ class Picture:
             valid_for_s=PERIODS_VALID * max(self._period_s() / self._clock.speed, takes_s / ROUTINE_SHARE),
             autonomy=self._context.config.autonomy,
             problem=problem,
+            notices=notices,
             signals=signals,
             blind=painter.health.unreachable,
         )
@@ -93,7 +103,7 @@ class _Painter:
         self, context: Context, health: Health, classes: ServiceClasses | None, ttfs_s: Mapping[str, float]
     ) -> None:
         self.health, self._classes, self._ttfs_s = health, classes, ttfs_s
-        self._plant, self.now_s = context.plant, context.scheduler.clock.now_s()
+        self._services, self.now_s = context.plant.services, context.scheduler.clock.now_s()
 
     def signals(self, states: Collection[ServiceState]) -> dict[str, Signal]:
         carrying = {state.name: self.health.carrying(state) for state in states}
@@ -103,7 +113,7 @@ class _Painter:
             healthy = {name: self.health.readings(carrying[name][0]) for name in signals if not signals[name].alarms}
             for name, looks_like in self._classes.looks_like(healthy).items():
                 signals[name].looks_like = looks_like
-                signals[name].class_differs = differs(self._plant.services[name], looks_like)
+                signals[name].class_differs = differs(self._services[name], looks_like)
         return signals
 
     def _signal(self, service: ServiceState, paths: tuple[Lightpath, ...], margin_db: float | None) -> Signal:

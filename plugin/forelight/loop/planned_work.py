@@ -132,7 +132,7 @@ class PlannedWork:
                 now = now._replace(recent=list(self._records.view.recent))
                 wait_s = max((work.window.start_s - now.now_s) / PLANS_IN_THE_TIME_LEFT, IDLE_S)
                 self._plan_again_s[name] = now.now_s + wait_s
-                sketch = Sketch(self._records.services.copy(), self._records.reservations.copy())
+                sketch = Sketch(dict(self._records.services), self._records.reservations.copy())
                 arguments = work, others, sketch, self._router, self._progress.health.copy(), now
                 self._plans[name] = await self._owner.call(Urgency.POLL, make_plan, *arguments)
                 self.wake()

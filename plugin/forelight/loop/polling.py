@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from itertools import chain
 
 from forelight.drivers.context import Context
 from forelight.errors import ForelightError
@@ -33,23 +34,22 @@ class Poller:
         """Polled on one beat in `SELDOM_BEATS`."""
         self.polls = self.skipped_polls = 0
         self._context, self._owner, self._reads, self._health = context, owner, reads, health
-        self._clock, self._period_s, devices = owner.clock, context.config.poll_period_s, list(context.plant.devices)
-        self.groups = [devices[first : first + GROUP_SIZE] for first in range(0, len(devices), GROUP_SIZE)]
-        self._gap_s = min(self._period_s / max(len(self.groups), 1), GROUP_GAP_S * self._clock.speed)
-        self._batch_s = min((len(self.groups) - 1) * self._gap_s / 2, LONGEST_BATCH_S * self._clock.speed)
-        self.started_s = 0.0
-        self._beats = [0] * len(self.groups)
+        self._clock, self._period_s = owner.clock, context.config.poll_period_s
+        self.groups: list[list[str]] = []
+        self._gap_s = self._batch_s = self.started_s = 0.0
+        self._first_beats_s: list[float] = []
+        self._beats: list[int] = []
         self._asked_s: dict[str, float] = {}
         self._delivered_s: dict[str, float] = {}
         self._unexplained: set[str] = set()
 
     def start(self) -> None:
         self.started_s = self._clock.now_s()
-        for group in range(len(self.groups)):
-            self._owner.run(("beat", group), partial(self._beat, group), group * self._gap_s)
+        self._follow_plant(self.started_s)
+        self._context.plant.on_change(lambda: self._follow_plant(self._clock.now_s()))
 
     def next_beat_s(self, group: int) -> float:
-        return self.started_s + group * self._gap_s + self._beats[group] * self._period_s
+        return self._first_beats_s[group] + self._beats[group] * self._period_s
 
     def poll_now(self, device: str) -> None:
         self._owner.run(("poll now", device), partial(self._poll, device, Urgency.RESTORATION))
@@ -59,6 +59,24 @@ class Poller:
         period_s = max(self._period_s * (SELDOM_BEATS if device in self.seldom else 1), self._clock.speed)
         pace = self._reads.paces[device]
         return POLLS_A_READING_LASTS * period_s + 2 * (pace.refresh_s + pace.response_s)
+
+    def _follow_plant(self, now_s: float) -> None:
+        """A device that stays keeps its place, and so its beat."""
+        devices, known = self._context.plant.devices, set(chain(*self.groups))
+        for device in known - devices.keys():
+            for part in (self._health.unreachable, self._health.polled_s, self._delivered_s, self._reads.paces):
+                part.pop(device, None)
+        self.groups = [[device for device in group if device in devices] for group in self.groups]
+        for device in (device for device in devices if device not in known):
+            if not self.groups or len(self.groups[-1]) == GROUP_SIZE:
+                self.groups.append([])
+            self.groups[-1].append(device)
+        self._gap_s = min(self._period_s / max(len(self.groups), 1), GROUP_GAP_S * self._clock.speed)
+        self._batch_s = min((len(self.groups) - 1) * self._gap_s / 2, LONGEST_BATCH_S * self._clock.speed)
+        for group in range(len(self._beats), len(self.groups)):
+            self._first_beats_s.append(self.started_s + group * self._gap_s)
+            self._beats.append(max(math.ceil((now_s - self._first_beats_s[-1]) / self._period_s), 0))
+            self._owner.run(("beat", group), partial(self._beat, group), self.next_beat_s(group) - now_s)
 
     def _beat(self, group: int) -> float:
         now_s = self._clock.now_s()
@@ -117,6 +135,8 @@ class Poller:
 
     def _note(self, device: str, problem: str | None) -> None:
         """A login or a call may fail long after the silence was reported, and only that failure tells the cause."""
+        if device not in self._context.plant.devices:
+            return
         before = self._health.unreachable.pop(device, None)
         if problem:
             self._health.unreachable[device] = problem

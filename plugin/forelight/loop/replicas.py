@@ -50,15 +50,23 @@ class Replicas:
         self._on_vibration = on_vibration
         self._pool = watch.pool = AlarmPool(health, self._clock, self._note_own_alarm)
         self._pool.is_scored = lambda subject: self._device_of.get(subject) not in self._unscored
-        ends = (end for service in context.plant.services.values() for end in service.ends)
-        self._device_of = {receiver(end.device, port): end.device for end in ends for port in end.ports}
         self._sensors = {sensor.name: sensor.port for sensor in context.config.sensors}
         self._reports: dict[str, tuple[str, MemberReport]] = {}
-        self._replica_of = dict.fromkeys(context.plant.devices, members.name)
+        self._replica_of: dict[str, str] = {}
         self._along: dict[str, set[str]] = {}
         self._wanted_s: dict[str, float] = {}
         self._unscored: frozenset[str] = frozenset()
         self._has_news = False
+        self._follow_plant()
+        context.plant.on_change(self._follow_plant)
+
+    def _follow_plant(self) -> None:
+        plant = self._context.plant
+        ends = (end for service in plant.services.values() for end in service.ends)
+        self._device_of = {receiver(end.device, port): end.device for end in ends for port in end.ports}
+        if plant.devices.keys() != self._replica_of.keys():
+            self._replica_of = owners(plant.devices, [self._members.name, *self._reports])
+        self._along = {}
 
     def start(self) -> None:
         self._members.join(partial(self._owner.post, self._wake))

@@ -39,6 +39,12 @@ class Suspects:
         self._sound_since_s: dict[tuple[str, str], float] = {}
 
     def load(self) -> None:
+        """Call it on taking the lead, and whenever the services have changed."""
+        spans, before = self._plant.topology.link_of_span, self._causes
+        self._causes = defaultdict(dict)
+        for name, state in self._records.services.items() if before else ():
+            for old in before.keys() & {name, *state.former_names}:
+                self._causes[name] |= {span: cause for span, cause in before[old].items() if span in spans}
         for name, state in self._records.services.items():
             if known := [one for one in state.suspects if one.span in self._plant.topology.link_of_span]:
                 self._causes[name] = {one.span: one.cause for one in known} | self._causes[name]

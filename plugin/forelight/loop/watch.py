@@ -14,7 +14,7 @@ from forelight.loop.freshness import Freshness
 from forelight.loop.journal_writer import JournalWriter
 from forelight.loop.member_report import Sighting
 from forelight.network.lightpath import Lightpath
-from forelight.network.modes import plain_limit
+from forelight.network.modes import Mode, plain_limit
 from forelight.restoration.health import Health
 from forelight.restoration.ledger import AlarmTrace
 from forelight.restoration.record import ServiceState
@@ -51,10 +51,10 @@ class Watch:
         self._scorer = Scorer(context)
         self._journal_writer = JournalWriter(owner, context.events, journal, self._scorer.panel.monitor.model)
         self._backlog: list[Read] = []
-        self._max_backlog = BACKLOG_POLLS * max(len(context.plant.devices), 10)
         self._for_detectors: list[Callable[[], None]] = []
         self._answers: list[Callable[[], None]] = []
         self._states: dict[str, ServiceState] = {}
+        self._modes: dict[str, Mode | None] = {}
         self._forgotten_s: dict[str, float] = {}
         self._just_forgotten: set[str] = set()
         self._horizons_s: dict[str, float] = {}
@@ -79,18 +79,27 @@ class Watch:
     def follow(self, state: ServiceState) -> None:
         """Watch the receivers of a service's lit paths, and no others: a dark standby raises no alarm."""
         paths, before = {port.subject: path for path in state.lit for port in path.ports}, self._states.get(state.name)
-        for subject in sorted(port.subject for path in (before.lit if before else ()) for port in path.ports):
-            if subject not in paths or paths[subject].name != self._health.watching.get(subject):
+        mode = self._plant.mode_of(state.working)
+        for subject in sorted({*self._subjects_of(state.name), *(paths.keys() & self.path_of.keys())}):
+            is_same = subject in paths and paths[subject].name == self._health.watching.get(subject)
+            if not is_same or self._modes[subject] is not mode:
                 self._forget(subject)
         self._states[state.name] = state
         self.path_of.update(paths)
         new = [(path, port) for path in state.lit for port in path.ports if port.subject not in self._health.watching]
         for path, port in new:
             self._freshness.watch(port.subject, port.device)
-            self._health.watching[port.subject] = path.name
+            self._health.watching[port.subject], self._modes[port.subject] = path.name, mode
             self._watch(port.subject, state.name)
         # An adoption shows nowhere in the picture, and a first start has thousands.
         if new or not before or [path.name for path in before.lit] != [path.name for path in state.lit]:
+            self.on_change()
+
+    def unfollow(self, service: str) -> None:
+        """A service that was renamed keeps its trends, as its receivers have passed to the new name by now."""
+        for subject in sorted(self._subjects_of(service)):
+            self._forget(subject)
+        if self._states.pop(service, None):
             self.on_change()
 
     def set_horizons(self, horizons_s: dict[str, float]) -> None:
@@ -113,6 +122,10 @@ class Watch:
         alarm, evidence = sighting.alarm, sighting.evidence
         self._raise(alarm, self._trace_from_now(alarm), (lambda: evidence) if evidence else None)
         self.on_alarm()
+
+    def _subjects_of(self, service: str) -> list[str]:
+        ports = (port for path in self._states[service].lit for port in path.ports) if service in self._states else ()
+        return [port.subject for port in ports if (path := self.path_of.get(port.subject)) and path.service == service]
 
     def _trace_from_now(self, alarm: Alarm) -> AlarmTrace:
         now_s = self._clock.monotonic_s()
@@ -155,7 +168,7 @@ class Watch:
 
     def _take_backlog(self) -> list[Read]:
         reads, self._backlog, dropped = self._backlog, [], 0
-        for index, read in enumerate(reads[: -self._max_backlog]):
+        for index, read in enumerate(reads[: -BACKLOG_POLLS * max(len(self._plant.devices), 10)]):
             reads[index] = read._replace(readings=[one for one in read.readings if one.loss_of_signal])
             dropped += len(read.readings) - len(reads[index].readings)
         if dropped:
@@ -206,11 +219,11 @@ class Watch:
         self._freshness.forget(subject)
         if self.pool:
             self.pool.forget(subject)
-        for known in (self._health.watching, self.path_of, self.evidence_of, self._forgotten_s):
+        for known in (self._health.watching, self.path_of, self.evidence_of, self._modes, self._forgotten_s):
             known.pop(subject, None)
         self._forgotten_s[subject] = self._clock.monotonic_s()
         self._just_forgotten.add(subject)
 
     def _watch(self, subject: str, service: str) -> None:
-        mode = self._plant.mode_of(self._plant.services[service]) or plain_limit()
+        mode = self._modes[subject] or plain_limit()
         self._tell_detectors(self._scorer.panel.watch, subject, mode, self._horizons_s.get(service))

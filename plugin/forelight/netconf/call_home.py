@@ -5,7 +5,7 @@ A caller is known by its host key, since its address may be a translator's. No l
 
 import socket
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -24,16 +24,20 @@ SPARE_HANDSHAKES = 64
 """So many calls may be under way at once, beyond one for each device. Further callers are hung up on."""
 _ACCEPT_AGAIN_S = 0.1
 
+Devices = Callable[[], Iterable[Device]]
+"""Gives them as they are now."""
+
 
 @contextmanager
 def device_connector(
-    devices: Sequence[Device], login: Login, known_hosts: Path, call_home: CallHomeSettings, timeout_s: float
+    devices: Devices, login: Login, known_hosts: Path, call_home: CallHomeSettings, timeout_s: float
 ) -> Iterator[Connect]:
     """Dials each device, or waits for its call. The port is opened when a device that calls is first wanted."""
-    dialer = Dialer([login, *(device.login for device in devices if device.login)], known_hosts, timeout_s)
-    listener = _Listener([device for device in devices if device.call_home], login, dialer, call_home)
+    dialer = Dialer([login, *(device.login for device in devices() if device.login)], known_hosts, timeout_s)
+    listener = _Listener(devices, login, dialer, call_home)
 
     def connect(device: Device) -> Wire:
+        dialer.authenticator.note(device.login or login)
         return listener.wait_for(device) if device.call_home else dial_device(dialer, device, device.login or login)
 
     try:
@@ -43,14 +47,14 @@ def device_connector(
 
 
 class _Listener:
-    def __init__(self, devices: list[Device], login: Login, dialer: Dialer, settings: CallHomeSettings) -> None:
+    def __init__(self, devices: Devices, login: Login, dialer: Dialer, settings: CallHomeSettings) -> None:
         self._devices = devices
         self._login = login
         self._dialer = dialer
         self._address = (settings.host, settings.port)
         self._timeout_s = dialer.timeout_s
         self._socket: socket.socket | None = None
-        self._handshakes = threading.Semaphore(len(devices) + SPARE_HANDSHAKES)
+        self._handshakes = threading.Semaphore(len(self._callers()) + SPARE_HANDSHAKES)
         self._changed = threading.Condition()
         self._calls: dict[str, SshWire | ForelightError] = {}
         """What became of each device's latest call, until someone takes it."""
@@ -88,6 +92,9 @@ class _Listener:
             self._socket.close()
         for call in calls.values():
             _discard(call)
+
+    def _callers(self) -> list[Device]:
+        return [device for device in self._devices() if device.call_home]
 
     def _listen(self) -> None:
         if self._socket or self._closed.is_set():
@@ -147,8 +154,9 @@ class _Listener:
                 self._changed.notify_all()
 
     def _identify(self, known: KnownHosts, key: paramiko.PKey, address: str) -> Device:
-        listed = known.listed_with(key, [(device.host, device.port) for device in self._devices])
-        holders = [device for device in self._devices if (device.host, device.port) in listed]
+        callers = self._callers()
+        listed = known.listed_with(key, [(device.host, device.port) for device in callers])
+        holders = [device for device in callers if (device.host, device.port) in listed]
         if not holders:
             raise UnreachableError(
                 f"its host key {key.fingerprint} is no device's. If it should be, add this line to {known.path}, "

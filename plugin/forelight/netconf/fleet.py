@@ -1,6 +1,7 @@
 """The sessions of a network: one for each device."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 
 from forelight.clock import Clock
 from forelight.netconf.session import Gate, Session, open_gate
@@ -14,7 +15,21 @@ class Fleet(Mapping[str, Session]):
     def __init__(
         self, devices: Iterable[Device], connect: Connect, clock: Clock, timeout_s: float, gate: Gate = open_gate
     ) -> None:
-        self._sessions = {device.name: Session(device, connect, clock, timeout_s, gate) for device in devices}
+        self._open = partial(Session, connect=connect, clock=clock, timeout_s=timeout_s, gate=gate)
+        self._sessions = {device.name: self._open(device) for device in devices}
+
+    def follow(self, devices: Iterable[Device]) -> list[Session]:
+        """Returns the sessions to close: those of the devices that are gone, or are now reached in another way."""
+        before, sessions = self._sessions, {}
+        for device in devices:
+            session = before.get(device.name)
+            if session and (session.device is device or _access(session.device) == _access(device)):
+                session.device = device
+            else:
+                session = self._open(device)
+            sessions[device.name] = session
+        self._sessions = sessions
+        return [session for name, session in before.items() if session is not sessions.get(name)]
 
     def __getitem__(self, name: str) -> Session:
         return self._sessions[name]
@@ -28,3 +43,7 @@ class Fleet(Mapping[str, Session]):
     def close(self) -> None:
         for session in self._sessions.values():
             session.close()
+
+
+def _access(device: Device) -> dict[str, object]:
+    return device.model_dump(exclude={"site", "degrees", "contentionless", "line_ports", "spans"})

@@ -69,6 +69,11 @@ class Service(Channel):
         return self.a, self.z
 
     @property
+    def receivers(self) -> set[str]:
+        """Of all its line ports, lit or not."""
+        return {receiver(end.device, port) for end in self.ends for port in end.ports}
+
+    @property
     def can_make_before_break(self) -> bool:
         return all(len(end.ports) == 2 and end.selector for end in self.ends)
 

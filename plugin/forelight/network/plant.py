@@ -1,6 +1,6 @@
 """The topology joined with the inventory: which ports of which devices a lightpath passes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
@@ -9,10 +9,12 @@ from forelight.network.inventory import Channel, Device, Service
 from forelight.network.lightpath import Lightpath, LinePort, derived_name
 from forelight.network.modes import Mode
 from forelight.network.topology import Topology
+from forelight.schema import PlacedError, at
 
 Fibre = str | tuple[str, str]
 """Where a slot can be used only once: a link, or a ROADM's add/drop group."""
 Routed = TypeVar("Routed", bound=Channel)
+Part = TypeVar("Part")
 
 
 class Crossing(NamedTuple):
@@ -36,6 +38,11 @@ def is_degree(port: str) -> bool:
 
 
 class Plant:
+    """A running loop has one, whose contents change: look a device, link or service up when it is needed.
+
+    Only the decision job changes it, by `become`. Its mappings are replaced whole, so any thread may go through one.
+    """
+
     def __init__(
         self,
         topology: Topology,
@@ -48,14 +55,76 @@ class Plant:
         devices = [_respelt_device(device, topology) for device in devices]
         self.devices = {device.name: device for device in devices}
         self.services = {service.name: _respelt_channel(service, topology) for service in services}
+        self.configured = self.services
+        """`services` differs from it by those that are `held_back`."""
+        self.held_back: Collection[Service] = ()
+        """They keep their former settings until their move has ended."""
         self.modes = modes
         self.roadm_at = {device.site: device for device in devices if device.role == "roadm" and device.site}
-        self.risk_groups = {name: self.spans_named(f"risk group {name}", own) for name, own in risk_groups.items()}
-        for device in devices:
-            if device.site and device.site not in topology.sites:
-                raise InputError(f"device {device.name}: the network has no site {device.site!r}")
-            self.spans_named(f"device {device.name}", [*device.degrees, *device.spans.values()])
-        self._check_services()
+        self.risk_groups = {}
+        for name, places in risk_groups.items():
+            with at("risk_groups", name):
+                self.risk_groups[name] = self.spans_named(f"risk group {name}", places)
+        for index, device in enumerate(devices):
+            with at("devices", index):
+                self._check_device(device)
+        taken: dict[str, int] = {}
+        for index, service in enumerate(self.services.values()):
+            for channel, place in ((service, ()), (service.standby, ("standby",))):
+                if channel:
+                    with at("services", index, *place):
+                        self._check_channel(service, channel, taken)
+        self.version = self.line_version = 1
+        """The second counts only changes to the links, and to the ROADMs and amplifiers on them."""
+        self.receiver_modes = self._modes_of(self.services.values())
+        """This one is changed in place, so it may be kept, but only for looking up."""
+        self._followers: list[Callable[[], None]] = []
+
+    def on_change(self, follow: Callable[[], None]) -> None:
+        """For what must keep something of its own in step. It is called in the decision job."""
+        self._followers.append(follow)
+
+    def share_with(self, running: "Plant") -> None:
+        """Take over the other's parts that equal its own, so that what has changed can be told by identity."""
+        self.topology = running.topology if running.topology == self.topology else self.topology
+        self.devices, self.modes = _shared(self.devices, running.devices), _shared(self.modes, running.modes)
+        self.services = self.configured = _shared(self.configured, running.configured)
+        self.receiver_modes = self._modes_of(self.services.values())
+
+    def become(self, other: "Plant", held_back: Collection[Service] = ()) -> None:
+        if other is self and list(held_back) == list(self.held_back):
+            return
+        services, modes = other.configured, other.receiver_modes
+        if held_back or other is self:
+            taken = {subject for service in held_back for subject in service.receivers}
+            services = {name: one for name, one in services.items() if taken.isdisjoint(one.receivers)}
+            services |= {service.name: service for service in held_back}
+            modes = other._modes_of(services.values())
+        self.receiver_modes.update(modes)
+        for subject in self.receiver_modes.keys() - modes.keys():
+            del self.receiver_modes[subject]
+        is_same_line = self.topology is other.topology and self._line_devices() == other._line_devices()
+        own = {"services": services, "held_back": held_back, "receiver_modes": self.receiver_modes}
+        versions = {"version": self.version + 1, "line_version": self.line_version + (not is_same_line)}
+        self.__dict__ = vars(other) | own | versions | {"_followers": self._followers}
+        for follow in self._followers:
+            follow()
+
+    def leaving(self) -> set[str]:
+        """Those that are held back, and whose ends the config no longer has under any name."""
+        services = self.configured.values() if self.held_back else ()
+        staying = {subject for service in services for subject in service.receivers}
+        return {service.name for service in self.held_back if staying.isdisjoint(service.receivers)}
+
+    def lack_of(self, path: Lightpath) -> str | None:
+        """The first part of a lightpath that this plant does not have."""
+        for port in path.ports:
+            if port.device not in self.devices or port.name not in self.devices[port.device].line_ports:
+                return f"line port {port.subject}"
+        for link in path.route:
+            if link not in self.topology.links or (path.ownership == "made" and not self.is_managed(link)):
+                return f"link {link}"
+        return None
 
     def mode_of(self, path: Lightpath | Service) -> Mode | None:
         return self.modes.get(path.mode or "")
@@ -131,21 +200,37 @@ class Plant:
         except InputError as error:
             raise InputError(f"{owner}: {error}") from None
 
-    def _check_services(self) -> None:
-        taken: dict[str, int] = {}
-        for service in self.services.values():
-            for channel in filter(None, (service, service.standby)):
-                self.spans_named(f"service {service.name}", channel.route)
-                try:
-                    last_site = self.topology.sites_along(self.site_of(service.a.device), channel.route)[-1]
-                except InputError as error:
-                    raise InputError(f"service {service.name}: {error}") from None
-                if last_site != self.site_of(service.z.device):
-                    raise InputError(f"service {service.name}: its route ends at {last_site}, not at its z end")
-                for link in channel.route:
-                    if taken.get(link, 0) & channel.slots.mask:
-                        raise InputError(f"service {service.name}: another service has slots {channel.slots} on {link}")
-                    taken[link] = taken.get(link, 0) | channel.slots.mask
+    def _modes_of(self, services: Iterable[Service]) -> dict[str, Mode]:
+        return {subject: mode for one in services if (mode := self.mode_of(one)) for subject in one.receivers}
+
+    def _line_devices(self) -> list[Device]:
+        return [device for device in self.devices.values() if device.degrees or device.spans]
+
+    def _check_device(self, device: Device) -> None:
+        if device.site and device.site not in self.topology.sites:
+            raise PlacedError(f"device {device.name}: the network has no site {device.site!r}", "site")
+        for key, places in (("degrees", device.degrees), ("spans", device.spans.values())):
+            with at(key):
+                self.spans_named(f"device {device.name}", places)
+
+    def _check_channel(self, service: Service, channel: Channel, taken: dict[str, int]) -> None:
+        try:
+            self.topology.spans_of(channel.route)
+            last_site = self.topology.sites_along(self.site_of(service.a.device), channel.route)[-1]
+        except InputError as error:
+            raise PlacedError(f"service {service.name}: {error}", "route") from None
+        if last_site != self.site_of(service.z.device):
+            raise PlacedError(f"service {service.name}: its route ends at {last_site}, not at its z end", "route")
+        for link in channel.route:
+            if taken.get(link, 0) & channel.slots.mask:
+                raise PlacedError(
+                    f"service {service.name}: another service has slots {channel.slots} on {link}", "slots"
+                )
+            taken[link] = taken.get(link, 0) | channel.slots.mask
+
+
+def _shared(own: Mapping[str, Part], others: Mapping[str, Part]) -> dict[str, Part]:
+    return {name: others[name] if others.get(name) == part else part for name, part in own.items()}
 
 
 def _respelt_device(device: Device, topology: Topology) -> Device:

@@ -34,15 +34,8 @@ class Router:
     def __init__(self, plant: Plant, min_margin_db: float) -> None:
         self._plant = plant
         self._min_margin_db = min_margin_db
-        # Links are nodes too, so that two sites may have several between them.
-        self._graph: nx.Graph[tuple[str, str]] = nx.Graph()
-        self._graph.add_nodes_from(("site", site) for site in plant.topology.sites)
-        for link in plant.topology.links.values():
-            first_span_loss_db = max(link.spans[0].loss_db, link.spans[-1].loss_db)
-            if plant.is_managed(link.name) and first_span_loss_db < MAX_LEVELLED_SPAN_LOSS_DB:
-                for site in (link.a, link.z):
-                    self._graph.add_edge(("site", site), ("link", link.name), noise=link.full_load_noise)
-        self._routes = lru_cache(maxsize=20_000)(self._search)
+        self._graph_of = lru_cache(maxsize=1)(self._draw)
+        self._found = lru_cache(maxsize=20_000)(self._search)
 
     def choose(
         self,
@@ -99,12 +92,27 @@ class Router:
     def margin_db(self, route: Route, mode: Mode) -> float:
         return self._plant.topology.osnr_db(route) - mode.osnr_limit_db
 
-    def _search(self, a: str, z: str, avoid_links: frozenset[str], count: int) -> list[Route]:
+    def _routes(self, a: str, z: str, avoid_links: frozenset[str], count: int) -> list[Route]:
+        return self._found(self._plant.line_version, a, z, avoid_links, count)
+
+    def _draw(self, line_version: int) -> "nx.Graph[tuple[str, str]]":
+        """Links are nodes too, so that two sites may have several between them."""
+        plant = self._plant
+        graph: nx.Graph[tuple[str, str]] = nx.Graph()
+        graph.add_nodes_from(("site", site) for site in plant.topology.sites)
+        for link in plant.topology.links.values():
+            first_span_loss_db = max(link.spans[0].loss_db, link.spans[-1].loss_db)
+            if plant.is_managed(link.name) and first_span_loss_db < MAX_LEVELLED_SPAN_LOSS_DB:
+                for site in (link.a, link.z):
+                    graph.add_edge(("site", site), ("link", link.name), noise=link.full_load_noise)
+        return graph
+
+    def _search(self, line_version: int, a: str, z: str, avoid_links: frozenset[str], count: int) -> list[Route]:
         def noise(one: tuple[str, str], other: tuple[str, str], edge: Any) -> float | None:
             link = one[1] if one[0] == "link" else other[1]
             return None if link in avoid_links else edge["noise"]
 
-        paths = nx.shortest_simple_paths(self._graph, ("site", a), ("site", z), weight=noise)
+        paths = nx.shortest_simple_paths(self._graph_of(line_version), ("site", a), ("site", z), weight=noise)
         try:
             return [tuple(name for _, name in path[1::2]) for path in islice(paths, count)]
         except nx.NetworkXNoPath:

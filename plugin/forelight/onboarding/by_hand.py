@@ -30,7 +30,7 @@ class ByHand(Operations):
     def __init__(self, parts: Groundwork) -> None:
         super().__init__(context := parts.context)
         self._config, self._store, self._owner = context.config, parts.records.store, parts.owner
-        reads = Reads(self._config.source.load("sources")(context), parts.owner, context.plant.devices)
+        reads = Reads(self._config.source.load("sources")(context), parts.owner, lambda device: True)
         self._verifier = Verifier(reads, self._config.restoration.max_reading_age_s)
         parts.owner.release()
 

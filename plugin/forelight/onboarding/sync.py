@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from forelight.config import Config, anchored
+from forelight.config.plant import load_plant
 from forelight.discovery.comparison import GivesAccount, Seen, compare, devices_to_scan
 from forelight.discovery.differences import Difference
 from forelight.discovery.network import placed
 from forelight.discovery.scan import Scan, on_each, scan
 from forelight.errors import ForelightError, InputError
 from forelight.host.atomic import write_atomically
-from forelight.loop.assembly import load_plant
 from forelight.network.inventory import Device
 from forelight.network.modes import find_mode
 from forelight.network.topology import Topology

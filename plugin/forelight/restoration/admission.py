@@ -9,7 +9,7 @@ from forelight.restoration.guards import Situation, before_start, lacks_room
 from forelight.restoration.health import Health
 from forelight.restoration.ownership import with_ownership
 from forelight.restoration.planning import Planner, suspect_spans
-from forelight.restoration.record import FORELIGHT, Hold, Obstacle, Phase
+from forelight.restoration.record import FORELIGHT, RETIRING, Hold, Obstacle, Phase
 from forelight.restoration.records import Records
 from forelight.restoration.reservations import Holder
 from forelight.restoration.run import QUEUES, Run
@@ -67,6 +67,9 @@ class Admission:
         if run.request.cancelled_by:
             run.enter(Phase.CANCELLED, f"cancelled by {run.request.cancelled_by}")
             return
+        if run.request.service in self._records.departed and run.request.goal in RETIRING:
+            self._retire(run, now)
+            return
         if run.request.service not in now.plant.services:
             run.enter(Phase.REFUSED, f"there is no service {run.request.service}")
             return
@@ -75,6 +78,8 @@ class Admission:
             run.enter(Phase.CANCELLED, "the service has moved again since its wait-to-restore ended")
             return
         try:
+            if run.request.goal == "retire":
+                raise InputError(f"{run.request.service} is still in the config")
             if run.request.goal in ("adopt", "release"):
                 self._hand_over(run, now)
                 return
@@ -109,6 +114,21 @@ class Admission:
         state = with_ownership(self._records.services[name], now.plant.services[name], run.request)
         self._records.change_service(name, run, working=state.working, standby=state.standby)
         run.enter(Phase.COMPLETED)
+
+    def _retire(self, run: Run, now: Situation) -> None:
+        """The audits remove its paths, as they do any leftover."""
+        state = self._records.departed[run.request.service]
+        if run.request.goal == "release":
+            self._records.retire(state.name)
+            run.enter(Phase.COMPLETED)
+        elif lack := next(filter(None, map(now.plant.lack_of, state.made)), None):
+            run.enter(Phase.REFUSED, f"the config no longer has {lack}, so its paths can only be released")
+        elif now.autonomy == "observe":
+            run.enter(Phase.REFUSED, "Forelight only observes; set `autonomy` to approve or act")
+        else:
+            changes = {"working": state.home, "standby": None, "leftovers": state.made}
+            self._records.change_service(state.name, run, retired_by=run.request.requested_by, **changes)
+            run.enter(Phase.COMPLETED)
 
     def _busy(self, run: Run) -> Hold | None:
         for other in self._records.runs():

@@ -6,11 +6,14 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from forelight.alarms.alarm import FAILURES, Kind
+from forelight.network.inventory import Service
 from forelight.network.lightpath import DeviceObject, Lightpath
 from forelight.restoration.ledger import Row
 from forelight.schema import Name, Strict
 
-Goal = Literal["prepare", "move", "revert", "protect", "adopt", "release"]
+Goal = Literal["prepare", "move", "revert", "protect", "adopt", "release", "retire"]
+RETIRING = ("retire", "release")
+"""The goals for a service that has left the config."""
 FORELIGHT = "forelight"
 """Stands where a person's name would, for what the loop does by itself."""
 EXPIRY = "expiry"
@@ -61,7 +64,7 @@ class Request(Strict):
     goal: Goal = Field(
         "move",
         description="prepare a standby and wait; move; revert to the home route; protect with a lit standby; "
-        "adopt or release the service's paths",
+        "adopt or release the service's paths; retire one that has left the config, and remove its paths",
     )
     avoid: tuple[Name, ...] | None = Field(None, description="spans or links; unless given, the whole present route")
     accept_outage: bool = Field(False, description="lets a service with one line port be swung over")
@@ -186,6 +189,14 @@ class Suspicion(Strict):
     cause: str
 
 
+class Intervention(Strict):
+    """A loss of signal that someone seems to have meant. While it stands, Forelight writes nothing for the service."""
+
+    kind: Literal["shut-down", "removed", "moved"]
+    reason: str
+    time_s: float
+
+
 class ServiceState(Strict):
     name: Name
     working: Lightpath
@@ -198,6 +209,16 @@ class ServiceState(Strict):
     revert_at_s: float | None = None
     suspects: tuple[Suspicion, ...] = ()
     """The spans that failed under it, until there is evidence of their repair."""
+    definition: Service | None = None
+    """As last configured. A move needs it to end safely after the service has left the config."""
+    former_names: tuple[Name, ...] = ()
+    intervention: Intervention | None = None
+    retired_by: Name | None = None
+    """It has left the config, and this person has asked for its paths to be removed."""
+
+    @property
+    def made(self) -> tuple[Lightpath, ...]:
+        return tuple(path for path in (*self.lit, *self.leftovers) if path.ownership == "made")
 
     @property
     def lit(self) -> tuple[Lightpath, ...]:

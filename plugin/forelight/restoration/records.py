@@ -7,17 +7,29 @@ from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from forelight.errors import InputError, WritesStoppedError
+from forelight.errors import WritesStoppedError
 from forelight.events import EventStream
-from forelight.network.inventory import Service
 from forelight.network.lightpath import Lightpath, derived_name
 from forelight.network.plant import Plant
 from forelight.restoration.announcements import announcements
 from forelight.restoration.ledger import AlarmTrace, Row, Step
-from forelight.restoration.record import Edit, Hold, Phase, Request, Restoration, ServiceState, Status, Trigger
+from forelight.restoration.record import (
+    FORELIGHT,
+    RETIRING,
+    Edit,
+    Hold,
+    Phase,
+    Request,
+    Restoration,
+    ServiceState,
+    Status,
+    Trigger,
+)
 from forelight.restoration.reservations import Holder, Reservations
+from forelight.restoration.roster import stranding, with_paths_of
 from forelight.restoration.run import Run
 from forelight.restoration.saving import Saver, Write
+from forelight.restoration.states import Saving, States
 from forelight.restoration.store import Store
 from forelight.scheduling.owner import Owner
 
@@ -27,6 +39,7 @@ class RecordsView(NamedTuple):
 
     services: Mapping[str, ServiceState] = {}
     recent: Collection[Restoration] = ()
+    departed: Mapping[str, ServiceState] = {}
 
 
 class Records:
@@ -36,8 +49,8 @@ class Records:
         for model in (Row, Status, Restoration, Request, Trigger, Hold, Edit):
             model.model_rebuild()  # Now, and not during the first move.
         self.store = store
-        self.services: dict[str, ServiceState] = {}
         self.reservations = Reservations(plant)
+        self._states = States(plant, self.reservations, lambda name: self.on_service_change(name))
         self.on_service_change: Callable[[str], None] = lambda name: None
         self.view = RecordsView()
         self.saver = Saver(store, owner)
@@ -50,6 +63,14 @@ class Records:
         """The unfinished ones, as they were last handed to the store."""
         self._runs: dict[str, Run] = {}
         self._finished: dict[str, Restoration] = {}
+
+    @property
+    def services(self) -> Mapping[str, ServiceState]:
+        return self._states.services
+
+    @property
+    def departed(self) -> Mapping[str, ServiceState]:
+        return self._states.departed
 
     @property
     def leading(self) -> bool:
@@ -74,8 +95,9 @@ class Records:
 
     def orphans_among(self, lightpaths: set[str]) -> set[str]:
         """Any thread may ask."""
-        services, recent = self.view if lightpaths else RecordsView()
+        services, recent, departed = self.view if lightpaths else RecordsView()
         paths = [path for state in services.values() for path in state.reserved]
+        paths += [path for state in departed.values() for path in state.made if not self._plant.lack_of(path)]
         paths += [path for record in recent for path in (record.status.old, record.status.new) if path]
         return lightpaths.difference(path.name for path in paths)
 
@@ -84,10 +106,18 @@ class Records:
         self._publish()
 
     def follow_services(self, stored: Mapping[str, ServiceState]) -> None:
-        for service in self._plant.services.values():
-            state = self._checked(stored[service.name]) if service.name in stored else self._first_state(service)
-            if state != self.services.get(service.name):
-                self._remember(state)
+        """For a process that does not lead."""
+        self._states.follow(self._plant, stored, ())
+        self._publish()
+
+    def follow_plant(self, plant: Plant) -> None:
+        """Put `plant` in force. No save may be under way, as a service's name may change."""
+        stored, known = self._states.all(), self.services.keys()
+        renamed = self._states.follow(plant, stored, [run.record for run in self.runs()])
+        if self.leading:
+            for name, saving in self._states.unsaved(stored):
+                self.saver.add(name, Write(partial(saving.into, self.store)))
+            self._follow_services(known, renamed)
         self._publish()
 
     async def take_over(self, term: str, since_s: float) -> None:
@@ -95,17 +125,35 @@ class Records:
         await self.saver.all_ended()
         # Statuses first: a service's state is saved before the status that depends on it.
         stored = await self._owner.call(None, self.store.restorations, since_s)
-        self.follow_services(services := await self._owner.call(None, self.store.services))
-        new = [state for name, state in self.services.items() if name not in services]
-        await self._owner.call(None, self.store.save_services, *new)
+        services = await self._owner.call(None, self.store.services)
+        unfinished = [record for record in stored if not record.finished]
+        stranded = {record.name: lack for record in unfinished if (lack := stranding(self._plant, services, record))}
+        given_up = (record for record in unfinished if record.name in stranded and record.request.service in services)
+        known = services | {
+            one.request.service: with_paths_of(services[one.request.service], one.status) for one in given_up
+        }
+        renamed = self._states.follow(self._plant, known, [one for one in unfinished if one.name not in stranded])
+        version, savings = self._plant.version, [saving for _, saving in self._states.unsaved(services)]
+        whole = Saving(
+            [one for each in savings for one in each.states], [one for each in savings for one in each.dropped]
+        )
+        await self._owner.call(None, whole.into, self.store)
+        if version != self._plant.version:
+            await self.take_over(term, since_s)
+            return
         for name in self._runs:
             self.reservations.hold(Holder("restoration", name), ())
         self._runs, self._saved = {}, {}
         self._finished = {record.name: _outline(record, self._clock.now_s()) for record in stored if record.finished}
-        resumed = [self._resume(record) for record in stored if not record.finished]
+        resumed = [self._resume(record) for record in unfinished]
         self.saver.term = term
         for run in resumed:
-            self._write_status(run)
+            if run.name in stranded:
+                run.enter(Phase.CANCELLED, f"the config no longer has {stranded[run.name]}; its paths stay as they are")
+                self.save(run)
+            else:
+                self._write_status(run)
+        self._follow_services(services.keys() or self.services.keys(), renamed)
         self._publish()
 
     async def read_requests(self) -> list[Run]:
@@ -163,16 +211,35 @@ class Records:
             del self._runs[run.name], self._saved[run.name]
 
     def change_service(self, name: str, by: Run | None = None, /, **changes: object) -> None:
-        state = self.services[name].model_copy(update=changes)
-        if state != self.services[name]:
+        before = self.state_of(name)
+        if before and (state := before.model_copy(update=changes)) != before:
             self._require_lead(by)
             self.saver.add(name, Write(partial(self.store.save_services, state)))
-            self._remember(state)
+            self._states.put(state)
             self._owner.run("records view", self._publish)
 
+    def state_of(self, name: str) -> ServiceState | None:
+        return self.services.get(name) or self.departed.get(name)
+
     def set_leftover(self, path: Lightpath, by: Run | None = None, *, is_left: bool) -> None:
-        others = tuple(other for other in self.services[path.service].leftovers if other.name != path.name)
-        self.change_service(path.service, by, leftovers=(*others, path) if is_left else others)
+        if state := self.state_of(path.service):
+            others = tuple(other for other in state.leftovers if other.name != path.name)
+            self.change_service(path.service, by, leftovers=(*others, path) if is_left else others)
+
+    def retire(self, name: str) -> None:
+        """Forget a service that has left the config."""
+        self._require_lead(None)
+        self.saver.add(name, Write(partial(self.store.drop_service, name)))
+        self._states.drop(name)
+        self._events.emit("service.retired", self._clock.now_s(), name)
+        self._publish()
+
+    def give_up(self, run: Run, reason: str) -> None:
+        """End a move where it is, with no write to any device. The service's state keeps both of its paths."""
+        state = with_paths_of(self.services[run.request.service], run.status)
+        self.change_service(state.name, run, standby=state.standby, leftovers=state.leftovers)
+        run.enter(Phase.CANCELLED, reason)
+        self.save(run)
 
     def _require_lead(self, run: Run | None) -> None:
         if not (self.holds(run) if run else self.leading):
@@ -188,7 +255,8 @@ class Records:
         return copy
 
     def _publish(self) -> None:
-        self.view = RecordsView(self.services.copy(), [*self._finished.values(), *self._saved.values()])
+        recent = [*self._finished.values(), *self._saved.values()]
+        self.view = RecordsView(dict(self.services), recent, dict(self.departed))
 
     def _begin(self, record: Restoration, start_s: float) -> Run:
         if record.status.created_s is None:
@@ -200,8 +268,6 @@ class Records:
 
     def _resume(self, record: Restoration) -> Run:
         status = record.status
-        if status.phase != Phase.PENDING and record.request.service not in self._plant.services:
-            raise InputError(f"service {record.request.service} is being moved by {record.name}; keep it in the config")
         rows_before = len(status.ledger)
         if status.accounted_s is not None:
             gap_ms = max(self._clock.now_s() - status.accounted_s, 0) * 1000 / self._clock.speed
@@ -217,32 +283,24 @@ class Records:
         paths = (record.status.old, record.status.new) if under_way else ()
         self.reservations.hold(Holder("restoration", record.name), paths)
 
-    def _remember(self, state: ServiceState) -> None:
-        self.services[state.name] = state
-        self.reservations.hold(Holder("home", state.name), (state.home,))
-        self.reservations.hold(Holder("service", state.name), (*state.lit, *state.leftovers))
-        self.on_service_change(state.name)
-
-    def _first_state(self, service: Service) -> ServiceState:
-        working = self._plant.found_lightpath(service, service, 0)
-        standby = self._plant.found_lightpath(service, service.standby, 1) if service.standby else None
-        return ServiceState(name=service.name, working=working, home=working, standby=standby)
-
-    def _checked(self, state: ServiceState) -> ServiceState:
-        """The stored state, unless the config has changed under it."""
-        service = self._plant.services[state.name]
-        first = self._first_state(service)
-        if (state.home.route, state.home.slots, state.home.ports) != (service.route, service.slots, first.home.ports):
-            if any(path.ownership == "made" for path in (*state.lit, *state.leftovers)):
-                raise InputError(
-                    f"service {service.name} runs on a path that Forelight made, but its route, slots or ports have "
-                    "changed in the config; change them back, or give the new service a new name"
-                )
-            return first
-        for path in state.reserved:
-            if unknown := [link for link in path.route if link not in self._plant.topology.links]:
-                raise InputError(f"service {service.name} uses link {unknown[0]}, which the network no longer has")
-        return state
+    def _follow_services(self, known: Collection[str], renamed: Mapping[str, str]) -> None:
+        for event, name, details in self._states.news(known, renamed):
+            self._events.emit(event, self._clock.now_s(), name, **details)
+        # Damping and the breakers still count the moves that a service made under another name.
+        now_called = {old: name for name, state in self.services.items() for old in state.former_names}
+        for name, record in self._finished.items():
+            if (old := record.request.service) in now_called and old not in self.services:
+                request = record.request.model_copy(update={"service": now_called[old]})
+                self._finished[name] = record.model_copy(update={"request": request})
+        leaving = self._plant.leaving()
+        for run in self.runs():
+            if (name := run.request.service) not in self.services and run.request.goal not in RETIRING:
+                run.enter(Phase.REFUSED, f"there is no service {name}")
+                self.save(run)
+            elif name in leaving and self.services[name].intervention:
+                self.give_up(run, f"{name} has left the config; its paths stay as they are")
+            elif name in leaving and run.status.switched_s is None and not run.request.cancelled_by:
+                self.amend(run, cancelled_by=FORELIGHT)
 
 
 def _read_requests(store: Store, known: set[str]) -> tuple[dict[str, Request], list[Restoration]]:

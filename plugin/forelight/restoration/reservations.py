@@ -11,7 +11,7 @@ from forelight.network.plant import Fibre, Plant
 
 
 class Holder(NamedTuple):
-    kind: Literal["service", "home", "restoration", "foreign"]
+    kind: Literal["service", "home", "restoration", "departed", "foreign"]
     name: str
 
 
@@ -30,7 +30,7 @@ class Reservations:
     def hold(self, holder: Holder, lightpaths: Iterable[Lightpath | None]) -> None:
         """Replaces whatever `holder` held before."""
         masks: defaultdict[Fibre, int] = defaultdict(int)
-        for lightpath in filter(None, lightpaths):
+        for lightpath in (path for path in lightpaths if path and not self._plant.lack_of(path)):
             for fibre in self._plant.fibres(lightpath.route, lightpath.ports):
                 masks[fibre] |= lightpath.slots.mask
         self.hold_masks(holder, masks)

@@ -67,6 +67,9 @@ class Store(Protocol):
 
     def save_services(self, *states: ServiceState) -> None: ...
 
+    def drop_service(self, name: str) -> None:
+        """One that is not there is no error."""
+
     def pause(self) -> Pause | None:
         """Asked before every device write, so it must be quick."""
 

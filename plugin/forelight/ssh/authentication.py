@@ -29,6 +29,12 @@ class Authenticator:
         self._timeout_s = timeout_s
         self._is_passphrase = lru_cache(maxsize=256)(self._unlocks_a_key)
 
+    def note(self, login: Login) -> None:
+        """One that may have been added since."""
+        if login.key_file and login not in self._logins_with_keys:
+            self._logins_with_keys = self._logins_with_keys | {login}
+            self._is_passphrase.cache_clear()
+
     def log_in(self, transport: paramiko.Transport, login: Login) -> None:
         """Raises `UnreachableError`, with what became of each credential."""
         attempt = _Attempt(transport, login, self._is_passphrase, self._timeout_s)

@@ -34,6 +34,8 @@ class Snapshot(BaseModel, defer_build=True):
     autonomy: Autonomy | None = None
     problem: str | None = None
     """Why the loop cannot decide, if it cannot."""
+    notices: list[str] = []
+    """What a person should know of the inventory, such as an edit that was refused."""
     signals: dict[str, Signal] = {}
     blind: dict[str, str] = {}
 

@@ -88,6 +88,9 @@ class SqliteStore:
         rows = [(state.name, state.model_dump_json()) for state in states]
         self._database.write_many("INSERT OR REPLACE INTO services VALUES (?, ?)", rows)
 
+    def drop_service(self, name: str) -> None:
+        self._database.rows("DELETE FROM services WHERE name = ?", name)
+
     def pause(self) -> Pause | None:
         note = self._database.note("pause")
         return self._database.decoded(Pause, note, "the pause") if note else None

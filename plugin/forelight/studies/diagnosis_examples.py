@@ -9,11 +9,11 @@ from typing import Any
 import pandas as pd
 
 from forelight.clock import VirtualClock
+from forelight.config.plant import load_plant
 from forelight.diagnosis.findings import SHIPPED
 from forelight.diagnosis.symptoms import Examiner
 from forelight.emulator import faults
 from forelight.emulator.lab import Lab
-from forelight.loop.assembly import load_plant
 from forelight.models.classifier.training import train
 from forelight.netconf.fleet import Fleet
 from forelight.network.gnpy_network import import_network

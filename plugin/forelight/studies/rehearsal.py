@@ -48,6 +48,13 @@ class Rehearsal:
         if self._polarimeters:
             self.scheduler.run("polarimeters", self._send_samples)
 
+    def reconfigure(self, **config_overrides: Any) -> None:
+        """As an edit of the config file would. It takes effect once the loop runs on."""
+        self._overrides |= config_overrides
+        self.config = self.lab.config(**self._overrides)
+        self.loop.inventory.offer(self.config, self.lab.topology)
+        self.control = Control(self.config, self.loop.records.store, self.loop.journal, self.clock)
+
     def run_for(self, duration_s: float, until: Callable[[], object] = lambda: False) -> None:
         self.scheduler.run_for(duration_s, until)
 

@@ -3,10 +3,13 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import partial
 from operator import attrgetter
+from threading import Lock
 
 from forelight.clock import Clock
-from forelight.errors import InputError
+from forelight.errors import ForelightError, InputError, UnreachableError
 from forelight.netconf.alarms import AlarmWatch, ports_without_signal
 from forelight.netconf.gauges import CORRECTED, UNCORRECTABLE
 from forelight.netconf.ports import Home, Resource, port_map_knowing
@@ -24,12 +27,17 @@ ASK_FOR_ALARMS_S = 10.0
 
 
 class NetconfSource:
-    """Safe to call from several threads, also for one device. `modes` gives the mode of each subject that has one."""
+    """Safe to call from several threads, also for one device.
+
+    `modes` gives the mode of each subject that has one. It and `fleet` may change.
+    """
 
     def __init__(
         self, fleet: Mapping[str, Session], clock: Clock, modes: Mapping[str, Mode], hold_s: float = BLOCKS_HOLD_S
     ) -> None:
-        self._devices = {name: _Device(session, clock, modes, hold_s) for name, session in fleet.items()}
+        self._fleet, self._new_device = fleet, partial(_Device, clock=clock, modes=modes, hold_s=hold_s)
+        self._devices = {name: self._new_device(session) for name, session in fleet.items()}
+        self._changing = Lock()
 
     def read(self, device: str, /) -> list[Reading]:
         """One reading for each port, from one request.
@@ -44,14 +52,24 @@ class NetconfSource:
         several readings, so do not add them up. None means that the device has no such counter or, with
         `blocks_in_doubt`, that it doubts it.
         """
-        return self._devices[device].read()
+        return self._device(device).read()
 
     def subscribe(self, device: str, on_reading: Callable[[Reading], None], /) -> None:
         """Call it after every poll: it renews a lost subscription, and otherwise costs nothing. It never raises.
 
         `on_reading` runs on the transport's thread, and must not talk to the device.
         """
-        self._devices[device].subscribe(on_reading)
+        with suppress(ForelightError):
+            self._device(device).subscribe(on_reading)
+
+    def _device(self, name: str) -> "_Device":
+        with self._changing:
+            if (session := self._fleet.get(name)) is None:
+                raise UnreachableError(f"{name} is not in the config")
+            if name not in self._devices or self._devices[name].session is not session:
+                kept = {other: known for other, known in self._devices.items() if other in self._fleet}
+                self._devices = kept | {name: self._new_device(session)}
+            return self._devices[name]
 
 
 class NewReadings:
@@ -98,7 +116,7 @@ def _own_home(resource: Resource) -> Home:
 
 class _Device:
     def __init__(self, session: Session, clock: Clock, modes: Mapping[str, Mode], hold_s: float) -> None:
-        self._session = session
+        self.session = session
         self._clock = clock
         self._modes = modes
         self._hold_s = hold_s
@@ -119,7 +137,8 @@ class _Device:
             if self._last_good_poll <= polls_begun:
                 self._polls_begun += 1
                 poll = self._reader.poll()
-                if poll.layout is not self._layout:
+                ports, mode_of = self._receivers.values(), self._modes.get
+                if poll.layout is not self._layout or any(port.mode is not mode_of(port.subject) for port in ports):
                     self._attach(poll.layout)
                 self._update(poll)
                 if poll.layout.has_port_map and poll.sent_s >= self._alarms_asked_s + ASK_FOR_ALARMS_S:
@@ -136,14 +155,15 @@ class _Device:
         home_of: Callable[[Resource], Home | None] = _own_home
         if layout.has_port_map and resources:
             # Read again whenever a resource appears, since a name that comes back may be on another port.
-            home_of = port_map_knowing(self._session, resources - self._resources).home_of
+            home_of = port_map_knowing(self.session, resources - self._resources).home_of
         self._resources = resources
         receivers = {}
         for name, gauges in best_gauges(layout.gauges, home_of).items():
             if not all(gauge.suspect for gauge in gauges):
-                subject = receiver(self._session.device.name, name)
+                subject = receiver(self.session.device.name, name)
                 mode = self._modes.get(subject)
-                port = self._receivers.get(name) or Receiver(subject, mode, self._hold_s)
+                if (port := self._receivers.get(name)) is None or port.mode is not mode:
+                    port = Receiver(subject, mode, self._hold_s)
                 port.attach(gauges)
                 receivers[name] = port
         self._receivers, self._layout = receivers, layout
@@ -160,7 +180,8 @@ class _Device:
             else:
                 port.show(values, poll.sent_s)
         for ports in without_osnr.values():
-            mode = self._modes[ports[0][0].subject]
+            mode = ports[0][0].mode
+            assert mode
             osnrs_db = mode.osnr_db_from_ber([values["pre_fec_ber"] for _, values in ports]).tolist()
             for (port, values), osnr_db in zip(ports, osnrs_db, strict=True):
                 port.show(values | {"osnr_db": osnr_db}, poll.sent_s)
@@ -173,7 +194,7 @@ class _Device:
             if port.mode and port.reading and (port.has_defect or port.reading.measured_s < now_s - UNMEASURED_S)
         }
         self._alarms_asked_s = now_s
-        without_signal = ports_without_signal(self._session) if quiet else set()
+        without_signal = ports_without_signal(self.session) if quiet else set()
         for name, port in quiet.items():
             port.has_defect = name in without_signal
             if port.has_defect:
@@ -182,7 +203,7 @@ class _Device:
     def _went_dark(self, port: str) -> None:
         """A port that polls do not cover is left out, as no reading would ever say that its light is back."""
         if self._on_reading and (self._layout is None or port in self._receivers):
-            subject = receiver(self._session.device.name, port)
+            subject = receiver(self.session.device.name, port)
             self._on_reading(Reading(subject=subject, time_s=self._clock.now_s(), loss_of_signal=True))
 
 

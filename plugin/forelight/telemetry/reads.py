@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 from typing import NamedTuple, Protocol
@@ -43,12 +43,12 @@ class _Begun(NamedTuple):
 
 
 class Reads:
-    def __init__(self, source: ReadingSource, owner: Owner, transponders: Container[str]) -> None:
+    def __init__(self, source: ReadingSource, owner: Owner, is_transponder: Callable[[str], bool]) -> None:
         self.paces: defaultdict[str, Pace] = defaultdict(Pace)
         self.clock = owner.clock
         self._source = source
         self._owner = owner
-        self._transponders = transponders
+        self._is_transponder = is_transponder
         self._latest: dict[str, _Begun] = {}
 
     def begin(
@@ -96,7 +96,7 @@ class Reads:
         outcome.set_result(read)
         device, readings, asked_s, answered_s, polled_s = read
         assert polled_s is not None
-        if device in self._transponders:
+        if self._is_transponder(device):
             lit = ((one.subject, one.measured_s) for one in readings if not one.loss_of_signal)
             measured = next((one for one in lit if one[1] > -math.inf), None)
         else:

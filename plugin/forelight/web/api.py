@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable
-from functools import cache
+from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
@@ -109,7 +109,7 @@ def build_api(
 
 def _console_routes(loop: Loop, view: LiveView, is_emulated: bool) -> APIRouter:
     router = APIRouter(tags=["console"])
-    atlas_json = cache(lambda: draw_atlas(loop.plant).model_dump_json())
+    atlas_json = lru_cache(maxsize=1)(lambda version: draw_atlas(loop.plant).model_dump_json())
 
     @router.get("/session")
     async def session(request: Request) -> SignedIn:
@@ -119,7 +119,7 @@ def _console_routes(loop: Loop, view: LiveView, is_emulated: bool) -> APIRouter:
     @router.get("/network", response_model=MapLayout)
     def network() -> Response:
         """Sites with their places on the map, links with their spans, and the services' ends."""
-        return Response(atlas_json(), media_type="application/json")
+        return Response(atlas_json(loop.plant.version), media_type="application/json")
 
     @router.get("/live", response_model=dict[str, Any])
     def live() -> Response:

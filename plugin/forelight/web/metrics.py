@@ -96,7 +96,7 @@ def _of_loop(loop: Loop) -> Iterator[Metric]:
 
 
 def _of_restorations(loop: Loop) -> Iterator[Metric]:
-    services, recent = loop.records.view
+    services, recent, _ = loop.records.view
     runs = [record for record in recent if not record.finished] if loop.records.leading else []
     phases = Tally((str(run.status.phase),) for run in runs)
     held = {(run.request.service, hold.by): 1 for run in runs if (hold := run.status.hold)}

@@ -53,6 +53,7 @@ class ControllerPaths:
         self._name_map: NameMap | None = None
         self._one_reader = Turns()
         self._listing: Listing | None = None
+        context.plant.on_change(self._forget_names)
 
     def stage(self, work: Work) -> Progress:
         """A controller builds a service whole, or not at all."""
@@ -241,9 +242,12 @@ class ControllerPaths:
             return listing
 
     def _map(self, afresh: bool = False) -> NameMap:
-        if afresh or self._name_map is None:
-            self._name_map = NameMap(self._plant, self._options.node_names, self._controller.survey())
-        return self._name_map
+        if afresh or (name_map := self._name_map) is None:
+            name_map = self._name_map = NameMap(self._plant, self._options.node_names, self._controller.survey())
+        return name_map
+
+    def _forget_names(self) -> None:
+        self._name_map = self._listing = None
 
     def _key(self, lightpath: Lightpath) -> str:
         return self._controller.key_for(MADE_BY_US + lightpath.name)

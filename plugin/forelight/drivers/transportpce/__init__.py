@@ -4,11 +4,10 @@ from contextlib import closing
 from pathlib import Path
 
 from forelight.config import anchored
-from forelight.drivers.context import Context
+from forelight.drivers.context import Context, keep_in_step
 from forelight.drivers.controller.documents import load
 from forelight.drivers.controller.paths import ControllerPaths
 from forelight.drivers.controller.restconf import ControllerOptions, Restconf
-from forelight.drivers.netconf_readings import receiver_modes
 from forelight.drivers.selector import NetconfSelector
 from forelight.drivers.transportpce.api import LABEL, TransportPce, circuits_in
 from forelight.drivers.transportpce.mounts import MountSource, MountWire
@@ -40,7 +39,8 @@ def build_source(context: Context) -> MountSource:
     def connect(device: Device) -> MountWire:
         return MountWire(restconf, options.node_names.get(device.name, device.name))
 
-    return MountSource(Fleet(config.devices, connect, clock, options.request_timeout_s), clock, receiver_modes(context))
+    fleet = Fleet(context.plant.devices.values(), connect, clock, options.request_timeout_s)
+    return MountSource(keep_in_step(fleet, context.plant, context.scheduler), clock, context.plant.receiver_modes)
 
 
 def import_network(options: ControllerOptions) -> ImportedNetwork:

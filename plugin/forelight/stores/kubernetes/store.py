@@ -110,6 +110,14 @@ class KubernetesStore:
             with ThreadPoolExecutor(WRITES_AT_ONCE) as pool:
                 list(pool.map(self._save_service, states))
 
+    def drop_service(self, name: str) -> None:
+        def send(found: Object | None) -> None:
+            if found:
+                self._api.delete(SERVICE, name_of(found), resourceVersion=found["metadata"]["resourceVersion"])
+                self._services.discard(found)
+
+        self._leadership.write(self._services, service_object_name(name), send)
+
     def pause(self) -> Pause | None:
         """Any Pause counts, whatever its name."""
         return next(map(read_pause, self._pauses.all()), None)

@@ -8,10 +8,10 @@ from typing import Self
 
 from forelight.clock import VirtualClock
 from forelight.config import Config
+from forelight.config.plant import load_plant
 from forelight.emulator.lab import Lab
 from forelight.emulator.plans import Links, ServicePlan, ServicePlanner, generate_services
 from forelight.errors import InputError
-from forelight.loop.assembly import load_plant
 from forelight.loop.playbook_file import checked_playbook
 from forelight.network.plant import Plant
 from forelight.network.spectrum import SLOT_THZ

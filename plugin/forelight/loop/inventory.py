@@ -1,0 +1,131 @@
+"""The live inventory: the one way in which devices, links and services are added, changed and removed."""
+
+from collections.abc import Callable, Mapping
+
+from forelight.config import Config
+from forelight.config.plant import load_plant
+from forelight.drivers.context import Context
+from forelight.errors import InputError
+from forelight.loop.playbook_file import PlaybookFile, checked_playbook
+from forelight.network.plant import Plant
+from forelight.network.topology import Topology
+from forelight.restoration.record import Phase
+from forelight.restoration.records import Records
+from forelight.restoration.roster import obstacle
+from forelight.scheduling import Urgency
+from forelight.scheduling.owner import Owner
+
+LIVE_KEYS = ("autonomy", "network", "equipment", "modes", "risk_groups", "risk_group_file", "devices", "services")
+"""The other keys of the config take effect at the next start."""
+TRY_AGAIN_S = 10.0
+
+
+class Inventory:
+    def __init__(self, context: Context, owner: Owner, records: Records, playbook_file: PlaybookFile) -> None:
+        self.on_change: Callable[[], None] = lambda: None
+        self.problem: str | None = None
+        """Why the latest config is not in force."""
+        self.awaiting_restart: tuple[str, ...] = ()
+        self._context, self._owner, self._records, self._playbook_file = context, owner, records, playbook_file
+        self._offered: tuple[Config, Topology] | None = None
+
+    def offer(self, config: Config, topology: Topology | None = None) -> None:
+        """Any thread may offer a whole new config. Unless given, the topology stays.
+
+        One that cannot be taken is refused with an event, and is tried again until it can, or another is offered.
+        """
+
+        def note() -> None:
+            self._offered = config, topology or self._context.plant.topology
+            self._owner.run("inventory", self._take)
+
+        self._owner.post(note)
+
+    def refuse(self, reason: str) -> None:
+        """Any thread may say that the latest config could not even be read."""
+
+        def note() -> None:
+            self._offered = None
+            self._note_problem(reason)
+
+        self._owner.post(note)
+
+    def review(self) -> None:
+        """A change to a service may have been waiting for the end of its move."""
+        if held_back := {service.name for service in self._context.plant.held_back}:
+            moving = {run.request.service for run in self._records.runs() if run.status.phase != Phase.PENDING}
+            if held_back - moving:
+                self._owner.run("held back", self._release)
+
+    def notices(self, removal_problems: Mapping[str, str]) -> list[str]:
+        lines = [f"the edited config is not in force: {self.problem}"] if self.problem else []
+        lines += [f"a restart is needed for {', '.join(self.awaiting_restart)}"] if self.awaiting_restart else []
+        lines += [f"a change to {one.name} waits for the end of its move" for one in self._context.plant.held_back]
+        for name, state in self._records.departed.items():
+            routes = " and ".join(path.route_text for path in state.made)
+            causes = "".join(f": {removal_problems[one.name]}" for one in state.made if one.name in removal_problems)
+            fate = f"is being removed{causes}" if state.retired_by else "stays lit until `forelight retire`"
+            lines.append(f"{name} has left the config, and what Forelight made on {routes} {fate}")
+        return lines
+
+    async def _release(self) -> None:
+        await self._records.saver.all_ended()
+        if self._records.leading:
+            self._records.follow_plant(self._context.plant)
+            self.on_change()
+
+    async def _take(self) -> float | None:
+        if (offered := self._offered) is None:
+            return None
+        try:
+            config, plant = await self._owner.call(Urgency.POLL, self._prepare, *offered)
+            await self._records.saver.all_ended()
+            if offered is not self._offered:
+                return None
+            self._refuse_stranding(plant)
+        except InputError as error:
+            self._note_problem(str(error))
+            return TRY_AGAIN_S
+        context, before = self._context, self._context.config
+        keys = (key for key in Config.model_fields if key not in (*LIVE_KEYS, "folder", "file"))
+        self.awaiting_restart = tuple(key for key in keys if getattr(offered[0], key) != getattr(before, key))
+        context.config, self._offered, self.problem = config, None, None
+        self._records.follow_plant(plant)
+        facts: dict[str, object] = {"version": context.plant.version, "autonomy": config.autonomy}
+        facts |= {"devices": len(plant.devices), "services": len(plant.services)}
+        facts |= {"awaiting_restart": list(self.awaiting_restart)} if self.awaiting_restart else {}
+        context.events.emit("config.loaded", self._owner.clock.now_s(), "config", **facts)
+        self._playbook_file.reload()
+        self.on_change()
+        return None
+
+    def _prepare(self, offered: Config, topology: Topology) -> tuple[Config, Plant]:
+        """On a worker."""
+        running = self._context.config
+        fields = {key: getattr(offered if key in (*LIVE_KEYS, "file") else running, key) for key in Config.model_fields}
+        config = Config.model_construct(running.model_fields_set | offered.model_fields_set, **fields)
+        plant = load_plant(config, topology)
+        # A guard that names a service would otherwise lapse with a rename.
+        checked_playbook(config.playbook, plant)
+        for sensor in config.sensors:
+            plant.spans_named(f"sensor {sensor.name}", sensor.spans)
+        plant.share_with(self._context.plant)
+        return config, plant
+
+    def _refuse_stranding(self, plant: Plant) -> None:
+        """Otherwise Forelight could no longer watch, finish or remove what it has made."""
+        states = self._records.services
+        for run in self._records.runs():
+            if run.status.started_s is not None and (lack := obstacle(plant, states[run.request.service], run.record)):
+                raise InputError(f"{run.name} is moving {run.request.service}, and needs {lack}")
+        staying = {subject for service in plant.services.values() for subject in service.receivers}
+        for state in states.values():
+            lack = next(filter(None, map(plant.lack_of, state.made)), None)
+            if lack and state.working.ports[0].subject in staying:
+                raise InputError(f"service {state.name} has a path over {lack}; move it first")
+
+    def _note_problem(self, reason: str) -> None:
+        if reason != self.problem:
+            self.problem = reason
+            self._context.events.emit("config.refused", self._owner.clock.now_s(), "config", reason=reason)
+            self.on_change()
