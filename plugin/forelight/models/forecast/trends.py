@@ -57,7 +57,7 @@ _AVERAGES = averages_in_series(WINDOWS, 3)
 _SHAPES = legendre_memory(SHAPES)
 _LONGEST_PAUSE = 64
 READINGS_BEFORE_USUAL = 12
-_USUAL_SINKS_DB = np.array([2e-5, 1e-7, 2e-5, 2e-5])  # each reading: a lasting change becomes usual, but not a laser's
+_USUAL_SINKS_DB_PER_S = np.array([0.02, 0.005, 0.02, 0.02]) / 86_400  # as fast as a sound part ages
 DEPTH_WINDOW = 2
 
 
@@ -131,8 +131,9 @@ class Block:
         inputs[WEIGHT], inputs[CLOCK], inputs[SQUARE] = 1, self._clock_s, inputs[MARGIN] ** 2
 
         self._usual = np.zeros((CHANNELS, paths, self._width))
-        long_mean = self._means(heard, len(WINDOWS) - 1)
-        self._usual[heard] = _usual(before["usual"].T[heard], long_mean, count, _USUAL_SINKS_DB[heard, None])
+        held_db = _held_db(self._means(heard, len(WINDOWS) - 1), series[:CHANNELS][heard], count)
+        sunk_db = _USUAL_SINKS_DB_PER_S[heard, None, None] * passed_s
+        self._usual[heard] = _usual(before["usual"].T[heard], held_db, count, sunk_db)
         depth_db = self._usual[MARGIN] - self._means(MARGIN, DEPTH_WINDOW)
         self._above_at = np.where(depth_db < DEPTHS_DB[:, None, None], self._clock_s, before["above_at"].T[..., None])
 
@@ -296,10 +297,19 @@ def _median_step(steps_s: Floats, count: Floats) -> Floats:
     return np.where(count > 1, np.maximum(median, 1e-6), 1.0)
 
 
-def _usual(before: Floats, long_mean: Floats, count: Floats, sinks_db: Floats) -> Floats:
-    """The best that the long-run mean has been, sinking slowly. A fault therefore cannot drag it down with itself."""
+def _held_db(long_mean: Floats, series: Floats, count: Floats) -> Floats:
+    """The level that has held. Bad polls at a start linger in the mean, so the median and the readings overrule it."""
+    held_db = np.where(count > READINGS_BEFORE_USUAL, np.minimum(long_mean, series[..., RECENT - 1 :]), long_mean)
+    paths, readings = (count == READINGS_BEFORE_USUAL + 1).nonzero()
+    if len(paths):
+        places = readings[:, None] + np.arange(RECENT - READINGS_BEFORE_USUAL - 1, RECENT)
+        held_db[:, paths, readings] = np.median(series[:, paths[:, None], places], axis=2)
+    return held_db
+
+
+def _usual(before: Floats, held_db: Floats, count: Floats, sunk_db: Floats) -> Floats:
+    """The best level that has held, sinking slowly with time. A fault therefore cannot drag it down with itself."""
     young = count <= READINGS_BEFORE_USUAL
-    sunk = count * sinks_db[..., None]
-    best = _running_max(np.where(young, -np.inf, long_mean + sunk))
-    earlier = np.where(count[:, 0] > READINGS_BEFORE_USUAL + 1, before + sunk[..., 0] - sinks_db, -np.inf)
-    return np.where(young, long_mean, np.maximum(best, earlier[..., None]) - sunk)
+    best = _running_max(np.where(young, -np.inf, held_db + sunk_db))
+    earlier = np.where(count[:, 0] > READINGS_BEFORE_USUAL + 1, before, -np.inf)
+    return np.where(young, held_db, np.maximum(best, earlier[..., None]) - sunk_db)
