@@ -65,6 +65,25 @@ groups:
           summary: "The move of {{ $labels.service }} is held by: {{ $labels.by }}."
           runbook: docs/monitoring.md#forelightmoveheld
 
+      - alert: ForelightPlaceNotClear
+        expr: |
+          forelight_maintenance_services_left > 0 and on (job, maintenance) (
+            forelight_maintenance_starts_in_seconds < 3600 and on (job, maintenance) forelight_maintenance_phase{phase="scheduled"}
+            or forelight_maintenance_starts_in_seconds < 0 and on (job, maintenance) forelight_maintenance_phase{phase="clearing"}
+          )
+        labels: {severity: critical}
+        annotations:
+          summary: "The work of {{ $labels.maintenance }} would take traffic down."
+          runbook: docs/monitoring.md#forelightplacenotclear
+
+      - alert: ForelightFibreNotBack
+        expr: forelight_maintenance_phase{phase="verifying"} == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "The fibre of {{ $labels.maintenance }} is not back."
+          runbook: docs/monitoring.md#forelightfibrenotback
+
       - alert: ForelightFallingBehind
         expr: increase(forelight_readings_dropped_total[5m]) > 0
         labels: {severity: warning}

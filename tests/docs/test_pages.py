@@ -86,8 +86,8 @@ def test_commands_are_understood(page, monkeypatch):
 def test_a_wrong_option_or_a_missing_argument_would_be_caught(monkeypatch):
     with pytest.raises(AssertionError):
         check_forelight(["train", "forecast", "--output"], is_whole=False)
-    with pytest.raises(Exception, match="service"):
-        check_forelight(["reroute"], is_whole=True)
+    with pytest.raises(Exception, match="name"):
+        check_forelight(["approve"], is_whole=True)
     with pytest.raises(SystemExit):
         check_script(["benchmarks/run_all.py", "--quickly"], monkeypatch)
 

@@ -26,6 +26,7 @@ SHARED = {
     "test_an_operator_must_accept_the_outage_of_a_swing": (STORE,),
     "test_a_bad_standby_is_rolled_back": (STORE, DRIVER),
     "test_an_operators_force_is_never_overridden": (STORE, DRIVER),
+    "test_the_busiest_link_of_sweden_is_cut_in_a_window_across_a_restart": (STORE,),
     "test_cancelling_rolls_back": (STORE,),
     "test_a_cut_on_the_new_path_during_the_soak_goes_back_to_the_old": (BOTH,),
     "test_observing_proposes_and_writes_nothing": (BOTH,),

@@ -11,7 +11,7 @@ from typer.core import TyperGroup
 _SECTIONS = {
     "Try it": "demo demo-cluster emulate simulate",
     "Set it up": "init check sync adopt poll playbook token terraform",
-    "Run it": "run status pause resume approve reject reroute revert backup send-stokes",
+    "Run it": "run status pause resume approve reject reroute revert maintenance backup send-stokes",
     "See what happened": "alarms explain verdict verdicts report export",
     "Recordings and models": "replay forecast vibration classify train evaluate generate",
 }

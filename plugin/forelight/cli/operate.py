@@ -4,6 +4,7 @@ import getpass
 import os
 import sys
 import time
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,12 +13,17 @@ import typer
 
 from forelight.cli.app import DEFAULT_CONFIG, ConfigOption, JsonOption, app
 from forelight.cli.output import plain, print_rows
-from forelight.errors import ForelightError
+from forelight.errors import ForelightError, InputError
 
 if TYPE_CHECKING:
     from forelight.control import Control
+    from forelight.control.maintenance import Selected
+    from forelight.restoration.record import Restoration
 
 ServiceArgument = Annotated[str, typer.Argument(help="The service's name.")]
+ServicesArgument = Annotated[list[str] | None, typer.Argument(metavar="[SERVICE]...", help="The services' names.")]
+AllOption = Annotated[bool, typer.Option("--all", help="Every service to which it applies.")]
+YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 RestorationArgument = Annotated[str, typer.Argument(help="A restoration's name, or a service's for its latest.")]
 WaitOption = Annotated[bool, typer.Option("--wait/--no-wait", help="Follow the move to its end.")]
 OutageOption = Annotated[bool, typer.Option("--accept-outage", help="Swing a service that has one line port.")]
@@ -63,33 +69,41 @@ def status(config: ConfigOption = DEFAULT_CONFIG, url: UrlOption = None, as_json
 
 @app.command()
 def reroute(
-    service: ServiceArgument,
-    avoid: Annotated[list[str] | None, typer.Option(help="A span or link. Default: the whole present route.")] = None,
+    services: ServicesArgument = None,
+    link: Annotated[str | None, typer.Option(help="All that run over this link, span, site or risk group.")] = None,
+    every: AllOption = False,
+    avoid: Annotated[
+        list[str] | None, typer.Option(help="A span or link. Default: --link, or else the whole present route.")
+    ] = None,
     accept_outage: OutageOption = False,
     wait: WaitOption = True,
     config: ConfigOption = DEFAULT_CONFIG,
     url: UrlOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Move a service to another route, make-before-break."""
+    """Move services to another route, make-before-break."""
     with control_of(config, url) as control:
-        _follow(
-            control, control.reroute(service, getpass.getuser(), tuple(avoid or ()), accept_outage).name, wait, as_json
-        )
+        names, spans = chosen(control, services, link, every, lambda row: row["runs_there"])
+        avoided = (*spans, *(avoid or ()))
+        moves = [control.reroute(name, getpass.getuser(), avoided, accept_outage).name for name in names]
+        _follow(control, moves, wait, as_json)
 
 
 @app.command()
 def revert(
-    service: ServiceArgument,
+    services: ServicesArgument = None,
+    link: Annotated[str | None, typer.Option(help="All that are away from a home route over this place.")] = None,
+    every: AllOption = False,
     accept_outage: OutageOption = False,
     wait: WaitOption = True,
     config: ConfigOption = DEFAULT_CONFIG,
     url: UrlOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Move a service back to its home route. That is lit and verified first."""
+    """Move services back to their home routes. Each is lit and verified first."""
     with control_of(config, url) as control:
-        _follow(control, control.revert(service, getpass.getuser(), accept_outage).name, wait, as_json)
+        names, _ = chosen(control, services, link, every, lambda row: row["home_is_there"] and not row["at_home"])
+        _follow(control, [control.revert(name, getpass.getuser(), accept_outage).name for name in names], wait, as_json)
 
 
 @app.command()
@@ -126,9 +140,49 @@ def resume(config: ConfigOption = DEFAULT_CONFIG, url: UrlOption = None) -> None
     print("resumed")
 
 
-def _follow(control: "Control", name: str, wait: bool, as_json: bool) -> None:
+def chosen(
+    control: "Control", services: list[str] | None, link: str | None, every: bool, suits: Callable[["Selected"], bool]
+) -> tuple[list[str], list[str]]:
+    """The services that a command means, the most important first, and the spans of `link`."""
+    if sum(map(bool, (services, link, every))) != 1:
+        raise InputError("give the names of services, or --link, or --all")
+    if services and len(services) == 1:
+        return services, []
+    from forelight.schema import canonical
+
+    selection = control.services_at(link)
+    rows = {canonical(row["service"]): row for row in selection["services"]}
+    for name in services or ():
+        if canonical(name) not in rows:
+            raise InputError(f"there is no service {name!r}")
+    named = set(map(canonical, services or ()))
+    if not (names := [row["service"] for key, row in rows.items() if (key in named if named else suits(row))]):
+        print("There is no service to which that applies.", file=sys.stderr)
+    return names, selection["spans"]
+
+
+def require_consent(question: str, yes: bool) -> None:
+    sys.stdout.flush()
+    try:
+        is_agreed = yes or typer.confirm(f"{question} Go ahead?", err=True)
+    except typer.Abort:
+        is_agreed = False
+    if not is_agreed:
+        raise ForelightError("nothing was changed; answer y, or give --yes")
+
+
+def _follow(control: "Control", names: list[str], wait: bool, as_json: bool) -> None:
+    records = [_followed(control, name) if wait else control.restoration(name) for name in names]
+    print_rows([record.summary() for record in records], as_json)
+    if failed := [record for record in records if record.finished and record.status.phase != "completed"]:
+        raise ForelightError(
+            "\n".join(plain(f"{one.name} was {one.status.phase}: {one.status.reason}") for one in failed)
+        )
+
+
+def _followed(control: "Control", name: str) -> "Restoration":
     record, shown = control.restoration(name), ""
-    while wait and not record.finished:
+    while not record.finished:
         line = f"{name}: {record.status.phase}" + (f" ({record.status.hold.reason})" if record.status.hold else "")
         if line != shown:
             print(plain(shown := line), file=sys.stderr)
@@ -136,6 +190,4 @@ def _follow(control: "Control", name: str, wait: bool, as_json: bool) -> None:
         record = control.restoration(name)
         if not record.finished and not control.overview()["running"]:
             raise ForelightError(f"the loop has stopped; {name} goes on when it runs again")
-    print_rows([record.summary()], as_json)
-    if record.finished and record.status.phase != "completed":
-        raise ForelightError(plain(f"{name} was {record.status.phase}: {record.status.reason}"))
+    return record

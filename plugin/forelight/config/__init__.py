@@ -17,6 +17,7 @@ from forelight.network.inventory import Autonomy, Device, Sensor, Service
 from forelight.network.logins import CallHomeSettings, Login
 from forelight.network.modes import BUILT_IN_MODES, Mode
 from forelight.network.timing import PROFILES, Profile, Timing
+from forelight.playbooks.schema import OneOrMore
 from forelight.restoration.settings import RestorationSettings
 from forelight.schema import Name, Place, PlacedError, Strict, canonical, dump_yaml, load_yaml
 from forelight.telemetry.stokes_settings import StreamSettings
@@ -56,6 +57,7 @@ class Config(Strict):
     modes: tuple[Mode, ...] = ()
     risk_groups: dict[Name, tuple[Name, ...]] = Field({}, description="the spans or links that each group shares")
     risk_group_file: Path | None = Field(None, description="a table of more risk groups")
+    circuits: dict[Name, OneOrMore[Name]] = Field({}, description="the places behind each carrier's circuit id")
     devices: tuple[Device, ...] = ()
     services: tuple[Service, ...] = ()
     folder: Path = Field(Path(), exclude=True, description="where relative paths start; the loader sets it")

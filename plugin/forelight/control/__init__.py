@@ -18,6 +18,7 @@ from typing_extensions import TypedDict
 from forelight.clock import Clock, SteadyClock
 from forelight.config import Config
 from forelight.control.exports import MoveExport, export_move, export_verdicts
+from forelight.control.maintenance import Imported, Selection, cancel_window, window_named
 from forelight.control.service_rows import ServiceRow, service_row
 from forelight.errors import ForelightError, InputError
 from forelight.history.entries import AlarmEntry, Judgement
@@ -26,12 +27,15 @@ from forelight.network.lightpath import DeviceObject, derived_name
 from forelight.restoration.latency import percentiles
 from forelight.restoration.record import Goal, Pause, Request, Restoration
 from forelight.restoration.store import Store
+from forelight.restoration.window import Maintenance, Places, Reason, Time
 from forelight.schema import Name, validating
 from forelight.stores.journal import Journal, Signal, Snapshot
 from forelight.stores.opening import open_journal, open_store
 
 if TYPE_CHECKING:
+    from forelight.control.diary import Diary
     from forelight.loop.loop import Loop
+    from forelight.network.topology import Topology
     from forelight.onboarding.attachment import AttachedNetwork
 
 _RECENT = (10, 100, 1000, sys.maxsize)
@@ -77,13 +81,15 @@ class Control:
         journal: Journal,
         clock: Clock,
         loop: "Loop | None" = None,
+        topology: "Topology | None" = None,
     ) -> None:
         """`loop` is one that runs in this process. Its copy of the services and its sessions are then used."""
         self._config = config
         self.store = store
         self.journal, self.history = journal, journal.history
         self._clock = clock
-        self._loop = loop
+        self._loop, self._topology = loop, topology
+        self._attachment: AttachedNetwork | None = None
 
     @property
     def config(self) -> Config:
@@ -273,12 +279,77 @@ class Control:
         """End a pause."""
         self.store.set_pause(None)
 
+    @operation("GET")
+    def services_at(self, place: Name | None = None) -> Selection:
+        """The services by priority, and how each stands to a span, link, site or risk group."""
+        return self._diary().select(place)
+
+    @operation("GET")
+    def maintenances(self, with_finished: bool = False) -> list[Maintenance]:
+        """The windows of planned work by their start, each with its plan and who is left."""
+        works = (work for work in self.store.windows() if with_finished or not work.finished)
+        return sorted(works, key=lambda work: work.window.start)
+
+    @operation("GET")
+    def maintenance(self, name: Name) -> Maintenance:
+        """One window of planned work."""
+        return window_named(self.store, name)
+
+    @operation("POST")
+    def plan_maintenance(
+        self, places: Places, start: Time | None = None, end: Time | None = None, accept_outage: bool = False
+    ) -> Maintenance:
+        """Who would go where, who could not, and how early the moves would begin. It changes nothing."""
+        return self._diary().draft(places=places, start=start, end=end, accept_outage=accept_outage)
+
+    @operation("POST")
+    def add_maintenance(
+        self,
+        places: Places,
+        by: str,
+        start: Time | None = None,
+        end: Time | None = None,
+        reason: Reason = "",
+        return_home: bool = True,
+        accept_outage: bool = False,
+        force: bool = False,
+    ) -> Maintenance:
+        """Add a window, from now unless it has a start. Only `force` lets it cut a service off with another one."""
+        diary, options = self._diary(), {"reason": reason, "return_home": return_home, "accept_outage": accept_outage}
+        return diary.add(diary.draft(places=places, start=start, end=end, requested_by=by, **options), force)
+
+    @operation("POST")
+    def cancel_maintenance(self, name: Name, by: str, stay: bool = False) -> Maintenance:
+        """Call a window off, or end it now. Unless they are to `stay`, its services then come home."""
+        return cancel_window(self.store, name, by, stay)
+
+    @operation("POST")
+    def import_maintenance(self, calendar: str, by: str) -> list[Imported]:
+        """Add, update or cancel windows from the text of a carrier's iCalendar notice."""
+        return self._diary().take_notices(calendar, by)
+
+    @contextmanager
+    def staying_attached(self) -> Iterator[None]:
+        """Inside the block, the network is loaded once and its sessions are kept, for many adoptions in a row."""
+        with self._attached() as self._attachment:
+            try:
+                yield
+            finally:
+                self._attachment = None
+
+    def _diary(self) -> "Diary":
+        from forelight.control.diary import Diary
+        from forelight.loop.assembly import load_plant
+
+        plant = self._loop.plant if self._loop else load_plant(self.config, self._topology)
+        self._topology = plant.topology
+        return Diary(self.config, plant, self.store, self._clock.now_s())
+
     def _attached(self) -> AbstractContextManager["AttachedNetwork"]:
         from forelight.onboarding.attachment import AttachedNetwork, attach
 
-        return (
-            nullcontext(AttachedNetwork(self._loop, time.sleep, is_running=True)) if self._loop else attach(self.config)
-        )
+        held = AttachedNetwork(self._loop, time.sleep, is_running=True) if self._loop else self._attachment
+        return nullcontext(held) if held else attach(self.config)
 
     def _snapshot(self) -> Snapshot | None:
         """What a stopped loop last saw says nothing about now."""

@@ -3,7 +3,7 @@
 import math
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, model_validator
 
@@ -22,6 +22,7 @@ def _in_utc(time: datetime) -> datetime:
 Time = Annotated[AwareDatetime, AfterValidator(_in_utc)]
 Places = Annotated[tuple[Name, ...], Field(min_length=1, max_length=MAX_PLACES)]
 Reason = Annotated[str, Field(max_length=1000)]
+NoticeOutcome = Literal["added", "updated", "cancelled", "unchanged", "outdated", "past", "no impact", "not mapped"]
 
 
 def time_text(time_s: float) -> str:
@@ -144,7 +145,14 @@ class Maintenance(BaseModel, frozen=True, defer_build=True):
         return self.window.start_s - self.status.plan.lead_s if self.status.plan else None
 
     @property
-    def message(self) -> str:
+    def services_left(self) -> int:
+        """Before the moves begin, it goes by the plan."""
+        if self.status.phase == Stage.SCHEDULED and (plan := self.status.plan):
+            return sum(move.problem is not None for move in plan.moves) + len(plan.conflicts)
+        return len(self.status.left)
+
+    @property
+    def remarks(self) -> list[str]:
         """All that a person should know, the most pressing first."""
         status, parts = self.status, list[str]()
         if status.phase == Stage.SCHEDULED and (plan := status.plan):
@@ -155,7 +163,11 @@ class Maintenance(BaseModel, frozen=True, defer_build=True):
             parts += plan.notes
         parts += [f"{span} is {why}" for span, why in status.awaited.items()]
         parts += [f"{span} came back {db:.1f} dB worse" for span, db in status.worse_db.items()]
-        return "; ".join([*parts, *(f"{name}: {why}" for name, why in status.left.items()), *status.notes])
+        return [*parts, *(f"{name}: {why}" for name, why in status.left.items()), *status.notes]
+
+    @property
+    def message(self) -> str:
+        return "; ".join(self.remarks)
 
     def summary(self) -> dict[str, object]:
         window, plan, begin_s = self.window, self.status.plan, self.begin_s

@@ -43,7 +43,9 @@ class Rehearsal:
         parts: dict[str, Any] = {"topology": self.lab.topology, "connect": self.lab.connect, "database": self.database}
         parts["history"] = self.history
         self.loop = self._running.enter_context(assemble(self.config, self.scheduler, self.stream, **parts))
-        self.control = Control(self.config, self.loop.records.store, self.loop.journal, self.clock)
+        self.control = Control(
+            self.config, self.loop.records.store, self.loop.journal, self.clock, topology=self.lab.topology
+        )
         self.loop.start()
         if self._polarimeters:
             self.scheduler.run("polarimeters", self._send_samples)

@@ -17,6 +17,7 @@ from forelight.web.feed import Batch
 from forelight.web.webhooks import Courier
 
 _BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600)
+WORSE_SHOWN_S = 86_400
 
 Samples = Mapping[Any, float] | float
 
@@ -72,6 +73,7 @@ class Metrics(Collector):
         if self.loop:
             yield from _of_loop(self.loop)
             yield from _of_restorations(self.loop)
+            yield from _of_planned_work(self.loop)
             with suppress(StoreError):
                 yield from _of_store(self.loop)
 
@@ -112,6 +114,22 @@ def _of_restorations(loop: Loop) -> Iterator[Metric]:
     yield _family("restoration_held", "1 for each service whose move waits, by the cause.", held, "service", "by")
     yield _family("rollback_stuck", "1 for each service whose rollback cannot go on.", stuck, "service")
     yield _family("leftover_paths", "Unused paths that could not be removed yet.", left, "service")
+
+
+def _of_planned_work(loop: Loop) -> Iterator[Metric]:
+    now_s, works = loop.clock.now_s(), loop.planned_work.view if loop.records.leading else ()
+    coming = [work for work in works if not work.finished]
+    phases = {(work.name, str(work.status.phase)): 1 for work in coming}
+    starts = {(work.name,): work.window.start_s - now_s for work in coming}
+    left = {(work.name,): work.services_left for work in coming}
+    recent = (work for work in works if (work.status.finished_s or now_s) > now_s - WORSE_SHOWN_S)
+    worse = {(work.name, span): db for work in recent for span, db in work.status.worse_db.items()}
+    yield _family("maintenance_phase", "1 for each unfinished window's phase.", phases, "maintenance", "phase")
+    yield _family("maintenance_starts_in_seconds", "Negative once it has started.", starts, "maintenance")
+    yield _family(
+        "maintenance_services_left", "Those that cannot go, or have not gone or come home.", left, "maintenance"
+    )
+    yield _family("maintenance_added_loss_db", "Of each span that came back worse.", worse, "maintenance", "span")
 
 
 def _of_store(loop: Loop) -> Iterator[Metric]:

@@ -12,6 +12,7 @@ from typing import Any, cast
 from urllib.parse import urlencode, urlsplit
 
 from pydantic import TypeAdapter
+from pydantic_core import to_jsonable_python
 
 from forelight.config.web import API_PREFIX
 from forelight.control import OPERATIONS, Control
@@ -55,7 +56,7 @@ class _Remote:
         if OPERATIONS[name] == "GET":
             status, content = self._exchange("GET", f"{path}?{urlencode(values, errors='replace')}", None)
         else:
-            status, content = self._exchange("POST", path, json.dumps(values, default=dict))
+            status, content = self._exchange("POST", path, json.dumps(values, default=to_jsonable_python))
         try:
             if status == HTTPStatus.OK:
                 return _result_of(name).validate_json(content)
