@@ -121,6 +121,16 @@ def test_a_cancelled_window_rolls_back_and_one_that_is_put_off_goes_home(ring):
     assert net.route() == HOME
 
 
+def test_a_renamed_service_comes_home_and_one_that_has_left_is_not_waited_for(ring):
+    net = ring(service(), service("ceased"), **SLOW)
+    until(net, work := add(net, "A-B"), "clear")
+    net.reconfigure(services=[net.config.services[0].model_copy(update={"name": "renamed"})])
+    net.run_for(20)
+    net.control.cancel_maintenance(work.name, "planner")
+    assert until(net, work, "done").message == ""
+    assert (net.route(), net.route("ceased")) == (HOME, DETOUR)
+
+
 def test_what_a_person_has_done_stands(ring):
     net = ring(service("moved"), service("kept"), service("told", a="B", z="C"), **SLOW)
     work = add(net, "A-B")

@@ -338,8 +338,8 @@ class Control:
                 self._attachment = None
 
     def _diary(self) -> "Diary":
+        from forelight.config.plant import load_plant
         from forelight.control.diary import Diary
-        from forelight.loop.assembly import load_plant
 
         plant = self._loop.plant if self._loop else load_plant(self.config, self._topology)
         self._topology = plant.topology

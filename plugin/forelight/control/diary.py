@@ -18,17 +18,11 @@ from forelight.network.routes import Router
 from forelight.playbooks.schema import load_playbook
 from forelight.restoration.guards import Situation
 from forelight.restoration.health import Health
-from forelight.restoration.record import ServiceState
 from forelight.restoration.reservations import Holder, Reservations
+from forelight.restoration.roster import match
 from forelight.restoration.store import Store
 from forelight.restoration.window import Maintenance, Window, WindowStatus, time_text
 from forelight.schema import validating
-
-
-def first_state(plant: Plant, service: Any) -> ServiceState:
-    working = plant.found_lightpath(service, service, 0)
-    standby = plant.found_lightpath(service, service.standby, 1) if service.standby else None
-    return ServiceState(name=service.name, working=working, home=working, standby=standby)
 
 
 class Diary:
@@ -99,8 +93,7 @@ class Diary:
 
     @cached_property
     def _sketch(self) -> Sketch:
-        stored, reservations = self._store.services(), Reservations(self._plant)
-        states = {name: stored.get(name) or first_state(self._plant, one) for name, one in self._plant.services.items()}
+        states, reservations = match(self._plant, self._store.services()).services, Reservations(self._plant)
         for name, state in states.items():
             reservations.hold(Holder("service", name), state.reserved)
         return Sketch(states, reservations)

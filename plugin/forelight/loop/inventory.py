@@ -15,7 +15,17 @@ from forelight.restoration.roster import obstacle
 from forelight.scheduling import Urgency
 from forelight.scheduling.owner import Owner
 
-LIVE_KEYS = ("autonomy", "network", "equipment", "modes", "risk_groups", "risk_group_file", "devices", "services")
+LIVE_KEYS = (
+    "autonomy",
+    "network",
+    "equipment",
+    "modes",
+    "risk_groups",
+    "risk_group_file",
+    "circuits",
+    "devices",
+    "services",
+)
 """The other keys of the config take effect at the next start."""
 TRY_AGAIN_S = 10.0
 

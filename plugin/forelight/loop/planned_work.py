@@ -48,6 +48,7 @@ class PlannedWork:
         self._plans: dict[str, Plan] = {}
         self._plan_again_s: dict[str, float] = {}
         self._reported_left: dict[str, set[str]] = {}
+        self._plant.on_change(self._start_afresh)
 
     async def follow_store(self) -> None:
         """The leader knows the statuses better than a read that began before its last save."""
@@ -61,9 +62,7 @@ class PlannedWork:
             for one in stored
         }
         if self._works != before:
-            self._plan_again_s.clear()
-            self._publish()
-            self.wake()
+            self._start_afresh()
 
     def wake(self) -> None:
         if self._works:
@@ -75,6 +74,11 @@ class PlannedWork:
             now = self._situation()
             name = "playbook" if now.quiet_window(frozenset(spans)) else None
         return name
+
+    def _start_afresh(self) -> None:
+        self._plan_again_s.clear()
+        self._publish()
+        self.wake()
 
     async def _review(self) -> float | None:
         self._publish()

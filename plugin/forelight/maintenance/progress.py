@@ -187,7 +187,7 @@ class _Moves:
         self.given_up = dict(work.status.given_up) if (goal == "move") == (work.status.phase in CLEARING) else {}
         self._notes = list(work.status.notes)
         self._past: defaultdict[str, list[Restoration]] = defaultdict(list)
-        for record in sorted(now.recent, key=lambda record: record.status.started_s or 0):
+        for record in now.recent:
             self._past[record.request.service].append(record)
         self._displaced: dict[str, ServiceState] = {}
         for one in work.status.displaced:
@@ -204,10 +204,11 @@ class _Moves:
 
     def may_ask(self, state: ServiceState) -> bool:
         """If not, it notes why."""
-        past = self._past[state.name]
+        past = self._records_of(state)
         tries = [one for one in past if (one.request.maintenance, one.request.goal) == (self.work.name, self._goal)]
         ended = sorted((one for one in tries if one.finished), key=lambda one: one.status.finished_s or 0)
-        if why := self.given_up.get(state.name) or (ended and self._why_never_again(ended[-1], state)):
+        earlier = map(self.given_up.get, self._names_of(state))
+        if why := next(filter(None, earlier), None) or (ended and self._why_never_again(ended[-1], state)):
             self.give_up(state, why)
         elif any(map(_is_in_the_way, past)):
             self.left[state.name] = MOVING
@@ -239,7 +240,7 @@ class _Moves:
         state = next((state for state in states if one.port in (port.subject for port in state.home.ports)), None)
         if state is None or state.name not in self._progress.plant.services:
             return
-        past = (record for name in {one.service, state.name} for record in self._past[name])
+        past = self._records_of(state)
         moves = [record for record in past if record.status.switched_s is not None or record.status.joined]
         last = max(moves, key=lambda record: record.status.started_s or 0, default=None)
         ours = (last.status.old, last.status.new) if last and last.request.is_leaders else ()
@@ -247,6 +248,12 @@ class _Moves:
             self.displace(state)
         elif not state.working.runs_like(state.home):
             self._notes.append(f"{state.name} was moved by someone else, and stays there")
+
+    def _names_of(self, state: ServiceState) -> list[str]:
+        return [state.name, *(name for name in state.former_names if name not in self._progress.records.services)]
+
+    def _records_of(self, state: ServiceState) -> list[Restoration]:
+        return [record for name in self._names_of(state) for record in self._past[name]]
 
     def _why_never_again(self, last: Restoration, state: ServiceState) -> str | None:
         status = last.status

@@ -43,9 +43,7 @@ class Rehearsal:
         parts: dict[str, Any] = {"topology": self.lab.topology, "connect": self.lab.connect, "database": self.database}
         parts["history"] = self.history
         self.loop = self._running.enter_context(assemble(self.config, self.scheduler, self.stream, **parts))
-        self.control = Control(
-            self.config, self.loop.records.store, self.loop.journal, self.clock, topology=self.lab.topology
-        )
+        self._renew_control()
         self.loop.start()
         if self._polarimeters:
             self.scheduler.run("polarimeters", self._send_samples)
@@ -55,10 +53,14 @@ class Rehearsal:
         self._overrides |= config_overrides
         self.config = self.lab.config(**self._overrides)
         self.loop.inventory.offer(self.config, self.lab.topology)
-        self.control = Control(self.config, self.loop.records.store, self.loop.journal, self.clock)
+        self._renew_control()
 
     def run_for(self, duration_s: float, until: Callable[[], object] = lambda: False) -> None:
         self.scheduler.run_for(duration_s, until)
+
+    def _renew_control(self) -> None:
+        store, journal = self.loop.records.store, self.loop.journal
+        self.control = Control(self.config, store, journal, self.clock, topology=self.lab.topology)
 
     def _send_samples(self) -> float:
         assert self._polarimeters
