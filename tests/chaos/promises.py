@@ -35,7 +35,7 @@ class Promises:
     def look(self, rows):
         """`rows` are what `status` shows, or none while no loop runs."""
         truth, now_s = self.truth, self.truth.clock.now_s()
-        changed_s = truth.last_change_s([*truth.faults, *truth.troubles])
+        changed_s = truth.last_change_s([*truth.faults, *truth.troubles, *truth.closures])
         for plan in truth.plans:
             outages = self.lab.witness.outages(plan.name)
             down_since_s = outages[-1].start_s if outages and outages[-1].end_s is None else None
@@ -76,7 +76,7 @@ class Promises:
     def _time_allowed_s(self, plan, since_s):
         """One set-up time and the allowance that docs/guarantees.md states. None without a whole route."""
         truth, topology = self.truth, self.lab.topology
-        faulty = {place for one in truth.standing(truth.faults) for place in one.places}
+        faulty = {place for one in truth.standing([*truth.faults, *truth.closures]) for place in one.places}
         for other in (other for other in truth.plans if other is not plan and self.lab.witness.is_up(other.name)):
             # A neighbour that still works on a faulty route may have no margin for one more channel.
             if faulty.intersection(its_route := truth.routes[other.name][-1][1]):

@@ -24,6 +24,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from chaos.judge import Judge
 from chaos.promises import Promises
 from chaos.truth import Truth
+from chaos.windows import Windows
 from chaos.world import Killed, World
 from forelight.emulator import faults
 from forelight.errors import ForelightError
@@ -66,6 +67,7 @@ class Run:
         self._loop_returns = lambda: None
         self._errors, self._in_soak = [], None
         world.listeners.append(self._on_event)
+        self.windows = Windows(self, seed)
         for name, target in (*self.lab.devices.items(), (None, world.database)):
             target.before_write = partial(self._on_write, name, True)
             target.after_write = partial(self._on_write, name, False)
@@ -79,7 +81,8 @@ class Run:
             self._pass(CALM_S, until=lambda: not (self._agenda or self.promises.owed) or self.promises.violations)
             for ending in self._lasting:
                 self._happen(ending)
-            self._pass(CALM_S, until=self._is_at_rest)
+            self._pass(CALM_S, until=lambda: self._is_at_rest() and self.windows.is_at_rest())
+            self._errors += self.windows.verdict()
             return [*self._errors, *self.promises.verdict(), *self.judge.verdict(), *self._faults_in_records()]
 
     def _write_story(self):

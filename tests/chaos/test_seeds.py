@@ -2,10 +2,12 @@
 
 import pytest
 
+from chaos import windows
 from chaos.simulation import violations
 from forelight.drivers.openroadm_device import OpenRoadmDevice
 from forelight.loop.audits import Audits
 from forelight.loop.freshness import Freshness
+from forelight.maintenance import progress
 from forelight.netconf import batches
 from forelight.network.lightpath import Lightpath
 from forelight.restoration.make_before_break import MakeBeforeBreak
@@ -82,6 +84,16 @@ def old_reading_shown_as_new(monkeypatch):
     monkeypatch.setattr(Freshness, "expire", lambda _, now_s: (False, now_s + 1000))
 
 
+def window_blind_to_services(monkeypatch):
+    monkeypatch.setattr(windows, "SHARE_OF_SEEDS", 1)
+    monkeypatch.setattr(progress, "services_at", lambda *_: [])
+
+
+def window_that_brings_nobody_home(monkeypatch):
+    monkeypatch.setattr(windows, "SHARE_OF_SEEDS", 1)
+    monkeypatch.setattr(progress.Progress, "_go_home", lambda *_: None)
+
+
 @pytest.mark.parametrize(
     ("plant", "caught_as"),
     [
@@ -89,6 +101,8 @@ def old_reading_shown_as_new(monkeypatch):
         (moving_without_cause, "without cause"),
         (old_reading_shown_as_new, "shown as healthy"),
         (break_before_switch, "was healthy, and lost traffic"),
+        (window_blind_to_services, "was said to be off it"),
+        (window_that_brings_nobody_home, "the window does not say so"),
         (verify_skipped, "has no good signal"),
         (ownership_ignored, "was not Forelight's to remove"),
     ],

@@ -32,6 +32,8 @@ class Truth:
         self.poll_s, self.waits = world.config.poll_period_s, world.config.waits
         self.ends = {service.name: service.ends for service in self.lab.config().services}
         self.faults, self.troubles = [], []
+        self.closures = []
+        """Planned work, over whose places no route is owed."""
         self.forces, self.wiped = set(), set()
         self.requests, self.accepted_outages, self.cancelled = Counter(), set(), set()
         self.writes_s = []

@@ -113,7 +113,9 @@ class World:
         seen = SteppedScheduler(self.scheduler, clock_step_s)
         parts = {"topology": self.lab.topology, "connect": self.lab.connect, "database": self.database}
         self.loop = self._process.enter_context(assemble(self.config, seen, EventStream(*self.listeners), **parts))
-        self.control = Control(self.config, self.loop.records.store, self.loop.journal, seen)
+        self.control = Control(
+            self.config, self.loop.records.store, self.loop.journal, seen, topology=self.lab.topology
+        )
         self.loop.start()
 
     def kill_loop(self):
