@@ -8,6 +8,7 @@ from typing import Any, TextIO
 Event = dict[str, Any]
 Listener = Callable[[Event], None]
 
+_ABOUT_A_SERVICE = ("restoration.", "service.")
 _STRICT = json.JSONEncoder(allow_nan=False, default=str)
 
 
@@ -17,6 +18,8 @@ class EventStream:
     def __init__(self, *listeners: Listener) -> None:
         import structlog  # Most commands only need this module's JSON, and should start quickly.
 
+        self.labels_of: Callable[[str], Mapping[str, str] | None] = lambda service: None
+        """Each event about a service carries its labels."""
         self._listeners = listeners
         self._log = structlog.wrap_logger(
             structlog.ReturnLogger(), [self._publish], wrapper_class=structlog.make_filtering_bound_logger(0)
@@ -29,6 +32,9 @@ class EventStream:
         self._listeners = tuple(other for other in self._listeners if other != listener)
 
     def emit(self, event: str, time_s: float, subject: str, /, **details: Any) -> None:
+        service = subject if event.startswith(_ABOUT_A_SERVICE) else details.get("service")
+        if isinstance(service, str) and (labels := self.labels_of(service)):
+            details["labels"] = dict(labels)
         self._log.info(event, time=round(time_s, 3), subject=subject, **details)
 
     def _publish(self, _logger: object, _method: str, fields: Mapping[str, Any]) -> str:

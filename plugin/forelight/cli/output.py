@@ -50,6 +50,8 @@ def plain(value: object) -> str:
         return f"{value:.1f}" if abs(value) >= 100 else f"{value:.3g}"
     if isinstance(value, list | tuple):
         return ", ".join(map(plain, value))
+    if isinstance(value, dict):
+        return ", ".join(f"{plain(key)}={plain(inner)}" for key, inner in value.items())
     text = str(value)
     return text if text.isprintable() else "".join(one if one.isprintable() else " " for one in text)
 

@@ -26,6 +26,7 @@ class ServiceRow(TypedDict):
     phase: str | None
     new_route: list[str] | None
     waiting: str | None
+    labels: dict[str, str]
 
 
 def service_row(service: Service, state: ServiceState | None, signal: Signal, move: Restoration | None) -> ServiceRow:
@@ -51,4 +52,5 @@ def service_row(service: Service, state: ServiceState | None, signal: Signal, mo
         "phase": str(move.status.phase) if move else None,
         "new_route": list(move.status.new.route) if move and move.status.new else None,
         "waiting": move.status.hold.reason if move and move.status.hold else None,
+        "labels": service.labels,
     }

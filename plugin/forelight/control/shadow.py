@@ -78,7 +78,8 @@ def _proposal(record: Restoration, alarms: list[Alarm], playbook: Playbook, conf
     if status.new is None:
         return proposal._replace(obstacle=status.hold.reason if status.hold else "no safe route")
     is_swing = status.method == "break-before-make"
-    rules = ((alarm, playbook.rule_for(alarm, request.service, request.trigger.cause or "unsure")) for alarm in alarms)
+    cause, labels = request.trigger.cause or "unsure", config.services_by_name[request.service].labels
+    rules = ((alarm, playbook.rule_for(alarm, request.service, cause, labels)) for alarm in alarms)
     asked = (alarm for alarm, rule in rules if rule and rule.do == "move" and (rule.accept_outage or not is_swing))
     asked_s = min((alarm.time_s for alarm in asked), default=None)
     set_up_s = 0 if status.was_lit else config.waits.set_up_s(len(status.new.route))

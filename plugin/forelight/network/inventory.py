@@ -1,7 +1,7 @@
 """The devices and services that an operator tells Forelight about."""
 
 from sys import intern
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -10,6 +10,7 @@ from forelight.network.spectrum import GridSlots
 from forelight.schema import Name, Strict
 
 Autonomy = Literal["observe", "approve", "act"]
+Labels = Annotated[dict[Name, Name], Field(max_length=64, description="your own, such as a customer or a circuit id")]
 
 
 class Device(Strict):
@@ -63,6 +64,7 @@ class Service(Channel):
     keep_standby_lit: bool = False
     standby: Channel | None = Field(None, description="a path that is already lit on the second ports")
     service_class: Name | None = None
+    labels: Labels = {}
 
     @property
     def ends(self) -> tuple[End, End]:

@@ -1,7 +1,7 @@
 """The playbook file: rules that say what an alarm leads to, and guards that say when nothing may move."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -35,10 +35,12 @@ class When(Strict):
     kind: OneOrMore[Kind] = ()
     cause: OneOrMore[Cause] = ()
     service: OneOrMore[Name] = ()
+    labels: dict[Name, Annotated[OneOrMore[Name], Field(min_length=1)]] = {}
 
-    def matches(self, alarm: Alarm, service: str, cause: str) -> bool:
+    def matches(self, alarm: Alarm, service: str, cause: str, labels: Mapping[str, str]) -> bool:
         facts = ((self.stage, alarm.stage), (self.kind, alarm.kind), (self.cause, cause), (self.service, service))
-        return all(not wanted or fact in wanted for wanted, fact in facts)
+        has_labels = all(labels.get(key) in wanted for key, wanted in self.labels.items())
+        return has_labels and all(not wanted or fact in wanted for wanted, fact in facts)
 
 
 class Rule(Strict):
@@ -117,9 +119,11 @@ class Playbook(Strict):
     def digest(self) -> str:
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:12]
 
-    def rule_for(self, alarm: Alarm, service: str, cause: str = "unsure") -> Rule | None:
+    def rule_for(
+        self, alarm: Alarm, service: str, cause: str = "unsure", labels: Mapping[str, str] | None = None
+    ) -> Rule | None:
         """The first rule that matches."""
-        return next((rule for rule in self.rules if rule.when.matches(alarm, service, cause)), None)
+        return next((rule for rule in self.rules if rule.when.matches(alarm, service, cause, labels or {})), None)
 
 
 def load_playbook(path: Path | None = None) -> Playbook:

@@ -32,12 +32,18 @@ class Amendment(NamedTuple):
     is_escalation: bool
 
 
-def concerns_of(service: str, alarms: Iterable[tuple[Alarm, Diagnosis | None]], playbook: Playbook) -> list[Concern]:
+def concerns_of(
+    service: str,
+    alarms: Iterable[tuple[Alarm, Diagnosis | None]],
+    playbook: Playbook,
+    labels: Mapping[str, str] | None = None,
+) -> list[Concern]:
     """The one that asks the most comes first."""
     concerns = [
         Concern(alarm, known, rule)
         for alarm, known in alarms
-        if (rule := playbook.rule_for(alarm, service, known[0].cause if known else "unsure")) and rule.do != "notify"
+        if (rule := playbook.rule_for(alarm, service, known[0].cause if known else "unsure", labels))
+        and rule.do != "notify"
     ]
     return sorted(concerns, key=lambda concern: (concern.rule.strength, concern.alarm.time_s), reverse=True)
 

@@ -54,10 +54,10 @@ def try_playbook(
     for alarm in alarms:
         run.pass_time(alarm.time_s)
         rule = None if alarm.stage == "cleared" else playbook.rule_for(alarm, alarm.subject, cause)
-        used.add(rule)
+        used.add(id(rule))
         run.take(alarm, rule)
     run.pass_time(end_s)
-    return DryRunResult(run.steps, run.proposals(), [rule.name for rule in playbook.rules if rule not in used])
+    return DryRunResult(run.steps, run.proposals(), [rule.name for rule in playbook.rules if id(rule) not in used])
 
 
 class _DryRun:
