@@ -544,6 +544,10 @@ spec:
                         items: {type: integer}
                     description: a path that is already lit on the second ports
                   service_class: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+                  labels:
+                    type: object
+                    description: your own, such as a customer or a circuit id
+                    additionalProperties: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
               former_names:
                 type: array
                 items: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}

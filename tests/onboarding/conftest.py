@@ -80,7 +80,7 @@ class Estate:
         bare = {"role": "switch", "degrees": {}, "line_ports": {}, "spans": {}, "contentionless": False}
         scans = {name: scan(session) for name, session in fleet.items()}
         change(scans)
-        listed = [session.device.model_copy(update=bare) for session in fleet.values()]
+        listed = [session.device.model_copy(update=bare) for name, session in fleet.items() if name in scans]
         return with_services(discover(listed, scans, topology), scans, None)
 
 

@@ -5,7 +5,9 @@ import json
 import pytest
 
 from forelight.config import load_config
+from forelight.control.embedding import embed
 from forelight.emulator.controllers import serve_controller
+from forelight.emulator.faults import FibreCut
 from forelight.errors import ForelightError, InputError
 from forelight.network.inventory import Login
 from forelight.network.ring import ring_network
@@ -16,6 +18,7 @@ from forelight.onboarding.device_list import load_device_list, record_new_keys
 from forelight.onboarding.init import InitOptions, write_config
 from forelight.ssh.host_keys import fetch_host_key
 from rings import service
+from waiting import eventually
 
 
 def rows(result):
@@ -40,6 +43,19 @@ def test_from_a_list_of_devices_to_an_adopted_service(emulate, forelight, tmp_pa
     lab.devices["ROADM-C"].dead = True
     assert "unreachable" in forelight("check", "--watch", 0, env=env, cwd=tmp_path, code=1).stdout
     assert not any(device.writes for device in lab.devices.values())
+
+
+def test_a_table_of_transponders_alone_gives_a_loop_with_margins_and_alarms(emulated_ring, forelight, tmp_path):
+    lab, served = emulated_ring
+    env, table = {"FORELIGHT_PASSWORD": served.login.password()}, tmp_path / "devices.csv"
+    table.write_text("name,host\n" + "".join(f"{d.name},{d.host}:{d.port}\n" for d in served.devices if d.line_ports))
+    forelight("init", "--from", table, "--accept-new-keys", env=env, cwd=tmp_path)
+    config = load_config(tmp_path / "forelight.yaml")
+    assert (config.network, config.autonomy) == (None, "observe")
+    with embed(config.model_copy(update={"login": served.login, "stokes": None})) as control:
+        eventually(lambda: [row["margin_db"] is not None for row in control.services()] == [True] * 2)
+        lab.inject(FibreCut())
+        eventually(lambda: all("confirmed loss-of-signal" in row["alarms"] for row in control.services()))
 
 
 def test_a_host_key_is_recorded_only_by_consent_or_by_its_fingerprint(emulated_ring, tmp_path):

@@ -3,13 +3,14 @@ from lxml import etree
 
 from forelight.clock import VirtualClock
 from forelight.discovery.network import discover
-from forelight.discovery.scan import scan
+from forelight.discovery.scan import Laser, scan
 from forelight.errors import InputError
 from forelight.netconf.ports import PortMap
 from forelight.netconf.session import Session
 from forelight.network.gnpy_network import import_network
 from forelight.network.inventory import Device
 from forelight.network.ring import ring_network
+from forelight.network.spectrum import Slots
 from rings import service
 
 
@@ -89,6 +90,23 @@ def test_without_external_links_a_lit_port_is_placed_by_its_frequency(estate):
         ("A-B-196.05", ("XPDR1-NETWORK2",)),
     ]
     assert any("XPDR-A/XPDR1-NETWORK3" in note and "line_ports" in note for note in found.notes)
+
+
+@pytest.mark.parametrize("left_out", [("ROADM-B", "ROADM-C"), ("ILA-A-B-1",)])
+def test_light_that_cannot_be_followed_is_watched(estate, left_out):
+    found = estate().discover(change=lambda scans: [scans.pop(name) for name in left_out])
+    assert [(one.name, one.mode) for one in found.receivers] == [(f"XPDR-{x}/XPDR1-NETWORK1", "100G-SC") for x in "AB"]
+
+
+def test_a_wavelength_in_the_l_band_is_watched(estate):
+    def retune(scans):
+        for found in scans.values():
+            found.lasers = {port: Laser(188_000) for port in found.lasers}
+            off_grid = Slots.covering(187.975, 188.025)
+            found.cross_connects = {(k[0], 188_000): (v[0], off_grid) for k, v in found.cross_connects.items()}
+
+    found = estate().discover(change=retune)
+    assert (found.services, len(found.receivers)) == ((), 2)
 
 
 def test_a_gnpy_file_of_another_network_is_refused(estate):

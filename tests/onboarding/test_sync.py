@@ -29,7 +29,7 @@ def synced(tmp_path):
         differences = find_differences(attached).differences
         apply_differences(path, path.read_bytes(), differences, net.lab.topology)
         config = load_config(path)
-        assert kinds(net.attach(devices=config.devices, services=config.services)) == []
+        assert kinds(net.attach(devices=config.devices, services=config.services, receivers=config.receivers)) == []
         assert net.writes() == writes
         return sorted((one.kind, one.subject) for one in differences), config
 
@@ -127,6 +127,20 @@ def test_a_controller_tells_of_new_moved_and_ceased_services(estate, synced, dri
     found, config = synced(net, services=[truth.services[0], truth.services[2]])
     assert found == [("gone-service", "ceased"), ("new-service", "new")]
     assert [(one.route, one.ends) for one in config.services] == [(one.route, one.ends) for one in truth.services[:2]]
+
+
+def test_lit_ports_are_watched_until_their_service_is_found(estate, synced):
+    net = estate()
+    truth = net.lab.config()
+    bare = [one.model_copy(update={"site": None, "line_ports": {}}) for one in truth.devices if one.line_ports]
+    found, config = synced(net, devices=bare, services=[])
+    assert found == [("new-receiver", f"XPDR-{site}/XPDR1-NETWORK1") for site in "AB"]
+
+    labelled = [one.model_copy(update={"labels": {"customer": "Acme"}}) for one in config.receivers]
+    line = [one for one in truth.devices if not one.line_ports]
+    found, config = synced(net, devices=[*bare, *line], services=[], receivers=labelled)
+    assert (found, config.receivers) == ([("new-service", "svc-1")], ())
+    assert list(config.services) == changed(truth.services, "svc-1", adopt=False, labels={"customer": "Acme"})
 
 
 def test_a_file_that_was_edited_meanwhile_is_left_alone(estate, tmp_path):

@@ -9,6 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from forelight.emulator.faults import FibreCut
 from forelight.emulator.lab import ServicePlan
+from forelight.network.topology import NO_TOPOLOGY
 from waiting import eventually
 
 pytestmark = pytest.mark.browser
@@ -131,3 +132,17 @@ def test_a_console_that_has_lost_the_loop_says_so(site, page):
     expect(page.locator(".banners")).to_contain_text("The loop does not answer.")
     page.context.set_offline(False)
     expect(page.locator(".banners")).to_be_empty()
+
+
+def test_a_receiver_that_is_only_watched_joins_the_list(start_site, page):
+    site = start_site()
+    page.goto(f"{site.url}/#token={site.token}")
+    expect(page.locator(".signal .route")).to_have_text("A › B")
+    alien = {"name": "alien", "device": "XPDR-B", "port": "XPDR1-NETWORK1", "mode": "100G-SC", "labels": {"id": "C-7"}}
+    bare = {"name": "XPDR-B", "role": "transponder", "host": "emulated.invalid"}
+    site.loop.inventory.offer(site.lab.config(devices=[bare], services=[], receivers=[alien]), NO_TOPOLOGY)
+    expect(page.locator(".signal")).to_contain_text("Signal of alien")
+    page.keyboard.press("2")
+    expect(page.locator(".list tbody")).to_contain_text(re.compile(r"alien.*Healthy.*\d dB.*XPDR-B/XPDR1-NETWORK1"))
+    expect(page.locator(".about")).to_contain_text("id=C-7")
+    expect(button(page, "Reroute")).to_have_count(0)

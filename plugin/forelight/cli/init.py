@@ -80,6 +80,7 @@ def init(
             {"service": one.name, "route": one.route, "slots": str(one.slots), "mode": one.mode}
             for one in written.config.services
         ],
+        "Only watched": [{"receiver": one.name, "mode": one.mode} for one in written.config.receivers],
         "Spectrum": [{"link": link, "slots_in_use": mask.bit_count()} for link, mask in written.spectrum.items()],
     }
     for title, rows in tables.items():

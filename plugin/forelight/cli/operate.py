@@ -33,6 +33,7 @@ UrlOption = Annotated[
 ]
 
 _FOLLOW_S = 0.1
+_DIFFERENCES_SHOWN = 10
 
 
 def control_of(config: Path, url: str | None = None) -> AbstractContextManager["Control"]:
@@ -61,6 +62,10 @@ def status(config: ConfigOption = DEFAULT_CONFIG, url: UrlOption = None, as_json
         print(plain(f"the loop is in trouble: {overview['problem']}"))
     for notice in overview["notices"]:
         print(plain(notice))
+    for one in overview["differences"][:_DIFFERENCES_SHOWN]:
+        print(plain(f"{one['kind']} {one['subject']}: {one['detail']}"))
+    if overview["differences"]:
+        print(f"differences between the network and the config: {len(overview['differences'])}; see `forelight sync`")
     for problem in overview["blind_devices"].values():
         print(plain(f"blind: {problem}"))
     used = {key for row in rows for key, value in row.items() if value or value is False}

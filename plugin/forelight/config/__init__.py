@@ -10,10 +10,11 @@ from pydantic import BaseModel, Field, model_validator
 from forelight.alarms.settings import AlarmSettings
 from forelight.alarms.vibration_settings import VibrationSettings
 from forelight.config.history import HistorySettings
+from forelight.config.sync import SyncSettings
 from forelight.config.web import Webhook, WebSettings
 from forelight.errors import InputError
 from forelight.host.plugins import Plugin
-from forelight.network.inventory import Autonomy, Device, Sensor, Service
+from forelight.network.inventory import Autonomy, Device, Receiver, Sensor, Service
 from forelight.network.logins import CallHomeSettings, Login
 from forelight.network.modes import BUILT_IN_MODES, Mode
 from forelight.network.timing import PROFILES, Profile, Timing
@@ -28,7 +29,7 @@ Part = TypeVar("Part")
 class Config(Strict):
     version: Literal[1] = 1
     autonomy: Autonomy = "observe"
-    network: Path = Field(description="a GNPy network file")
+    network: Path | None = Field(None, description="a GNPy network file; receivers need none")
     equipment: Path | None = Field(None, description="its GNPy equipment library, if not one of GNPy's own")
     database: Path = Path("forelight.db")
     history: HistorySettings = HistorySettings()
@@ -60,6 +61,8 @@ class Config(Strict):
     circuits: dict[Name, OneOrMore[Name]] = Field({}, description="the places behind each carrier's circuit id")
     devices: tuple[Device, ...] = ()
     services: tuple[Service, ...] = ()
+    receivers: tuple[Receiver, ...] = ()
+    sync: SyncSettings = SyncSettings()
     folder: Path = Field(Path(), exclude=True, description="where relative paths start; the loader sets it")
     file: Path | None = Field(None, exclude=True, description="where it was read from; the loader sets it")
 
@@ -72,6 +75,10 @@ class Config(Strict):
         return {service.name: service for service in self.services}
 
     @cached_property
+    def watched_by_name(self) -> dict[str, Service | Receiver]:
+        return {**self.services_by_name, **{one.name: one for one in self.receivers}}
+
+    @cached_property
     def modes_by_name(self) -> dict[str, Mode]:
         return BUILT_IN_MODES | {mode.name: mode for mode in self.modes}
 
@@ -81,14 +88,19 @@ class Config(Strict):
 
     def spelling_of(self, name: str) -> str:
         """The config's own spelling of a service's name that someone has typed. Any other name stays as it is."""
-        if name in self.services_by_name:
+        if name in self.watched_by_name:
             return name
-        return next((known for known in self.services_by_name if canonical(known) == canonical(name)), name)
+        return next((known for known in self.watched_by_name if canonical(known) == canonical(name)), name)
+
+    def watched_named(self, name: str) -> Service | Receiver:
+        if found := self.watched_by_name.get(self.spelling_of(name)):
+            return found
+        raise InputError(f"there is no service {name!r}")
 
     def service_named(self, name: str) -> Service:
-        if service := self.services_by_name.get(self.spelling_of(name)):
-            return service
-        raise InputError(f"there is no service {name!r}")
+        if isinstance(found := self.watched_named(name), Service):
+            return found
+        raise InputError(f"{name} is a receiver that is only watched, so it has no path")
 
     def to_yaml(self) -> str:
         return dump_yaml(self, always=("version", "autonomy", "timing"))
@@ -111,7 +123,23 @@ class Config(Strict):
         )
         for at, service in enumerate(self.services):
             self._check_service(service, ("services", at))
+        if self.receivers:
+            self._check_receivers()
+        if self.network is None and (sited := next((at for one, at in devices if one.site), None)):
+            raise PlacedError("a site needs the `network` file that has it", *sited, "site")
         return self
+
+    def _check_receivers(self) -> None:
+        own = [(one, ("receivers", at)) for at, one in enumerate(self.receivers)]
+        _refuse_repeats("name", [*((one.name, ()) for one in self.services), *((one.name, at) for one, at in own)])
+        used = ((subject, ()) for service in self.services for subject in service.receivers)
+        _refuse_repeats("line port", [*used, *((one.subject, (*at, "port")) for one, at in own)])
+        for one, at in own:
+            if (device := self.devices_by_name.get(one.device)) is None or device.role != "transponder":
+                raise PlacedError(f"receiver {one.name}: there is no transponder {one.device}", *at, "device")
+            if one.mode and one.mode not in self.modes_by_name:
+                known = ", ".join(self.modes_by_name)
+                raise PlacedError(f"receiver {one.name}: mode {one.mode} is not one of {known}", *at, "mode")
 
     def _check_service(self, service: Service, at: Place) -> None:
         def refuse(problem: str, *place: str) -> NoReturn:

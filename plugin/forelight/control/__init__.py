@@ -65,6 +65,7 @@ class Overview(TypedDict):
     blind_devices: dict[str, str]
     problem: str | None
     notices: list[str]
+    differences: list[dict[str, str]]
 
 
 class Latency(TypedDict):
@@ -116,18 +117,21 @@ class Control:
             "blind_devices": snapshot.blind if snapshot else {},
             "problem": problem,
             "notices": snapshot.notices if snapshot else [],
+            "differences": snapshot.differences if snapshot else [],
         }
 
     @operation("GET")
     def services(self) -> list[ServiceRow]:
-        """Each service's route, signal and unfinished move."""
+        """Each service's route, signal and unfinished move, and the signal of each receiver that is only watched."""
         states = self._loop.records.view.services if self._loop else self.store.services()
         signals, unknown = snapshot.signals_now(self._clock) if (snapshot := self._snapshot()) else {}, Signal()
         under_way_last = sorted(self.unfinished(), key=lambda record: record.status.started_s is not None)
         moves = {record.request.service: record for record in under_way_last}
+        found = snapshot.differences if snapshot else ()
+        differs = {one["subject"]: one["kind"] for one in found if one["kind"].endswith("-service")}
         return [
-            service_row(service, states.get(name), signals.get(name, unknown), moves.get(name))
-            for name, service in self.config.services_by_name.items()
+            service_row(service, states.get(name), signals.get(name, unknown), moves.get(name), differs.get(name))
+            for name, service in self.config.watched_by_name.items()
         ]
 
     def unfinished(self) -> list[Restoration]:
@@ -176,12 +180,12 @@ class Control:
     @operation("GET")
     def alarms(self, service: Name | None = None, count: Count = 20) -> list[AlarmEntry]:
         """The latest alarms with their readings and reasons, newest first."""
-        return self.history.alarms.latest(service=service and self.config.service_named(service).name, limit=count)
+        return self.history.alarms.latest(service=service and self.config.watched_named(service).name, limit=count)
 
     @operation("GET")
     def alarm(self, which: Name | None = None) -> AlarmEntry:
         """An alarm by its number, or the latest of a service, or the latest of all."""
-        if which and which.isdecimal() and which not in self.config.services_by_name:
+        if which and which.isdecimal() and which not in self.config.watched_by_name:
             return self.history.alarms.numbered(int(which))
         for entry in self.alarms(which, 1):
             return entry

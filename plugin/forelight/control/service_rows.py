@@ -2,7 +2,7 @@
 
 from typing_extensions import TypedDict
 
-from forelight.network.inventory import Service
+from forelight.network.inventory import Receiver, Service
 from forelight.restoration.record import Restoration, ServiceState
 from forelight.stores.journal import Signal, State
 
@@ -11,9 +11,9 @@ class ServiceRow(TypedDict):
     service: str
     state: State
     route: list[str]
-    slots: str
+    slots: str | None
     at_home: bool
-    ownership: str
+    ownership: str | None
     standby: list[str] | None
     leftovers: int
     margin_db: float | None
@@ -26,20 +26,29 @@ class ServiceRow(TypedDict):
     phase: str | None
     new_route: list[str] | None
     waiting: str | None
+    differs: str | None
     labels: dict[str, str]
 
 
-def service_row(service: Service, state: ServiceState | None, signal: Signal, move: Restoration | None) -> ServiceRow:
+def service_row(
+    service: Service | Receiver,
+    state: ServiceState | None,
+    signal: Signal,
+    move: Restoration | None,
+    differs: str | None,
+) -> ServiceRow:
+    """A receiver that is only watched has no route, slots or ownership."""
     known = [*(state.lit if state else ()), *([move.status.new] if move and move.status.new else ())]
     carrying = next((path for path in known if path.route == signal.route), state.working if state else None)
     standby = next((path for path in state.lit if path is not carrying), None) if state else None
+    channel = (carrying or service) if isinstance(service, Service) else None
     return {
         "service": service.name,
         "state": signal.state,
-        "route": list((carrying or service).route),
-        "slots": str((carrying or service).slots),
+        "route": list(channel.route) if channel else [],
+        "slots": str(channel.slots) if channel else None,
         "at_home": state is None or carrying is None or carrying.runs_like(state.home),
-        "ownership": carrying.ownership if carrying else "foreign",
+        "ownership": carrying.ownership if carrying else "foreign" if channel else None,
         "standby": list(standby.route) if standby else None,
         "leftovers": len(state.leftovers) if state else 0,
         "margin_db": signal.margin_db,
@@ -52,5 +61,6 @@ def service_row(service: Service, state: ServiceState | None, signal: Signal, mo
         "phase": str(move.status.phase) if move else None,
         "new_route": list(move.status.new.route) if move and move.status.new else None,
         "waiting": move.status.hold.reason if move and move.status.hold else None,
+        "differs": differs,
         "labels": service.labels,
     }

@@ -10,13 +10,13 @@ from forelight.discovery.equipment import Equipment
 from forelight.discovery.network import cabling
 from forelight.discovery.scan import Scan, full_name
 from forelight.discovery.selectors import Selectors
-from forelight.discovery.services import services_of
+from forelight.discovery.services import receivers_of, services_of
 from forelight.discovery.tracing import Wave, trace
 from forelight.discovery.traffic import Key, Traffic, channel_text, devices_along, keys_of
 from forelight.drivers.controller.listing import MADE_BY_US, Account
 from forelight.drivers.controller.name_map import NameMap
 from forelight.network.imported import UNKNOWN_HOST, Degree
-from forelight.network.inventory import Device, Service
+from forelight.network.inventory import Device, Receiver, Service
 from forelight.network.lightpath import LinePort
 from forelight.network.plant import Plant
 from forelight.restoration.record import ServiceState
@@ -49,6 +49,7 @@ def devices_to_scan(config: Config, plant: Plant) -> list[str]:
 
 
 def compare(
+    config: Config,
     plant: Plant,
     states: Mapping[str, ServiceState],
     moving: Collection[str],
@@ -81,8 +82,18 @@ def compare(
     explained.update(key for service in staying for key in keys_of(service.ends))
     new = [wave for wave in waves if explained.isdisjoint((port.device, port.name) for port in wave.ports)]
     selectors = Selectors(true, seen.scans, new, (end for service in staying for end in service.ends))
-    found = services_of(true, new, selectors, default_mode, plant.services) if new else ()
-    return [*differences, *(_new_service(plant, true, service) for service in found)]
+    found = services_of(true, new, selectors, default_mode, [*plant.services, *plant.receivers]) if new else ()
+    watched = {(one.device, one.port): one for one in plant.receivers.values()}
+    for service in found:
+        explained.update(keys := keys_of(service.ends))
+        differences.append(_new_service(plant, true, service, [watched[key] for key in keys if key in watched]))
+    explained.update(watched, ((port.device, port.name) for wave in waves for port in wave.ports))
+    # Light that passes a device which was not read may well be a service's.
+    if not seen.account and all(name in seen.scans for name, one in true.devices.items() if one.site):
+        explained.update((name, one.port) for name, own in seen.scans.items() for one in own.marked)
+        scans = {name: own for name, own in seen.scans.items() if name in true.devices}
+        differences += map(_new_receiver, receivers_of(scans, explained, default_mode))
+    return [one for one in differences if not config.sync.ignores(one.subject)]
 
 
 def _ports_of(state: ServiceState, name: str, plant: Plant) -> Iterator[LinePort]:
@@ -170,8 +181,16 @@ def _is_cleared(plant: Plant, seen: Seen, keys: Sequence[Key]) -> bool:
     return True
 
 
-def _new_service(plant: Plant, true: Plant, service: Service) -> Difference:
-    ports = [
+def _new_service(plant: Plant, true: Plant, service: Service, watched: Sequence[Receiver]) -> Difference:
+    """It takes the place of the receivers that were `watched` at its ends, with their mode and labels."""
+    for one in watched:
+        service = service.model_copy(update={"mode": one.mode or service.mode, "labels": service.labels | one.labels})
+    siteless = (
+        end.device for end in service.ends if end.device not in plant.devices or not plant.devices[end.device].site
+    )
+    edits = [Edit(("devices", device, "site"), true.site_of(device)) for device in siteless]
+    edits += (Edit(("receivers", one.name)) for one in watched)
+    edits += [
         Edit(("devices", device, "line_ports", port), true.devices[device].line_ports[port])
         for device, port in keys_of(service.ends)
         if device not in plant.devices or port not in plant.devices[device].line_ports
@@ -179,4 +198,10 @@ def _new_service(plant: Plant, true: Plant, service: Service) -> Difference:
     a, z = (f"{end.device}/{end.ports[0]}" for end in service.ends)
     devices = devices_along(true, service.route, (end.device for end in service.ends))
     detail = f"from {a} to {z} over {channel_text(service)}"
-    return Difference("new-service", service.name, detail, devices, (*ports, addition("services", service)))
+    return Difference("new-service", service.name, detail, devices, (*edits, addition("services", service)))
+
+
+def _new_receiver(receiver: Receiver) -> Difference:
+    detail = "it is lit, and its light reaches no line port of the config"
+    edit = addition("receivers", receiver)
+    return Difference("new-receiver", receiver.name, detail, frozenset([receiver.device]), (edit,))

@@ -70,6 +70,10 @@ class Equipment:
 
     def follow_patches(self, patches: Mapping[LinePort, Port], *, may_correct: bool) -> None:
         """A line port that the config leaves out is no difference, until a service uses it."""
+        for port, (roadm, _) in patches.items():
+            if port.device in self.devices and roadm in self.devices and not self.devices[port.device].site:
+                site = self.devices[roadm].site
+                self.devices[port.device] = self.devices[port.device].model_copy(update={"site": site})
         fitting = {
             port: add_drop
             for port, (roadm, add_drop) in patches.items()

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import product
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from forelight.network.imported import Degree, ImportedLink, ImportedNetwork, Se
 from forelight.network.inventory import Device
 from forelight.network.lightpath import LinePort
 from forelight.network.plant import degree_port, is_degree
-from forelight.network.topology import Topology
+from forelight.network.topology import NO_TOPOLOGY, Topology
 from forelight.schema import canonical
 
 Port = tuple[str, str]
@@ -59,7 +60,9 @@ def discover(listed: Sequence[Device], scans: Mapping[str, Scan], topology: Topo
         one.name: _site(one, scans[one.name], topology) for one in listed if scans[one.name].role == "roadm"
     }
     if not survey.sites:
-        raise InputError("none of the listed devices is a ROADM, so there is nothing to route over")
+        devices = tuple(placed(one, scans[one.name], topology or NO_TOPOLOGY) for one in listed)
+        note = "none of the listed devices is a ROADM, so there is nothing to route over"
+        return ImportedNetwork(b"", topology or NO_TOPOLOGY, devices, (), {}, (note,))
     linked = {(end.roadm, degree_port(end.number)) for line in survey.lines for end in (line.a, line.z)}
     degrees = {(name, port) for name in survey.sites for port in scans[name].ports if _degree_number(port)}
     survey.note("no listed ROADM was found beyond these degrees, so they are not used", map("/".join, degrees - linked))
@@ -84,8 +87,9 @@ def discover(listed: Sequence[Device], scans: Mapping[str, Scan], topology: Topo
 
 def placed(device: Device, found: Scan, topology: Topology) -> Device:
     """A listed device with its role and site, before its fibres are known."""
-    has_site = found.role in ("roadm", "transponder") or device.site
-    site = _site(device, found, topology) if has_site else None
+    site = None
+    with suppress(*() if found.role == "roadm" else (InputError,)):
+        site = _site(device, found, topology)
     return device.model_copy(update={"role": found.role, "site": site, "contentionless": found.contentionless})
 
 
@@ -226,11 +230,12 @@ def _devices(
         if device.name in in_network:
             settings: dict[str, object] = {"login": device.login, "contentionless": found.contentionless}
             devices.append(in_network[device.name].model_copy(update=settings))
-        elif found.role != "transponder" or site:
+        else:
             settings = {"role": found.role, "site": site}
             devices.append(device.model_copy(update=settings | {"spans": spans.get(device.name, {})}))
     survey.note(
-        "left out, as their site is not known: give it in the list", scans.keys() - {one.name for one in devices}
+        "only watched, as their site is not known: give it in the list",
+        (device.name for device in devices if device.role == "transponder" and not device.site),
     )
     survey.note(
         "nothing says which spans these amplifiers face: give their `spans`, and a GNPy file for true margins",

@@ -1,12 +1,12 @@
 """The services that are already there: each wavelength with its selectors, spare ports and lit standby."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from forelight.discovery.scan import Scan
 from forelight.discovery.selectors import Selectors
 from forelight.discovery.tracing import Wave, trace
 from forelight.network.imported import ImportedNetwork, Survey
-from forelight.network.inventory import Service
+from forelight.network.inventory import Receiver, Service, receiver
 from forelight.network.plant import Plant, degree_port
 from forelight.schema import canonical
 
@@ -20,8 +20,10 @@ def with_services(network: ImportedNetwork, scans: Mapping[str, Scan], default_m
     services = {one.name: one for one in services_of(plant, waves, selectors, default_mode, ())}
     used = {(end.device, port) for service in services.values() for end in service.ends for port in end.ports}
     services |= {one.name: one for one in network.services if used.isdisjoint((e.device, e.ports[0]) for e in one.ends)}
-    lit = {(name, port) for name, found in scans.items() for port in found.lasers}
-    notes.note("lit, but their light reaches no listed line port", map("/".join, lit - used))
+    used.update((end.device, port) for service in services.values() for end in service.ends for port in end.ports)
+    receivers = tuple(receivers_of({name: scans[name] for name in plant.devices if name in scans}, used, default_mode))
+    notes.note("only watched, as their light reaches no listed line port", (one.name for one in receivers))
+    notes.note("without a margin until you give their `mode`", (one.name for one in receivers if not one.mode))
     notes.note("taken as spare ports, since they are dark: check that they suit", selectors.spares)
     notes.note("a protection switch does not say what is cabled to it, so check these", selectors.cabled)
     notes.note("only observed until you give their `mode`", (s.name for s in services.values() if not s.mode))
@@ -29,7 +31,17 @@ def with_services(network: ImportedNetwork, scans: Mapping[str, Scan], default_m
         "cannot move without a hit until each end has two `ports` and a `selector`",
         (service.name for service in services.values() if not service.can_make_before_break),
     )
-    return network._replace(services=tuple(services.values()), notes=(*network.notes, *notes.notes))
+    return network._replace(
+        services=tuple(services.values()), receivers=receivers, notes=(*network.notes, *notes.notes)
+    )
+
+
+def receivers_of(scans: Mapping[str, Scan], used: Collection[tuple[str, str]], mode: str | None) -> Iterator[Receiver]:
+    """Each line port that is lit, and is not `used`."""
+    for device, found in scans.items():
+        for port, laser in found.lasers.items():
+            if (device, port) not in used:
+                yield Receiver(name=receiver(device, port), device=device, port=port, mode=laser.mode or mode)
 
 
 def services_of(

@@ -25,6 +25,8 @@ LIVE_KEYS = (
     "circuits",
     "devices",
     "services",
+    "receivers",
+    "sync",
 )
 """The other keys of the config take effect at the next start."""
 TRY_AGAIN_S = 10.0

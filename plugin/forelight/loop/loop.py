@@ -16,6 +16,7 @@ from forelight.config import Config
 from forelight.drivers.context import Context
 from forelight.errors import HistoryError, StoreError, WritesStoppedError, describe_failure
 from forelight.loop.audits import ROUND_S, Audits
+from forelight.loop.comparing import Comparing
 from forelight.loop.freshness import Freshness
 from forelight.loop.horizons import SET_UPS_CONSIDERED, Horizons
 from forelight.loop.incidents import Incident, Incidents
@@ -26,6 +27,7 @@ from forelight.loop.picture import Picture
 from forelight.loop.planned_work import PlannedWork
 from forelight.loop.playbook_file import PlaybookFile
 from forelight.loop.polling import Poller
+from forelight.loop.receivers import Receivers
 from forelight.loop.replicas import Replicas
 from forelight.loop.suspects import Suspects
 from forelight.loop.watch import Watch
@@ -94,6 +96,8 @@ class Loop:
         self.poller = Poller(context, owner, reads, health)
         freshness = Freshness(health, clock, events, self.poller.reading_lasts_s, config.poll_period_s)
         self.watch = Watch(context, owner, health, journal, freshness)
+        self.receivers = Receivers(plant, self.watch)
+        self.comparing = Comparing(context, owner, records, drivers.paths, health)
         self.picture = Picture(context, owner, records, health, self.watch, journal)
         self._incidents = Incidents(context, records, health, self.poller.poll_now)
         self._suspects = Suspects(plant, records, health, self._incidents.is_sound, clock, events)
@@ -132,7 +136,11 @@ class Loop:
         self.watch.on_alarm, self.records.saver.on_failure = self._wake_decision, self._on_failed_save
         self.records.on_service_change, self.inventory.on_change = self._on_service_change, self._on_inventory_change
         self.picture.notices = partial(self.inventory.notices, self._audits.removal_problems)
+        self.picture.receivers, self.picture.differences = lambda: self.receivers.states, self.comparing.rows
+        self.comparing.on_change, self.events.labels_of = self.picture.renew, self.plant.labels_of
         self.records.follow_services(self.records.store.services())
+        self.receivers.start()
+        self.comparing.start()
         self.poller.start()
         self.owner.run("normal", self._remember_normal)
         self.owner.run("housekeeping", self._housekeeping)
@@ -236,7 +244,8 @@ class Loop:
         services = self.plant.services
         for service in sorted(services.keys() & {*alarmed, *runs}, key=lambda name: (-services[name].priority, name)):
             alarms = self._incidents.diagnosed_alarms(self.records.services[service].working)
-            concerns, run, trace = concerns_of(service, alarms, playbook), runs.get(service), traces.get(service)
+            concerns = concerns_of(service, alarms, playbook, services[service].labels)
+            run, trace = runs.get(service), traces.get(service)
             if concerns and (run is None or (not run.request.trigger and run.status.phase == Phase.PENDING)):
                 request = self._responder.request(service, concerns, playbook, self.records.recent(), now_s)
                 run = self.records.create(request, trace) if request else None
@@ -271,7 +280,7 @@ class Loop:
             self.owner.run("admit", self._admit)
 
     def _on_service_change(self, name: str) -> None:
-        if state := self.records.services.get(name):
+        if state := self.records.services.get(name) or self.receivers.states.get(name):
             self.watch.follow(state)
         else:
             self.watch.unfollow(name)

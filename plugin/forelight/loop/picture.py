@@ -31,6 +31,8 @@ class Picture:
         self.latest: Snapshot | None = None
         self.problem: Callable[[], str | None] = lambda: None
         self.notices: Callable[[], list[str]] = list
+        self.receivers: Callable[[], Mapping[str, ServiceState]] = dict
+        self.differences: Callable[[], list[dict[str, str]]] = list
         self._context, self._owner, self._clock = context, owner, owner.clock
         self._records, self._health, self._watch, self._journal = records, health, watch, journal
         model = context.config.service_class_model
@@ -49,8 +51,8 @@ class Picture:
         ttfs_s = {subject: one.ttf_s for subject, one in outlooks.items()}
         painter = _Painter(self._context, self._health.copy(), self._classes, ttfs_s)
         is_all = self._health.vibrating or self._taken_s >= self._all_taken_s + self._period_s() - 1e-6
-        is_all = is_all or not self._states.keys() <= self._records.services.keys()
-        before, self._states = self._states, dict(self._records.services)
+        before, self._states = self._states, {**self._records.services, **self.receivers()}
+        is_all = is_all or not before.keys() <= self._states.keys()
         states = list(self._states.values()) if is_all else self._with_news(before)
         self.latest, takes_s = await self._owner.call(
             Urgency.POLL, self._write, painter, states, bool(is_all), self.problem(), self.notices()
@@ -89,6 +91,7 @@ class Picture:
             autonomy=self._context.config.autonomy,
             problem=problem,
             notices=notices,
+            differences=self.differences(),
             signals=signals,
             blind=painter.health.unreachable,
         )
@@ -110,7 +113,11 @@ class _Painter:
         margins_db = self.health.margins_db(path for paths in carrying.values() for path in paths)
         signals = {one.name: self._signal(one, carrying[one.name], margins_db.get(one.name)) for one in states}
         if self._classes:
-            healthy = {name: self.health.readings(carrying[name][0]) for name in signals if not signals[name].alarms}
+            healthy = {
+                name: self.health.readings(carrying[name][0])
+                for name in signals
+                if name in self._services and not signals[name].alarms
+            }
             for name, looks_like in self._classes.looks_like(healthy).items():
                 signals[name].looks_like = looks_like
                 signals[name].class_differs = differs(self._services[name], looks_like)

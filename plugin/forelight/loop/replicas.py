@@ -64,6 +64,7 @@ class Replicas:
         plant = self._context.plant
         ends = (end for service in plant.services.values() for end in service.ends)
         self._device_of = {receiver(end.device, port): end.device for end in ends for port in end.ports}
+        self._device_of |= {one.subject: one.device for one in plant.receivers.values()}
         if plant.devices.keys() != self._replica_of.keys():
             self._replica_of = owners(plant.devices, [self._members.name, *self._reports])
         self._along = {}

@@ -109,7 +109,8 @@ class Watch:
                 self._watch(subject, path.service)
 
     def alarmed_services(self) -> set[str]:
-        return {path.service for subject in self._health.alarms if (path := self.path_of.get(subject))}
+        """Without the receivers that are only watched."""
+        return {path.service for subject in self._health.alarms if (path := self.path_of.get(subject)) and path.route}
 
     def note_vibration(self, alarm: Alarm, services: list[str]) -> None:
         alarm.publish(self._events, services=services)

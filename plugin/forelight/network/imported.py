@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from forelight.errors import InputError
 from forelight.network.gnpy_file import GnpyFile, link_name
-from forelight.network.inventory import Device, End, Service
+from forelight.network.inventory import Device, End, Receiver, Service
 from forelight.network.lightpath import LinePort
 from forelight.network.spectrum import Slots
 from forelight.network.topology import Topology
@@ -78,7 +78,7 @@ class Survey:
 
 class ImportedNetwork(NamedTuple):
     network: bytes
-    """A GNPy file, which loads as `topology`."""
+    """A GNPy file, which loads as `topology`. Empty if no ROADM is known."""
     topology: Topology
     devices: tuple[Device, ...]
     services: tuple[Service, ...]
@@ -86,6 +86,7 @@ class ImportedNetwork(NamedTuple):
     risk_groups: dict[str, tuple[str, ...]]
     notes: tuple[str, ...]
     """What was assumed or left out."""
+    receivers: tuple[Receiver, ...] = ()
 
 
 def imported(survey: Survey, circuits: Sequence[Circuit] = ()) -> ImportedNetwork:

@@ -32,7 +32,7 @@ class Device(Strict):
 
     @model_validator(mode="after")
     def _has_site(self) -> Self:
-        if self.site is None and self.role in ("roadm", "transponder"):
+        if self.site is None and (self.role == "roadm" or self.line_ports):
             raise ValueError(f"a {self.role} needs a site")
         return self
 
@@ -64,7 +64,7 @@ class Service(Channel):
     keep_standby_lit: bool = False
     standby: Channel | None = Field(None, description="a path that is already lit on the second ports")
     service_class: Name | None = None
-    labels: Labels = {}
+    labels: Labels = Field({})
 
     @property
     def ends(self) -> tuple[End, End]:
@@ -84,6 +84,20 @@ class Service(Channel):
         if (self.standby or self.keep_standby_lit) and not self.can_make_before_break:
             raise ValueError("a lit standby needs two line ports and a selector at each end")
         return self
+
+
+class Receiver(Strict):
+    """A line port that is only watched. Its light may come from anywhere."""
+
+    name: Name
+    device: Name
+    port: Name
+    mode: Name | None = Field(None, description="without a mode, it has alarms but no margin")
+    labels: Labels = Field({})
+
+    @property
+    def subject(self) -> str:
+        return receiver(self.device, self.port)
 
 
 class Sensor(Strict):

@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 from forelight.errors import InputError
-from forelight.network.inventory import Channel, Device, Service
+from forelight.network.inventory import Channel, Device, Receiver, Service
 from forelight.network.lightpath import Lightpath, LinePort, derived_name
 from forelight.network.modes import Mode
 from forelight.network.topology import Topology
@@ -50,6 +50,7 @@ class Plant:
         services: Sequence[Service],
         modes: Mapping[str, Mode],
         risk_groups: Mapping[str, Sequence[str]],
+        receivers: Sequence[Receiver] = (),
     ) -> None:
         self.topology = topology
         devices = [_respelt_device(device, topology) for device in devices]
@@ -59,6 +60,7 @@ class Plant:
         """`services` differs from it by those that are `held_back`."""
         self.held_back: Collection[Service] = ()
         """They keep their former settings until their move has ended."""
+        self.receivers = {one.name: one for one in receivers}
         self.modes = modes
         self.roadm_at = {device.site: device for device in devices if device.role == "roadm" and device.site}
         self.risk_groups = {}
@@ -126,8 +128,11 @@ class Plant:
                 return f"link {link}"
         return None
 
-    def mode_of(self, path: Lightpath | Service) -> Mode | None:
+    def mode_of(self, path: Lightpath | Service | Receiver) -> Mode | None:
         return self.modes.get(path.mode or "")
+
+    def labels_of(self, name: str) -> Mapping[str, str]:
+        return found.labels if (found := self.services.get(name) or self.receivers.get(name)) else {}
 
     def site_of(self, device: str) -> str:
         return str(self.devices[device].site)
@@ -201,7 +206,8 @@ class Plant:
             raise InputError(f"{owner}: {error}") from None
 
     def _modes_of(self, services: Iterable[Service]) -> dict[str, Mode]:
-        return {subject: mode for one in services if (mode := self.mode_of(one)) for subject in one.receivers}
+        watched = {one.subject: mode for one in self.receivers.values() if (mode := self.mode_of(one))}
+        return watched | {subject: mode for one in services if (mode := self.mode_of(one)) for subject in one.receivers}
 
     def _line_devices(self) -> list[Device]:
         return [device for device in self.devices.values() if device.degrees or device.spans]

@@ -98,3 +98,6 @@ class Topology(Strict):
     def osnr_db(self, links: Iterable[str]) -> float:
         """The effective OSNR of a route with every link fully loaded, so that later channels cannot spoil it."""
         return -10 * math.log10(self.terminal_noise + sum(self.links[name].full_load_noise for name in links))
+
+
+NO_TOPOLOGY = Topology.model_construct(sites={}, links={}, terminal_noise=0.0)

@@ -70,6 +70,9 @@ def check(attached: AttachedNetwork, *, offline: bool = False, watch_s: float = 
     findings = [CheckFinding("unreachable", name, one.problem) for name, one in watched.items() if one.problem]
     for name, found in seen.scans.items():
         findings += (CheckFinding("config", name, problem) for problem in mismatches(plant.devices[name], found))
+    for one in plant.receivers.values():
+        if one.device in seen.scans and one.port not in seen.scans[one.device].ports:
+            findings.append(CheckFinding("config", one.name, f"{one.device} has no port {one.port}"))
     assessor = Assessor(attached, seen.scans, watched)
 
     def judge(name: str) -> tuple[list[CheckFinding], Readiness]:

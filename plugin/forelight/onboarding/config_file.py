@@ -18,6 +18,7 @@ _COMMENTS = {
     "risk_group_file": "Links or spans that can fail together. A standby avoids its working path's groups.",
     "devices": "`degrees` says which degree faces each link, and `line_ports` where each line port is patched.",
     "services": "Forelight removes a path that it did not make only after `forelight adopt SERVICE`.",
+    "receivers": "These have margins and alarms, but no known path, so they are never moved.",
 }
 _EXAMPLE = """
 # Let `forelight init --from devices.csv` discover these, or write them yourself:
@@ -39,7 +40,7 @@ _EXAMPLE = """
 
 
 def config_text(config: Config, notes: tuple[str, ...]) -> str:
-    settings = config.model_dump(mode="json", include={"version", "autonomy", "timing", "network"})
+    settings = config.model_dump(mode="json", include={"version", "autonomy", "timing", "network"}, exclude_none=True)
     settings |= {"login": {"user": config.login.user}} | config.model_dump(mode="json", exclude_defaults=True)
     if config.services:
         settings["services"] = [{"name": service["name"]} | service for service in settings["services"]]

@@ -96,7 +96,7 @@ def write_config(path: Path, sources: Sequence[str | Path] = (), options: InitOp
 
     with validating("what was found makes no valid config"):
         config = Config(
-            network=near(given.gnpy or network_file),
+            network=near(given.gnpy or (network_file if network.network else None)),
             equipment=near(options.equipment),
             login=portable(options.login),
             known_hosts=known_hosts if options.known_hosts and known_hosts.is_absolute() else near(known_hosts),
@@ -104,10 +104,11 @@ def write_config(path: Path, sources: Sequence[str | Path] = (), options: InitOp
             risk_group_file=near(options.risk_groups),
             devices=[one.model_copy(update={"login": one.login and portable(one.login)}) for one in network.devices],
             services=network.services,
+            receivers=network.receivers,
             **settings,
         )
     Plant(network.topology, config.devices, config.services, config.modes_by_name, network.risk_groups | groups)
-    files = {} if given.gnpy else {network_file: network.network}
+    files = {} if given.gnpy or not network.network else {network_file: network.network}
     for file, content in (files | {path: config_text(config, network.notes).encode()}).items():
         with file.open("xb") as new:
             new.write(content)

@@ -61,7 +61,7 @@ def find_differences(
     scans, unread = on_each(lambda name: scan(attached.fleet[name]), devices_to_scan(config, plant))
     seen = Seen(scans | new.scans, paths.account() if isinstance(paths, GivesAccount) else None, new.devices)
     moving = attached.moving(states, began_s)
-    return Compared(compare(plant, attached.store.services() | states, moving, seen, mode), unread, moving)
+    return Compared(compare(config, plant, attached.store.services() | states, moving, seen, mode), unread, moving)
 
 
 def apply_differences(path: Path, content: bytes, differences: Iterable[Difference], topology: Topology) -> None:

@@ -35,7 +35,7 @@ class When(Strict):
     kind: OneOrMore[Kind] = ()
     cause: OneOrMore[Cause] = ()
     service: OneOrMore[Name] = ()
-    labels: dict[Name, Annotated[OneOrMore[Name], Field(min_length=1)]] = {}
+    labels: dict[Name, Annotated[OneOrMore[Name], Field(min_length=1)]] = Field({})
 
     def matches(self, alarm: Alarm, service: str, cause: str, labels: Mapping[str, str]) -> bool:
         facts = ((self.stage, alarm.stage), (self.kind, alarm.kind), (self.cause, cause), (self.service, service))

@@ -36,6 +36,8 @@ class Snapshot(BaseModel, defer_build=True):
     """Why the loop cannot decide, if it cannot."""
     notices: list[str] = []
     """What a person should know of the inventory, such as an edit that was refused."""
+    differences: list[dict[str, str]] = []
+    """How the network differs from the config."""
     signals: dict[str, Signal] = {}
     blind: dict[str, str] = {}
 

@@ -15,7 +15,7 @@ from forelight.diagnosis.findings import Finding
 from forelight.network.inventory import Service
 from forelight.network.modes import plain_limit
 from forelight.network.plant import Plant
-from forelight.network.topology import Topology
+from forelight.network.topology import NO_TOPOLOGY
 from forelight.playbooks.hindsight import Proposal
 from forelight.playbooks.schema import Playbook, Rule
 from forelight.restoration.guards import Situation, before_start, before_switch
@@ -69,7 +69,7 @@ class _DryRun:
         # A recording names no spans, so only what holds for the whole network can apply.
         windows = tuple(window for window in playbook.guards.maintenance if not window.places)
         self._guards = playbook.guards.model_copy(update={"frozen": (), "maintenance": windows})
-        self._plant = Plant(Topology(sites={}, links={}, terminal_noise=0), (), (), {"any": plain_limit()}, {})
+        self._plant = Plant(NO_TOPOLOGY, (), (), {"any": plain_limit()}, {})
         self._plant.services = {name: Service.model_construct(name=name, mode="any") for name in names}  # type: ignore[call-arg]
         self._paths: dict[str, _Path] = defaultdict(_Path)
         self._queued: dict[str, None] = {}

@@ -16,7 +16,7 @@ from forelight.control import Control
 from forelight.errors import InputError, StoreError
 from forelight.events import Event
 from forelight.loop.loop import Loop
-from forelight.restoration.record import Restoration
+from forelight.restoration.record import Restoration, ServiceState
 from forelight.telemetry.reading import Reading
 from forelight.web.feed import Feed
 
@@ -55,9 +55,10 @@ class LiveView:
             return self._cached("state", FRESH_S, lambda: to_json(self._state(), inf_nan_mode="null", fallback=str))
 
     def receivers(self, service: str) -> list[ReceiverView]:
-        if service not in self._loop.records.view.services:
+        state = self._loop.records.view.services.get(service) or self._loop.receivers.states.get(service)
+        if state is None:
             raise InputError(f"there is no service {service!r}")
-        return self._cached(("receivers", service), FRESH_S, partial(self._receivers, service))
+        return self._cached(("receivers", service), FRESH_S, partial(self._receivers, state))
 
     def _state(self) -> dict[str, Any]:
         loop, control = self._loop, self._control
@@ -71,6 +72,7 @@ class LiveView:
             "speed": loop.clock.speed,
             "autonomy": loop.config.autonomy,
             "leading": loop.records.leading,
+            "inventory": loop.plant.version,
             "devices": len(loop.plant.devices),
             "blind_devices": loop.view.health.unreachable,
             "store_problem": loop.store_problem,
@@ -100,8 +102,8 @@ class LiveView:
         newest_first = sorted(rows, key=lambda row: -(row["created_s"] or self._loop.clock.now_s()))
         return [row for place, row in enumerate(newest_first) if place < LISTED or not row["finished"]]
 
-    def _receivers(self, service: str) -> list[ReceiverView]:
-        state, health = self._loop.records.view.services[service], self._loop.view.health
+    def _receivers(self, state: ServiceState) -> list[ReceiverView]:
+        health = self._loop.view.health
         standby_of = {port.subject: path is not state.working for path in state.lit for port in path.ports}
 
         def look(monitor: SignalMonitor) -> list[Evidence]:

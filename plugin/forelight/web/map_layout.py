@@ -1,4 +1,4 @@
-"""What the console's map is drawn from. It does not change while the loop runs."""
+"""What the console's map is drawn from. It changes only with the inventory."""
 
 import math
 
@@ -41,7 +41,8 @@ class MapLink(BaseModel):
 class MapService(BaseModel):
     name: str
     a: str
-    z: str
+    z: str | None
+    """None for a receiver that is only watched, whose `a` is its device and port."""
     mode: str | None
     priority: int
     can_make_before_break: bool
@@ -70,6 +71,10 @@ def draw_atlas(plant: Plant) -> MapLayout:
         )
         for service in plant.services.values()
     ]
+    services += (
+        MapService(name=one.name, a=one.subject, z=None, mode=one.mode, priority=0, can_make_before_break=False)
+        for one in plant.receivers.values()
+    )
     links = [MapLink.model_validate(link, from_attributes=True) for link in plant.topology.links.values()]
     return MapLayout(sites=list(sites.values()), links=links, services=services)
 

@@ -9,6 +9,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from forelight.discovery.differences import Kind
 from forelight.errors import StoreError
 from forelight.loop.loop import Loop
 from forelight.restoration.ledger import Step
@@ -90,6 +91,9 @@ def _of_loop(loop: Loop) -> Iterator[Metric]:
     yield _family(
         "device_blind", "1 for each device that cannot be read.", {(name,): 1 for name in unreachable}, "device"
     )
+    yield _family("receivers", "Receivers that are only watched.", len(loop.plant.receivers))
+    differences = dict.fromkeys(zip(get_args(Kind)), 0) | Tally((one.kind,) for one in loop.comparing.standing.values())
+    yield _family("network_differences", "Ways in which the network differs from the config.", differences, "kind")
     yield _family("polls_total", "Polls that were answered.", loop.poller.polls)
     yield _family("polls_skipped_total", "Polls left out, as the last had not ended.", loop.poller.skipped_polls)
     yield _family("readings_dropped_total", "Readings dropped under overload.", loop.watch.dropped_readings)

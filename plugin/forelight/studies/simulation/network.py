@@ -59,7 +59,7 @@ class StudiedNetwork:
             raise InputError("the config has no service with a transceiver mode; name a network to generate some")
         streamed = (plant.spans_named(sensor.name, sensor.spans) for sensor in config.sensors if not sensor.port)
         playbook = checked_playbook(config.playbook, plant)
-        return cls(config.network.stem, plant, config, playbook, plans, frozenset().union(*streamed))
+        return cls((config.network or Path()).stem, plant, config, playbook, plans, frozenset().union(*streamed))
 
     def with_polarimeters(self, everywhere: bool) -> Self:
         return replace(self, heard_spans=frozenset(self.plant.topology.link_of_span if everywhere else ()))

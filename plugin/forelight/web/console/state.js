@@ -68,6 +68,9 @@ export async function refresh() {
       Object.assign(state, { session, network: indexed(network) });
     }
     const [live] = await Promise.all([read("live"), ...[...details.values()].map(load)]);
+    // The list of services may be a moment older than the network, or newer.
+    if (live.inventory !== state.live?.inventory) state.network = indexed(await read("network"));
+    live.services = live.services.filter((row) => state.network.services.has(row.service));
     if (mine === refreshes) change({ live, heardAt: new Date(), trouble: null });
   } catch (error) {
     if (error.status === 401) signOut("That token is not valid.");

@@ -12,18 +12,22 @@ const ROWS_SHOWN = 500;
 
 const moveOf = (row) => state.live.restorations.find((move) => move.restoration === row.restoration);
 const conditionBadge = (row) => badge(condition(row), CONDITIONS[condition(row)]);
+const labelText = (row) =>
+  Object.entries(row.labels)
+    .map(([key, value]) => `${key}=${value}`)
+    .join(", ");
 
 export function services() {
   const wanted = state.filter.trim().toLowerCase();
   const matches = (row) =>
-    [row.service, ...row.route, routeText(row.service, row.route)].join("\n").toLowerCase().includes(wanted);
+    [row.service, ...row.route, routeText(row.service, row.route), labelText(row)].join("\n").toLowerCase().includes(wanted);
   const rows = byUrgency(wanted ? state.live.services.filter(matches) : state.live.services);
   state.chosen ??= rows[0]?.service;
   const chosen = rowOf(state.chosen);
   const search = h("input", {
     type: "search",
-    placeholder: "Filter by name, site or link",
-    "aria-label": "Filter by name, site or link",
+    placeholder: "Filter by name, site, link or label",
+    "aria-label": "Filter by name, site, link or label",
     value: state.filter,
     oninput: (event) => change({ filter: event.target.value }),
   });
@@ -55,13 +59,13 @@ function line(row, isChosen) {
     h("td", conditionBadge(row)),
     h("td.number", decibels(row.margin_db)),
     h("td.number", duration(row.ttf_s)),
-    h("td.dim", `${a} › ${z}`),
+    h("td.dim", z === null ? a : `${a} › ${z}`),
     h("td", move ? phaseBadge(move) : !row.at_home && h("span.dim", "Away from home")),
   );
 }
 
 function service(row) {
-  const { name, mode, priority, can_make_before_break } = state.network.services.get(row.service);
+  const { name, z, mode, priority, can_make_before_break } = state.network.services.get(row.service);
   const move = moveOf(row);
   const body = { service: name, accept_outage: !can_make_before_break };
   const cost = can_make_before_break
@@ -94,12 +98,14 @@ function service(row) {
     "Looks like":
       row.looks_like && (row.class_differs ? badge("warning", `${row.looks_like}, not its class`) : row.looks_like),
     Slots: row.slots,
-    Priority: String(priority),
-    Path: words(row.ownership),
+    Priority: z !== null && String(priority),
+    Path: z === null ? "None known, so only watched" : words(row.ownership),
+    Differs: row.differs && badge("warning", words(row.differs)),
+    Labels: labelText(row),
     "Not yet removed": row.leftovers && count(row.leftovers, "path"),
   });
   return [
-    panel("about", [name, conditionBadge(row), buttons], about, move && decisions(move)),
+    panel("about", [name, conditionBadge(row), z !== null && buttons], about, move && decisions(move)),
     panel("atlas", "Route", networkMap("service", row)),
     panel("signal", "Signal", receivers(name)),
   ];

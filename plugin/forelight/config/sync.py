@@ -1,0 +1,15 @@
+"""How the network is compared with the config."""
+
+from fnmatch import fnmatchcase
+
+from pydantic import Field
+
+from forelight.schema import Name, Strict, canonical
+
+
+class SyncSettings(Strict):
+    period_s: float = Field(300, ge=10, description="from the end of one of the loop's rounds to the next")
+    ignore: tuple[Name, ...] = Field((), description="subjects whose differences are meant; * stands for any text")
+
+    def ignores(self, subject: str) -> bool:
+        return any(fnmatchcase(canonical(subject), canonical(one).replace("[", "[[]")) for one in self.ignore)
