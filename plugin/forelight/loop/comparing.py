@@ -16,7 +16,8 @@ from forelight.restoration.roles import PathDriver
 from forelight.scheduling import Urgency
 from forelight.scheduling.owner import Owner
 
-FIRST_AFTER_S = 60.0
+FIRST_AFTER_S = 180.0
+"""A start has more pressing reads to make."""
 CONFIRM_AFTER_S = 20.0
 """Devices are read at different moments, and someone may be half way through a change."""
 
