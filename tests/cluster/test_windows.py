@@ -40,6 +40,8 @@ def test_a_resource_clears_the_place_and_deleting_it_brings_the_service_home(nam
 
         namespace.kubectl("apply", "-f", "-", stdin=manifest(start="1970-01-01T00:00:00Z"))
         until("clear")
+        namespace.kubectl("apply", "-f", "-", stdin=manifest(start="1970-01-01T00:00:00Z", reason="edited"))
+        eventually(lambda: net.run_for(0) or net.loop.planned_work.view[0].window.reason)
         namespace.kubectl("wait", "--for=condition=Clear", "maintenance/bridge", "--timeout=0")
         assert net.route() == DETOUR
 

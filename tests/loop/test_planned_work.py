@@ -64,6 +64,7 @@ def test_a_fibre_that_is_late_is_waited_for_and_one_that_is_worse_is_reported(ri
     net.lab.inject(cut := FibreCut(place="A-B/2"), SpanLoss(place="A-B/2", db=2.5, towards="A"))
     net.run_for(40)
     assert [alarm["maintenance"] for alarm in net.seen("alarm.confirmed", expected=True)] == [work.name] * 2
+    assert net.row()["alarms"] == ["confirmed loss-of-signal (expected) on the standby"]
     net.restart()
     assert "A-B/2 is dark" in until(net, work, "waiting").message
     net.run_for(60)
@@ -79,6 +80,7 @@ def test_who_cannot_go_is_named_and_is_restored_when_the_fibre_is_cut(ring):
     work = add(net, "A-B", 100, 300)
     assert "accept an outage" in work.status.plan.moves[0].problem
     assert set(until(net, work, "not-clear").status.left) == {"svc-1", "others on A-B"}
+    net.restart()
     assert net.writes == 0
     net.lab.inject(FibreCut(for_s=100))
     assert "accept an outage" in until(net, work, "done").status.left["svc-1"]
@@ -119,6 +121,13 @@ def test_a_cancelled_window_rolls_back_and_one_that_is_put_off_goes_home(ring):
     net.control.store.put_window(work.name, work.window.model_copy(update={"start": at(8000)}))
     assert until(net, work, "scheduled").status.displaced == ()
     assert net.route() == HOME
+
+
+def test_a_link_whose_roadms_were_never_read_is_not_clear(ring):
+    net = ring(**SLOW)
+    net.devices["ROADM-B"].dead = net.devices["ROADM-C"].dead = True
+    net.restart()
+    assert until(net, add(net, "B-C"), "not-clear").status.left == {"B-C": "its ROADMs have not been read yet"}
 
 
 def test_a_renamed_service_comes_home_and_one_that_has_left_is_not_waited_for(ring):

@@ -25,6 +25,10 @@ class Alarm(BaseModel, frozen=True, defer_build=True):
         """Whether traffic is being lost."""
         return self.stage == "confirmed" and self.kind in FAILURES
 
+    @property
+    def label(self) -> str:
+        return f"{self.stage} {self.kind}" + " (expected)" * ("expected" in self.details)
+
     def during(self, maintenance: str | None) -> "Alarm":
         """Marked as expected, if planned work explains it."""
         marks = {"expected": True, "maintenance": maintenance}

@@ -92,6 +92,7 @@ class Audits:
         except DeviceError:
             return ROUND_S
         self._surveyed[roadm] = device
+        self._health.surveyed |= {roadm}
         self._records.reservations.hold_masks(Holder("foreign", roadm), masks)
         return SURVEY_S
 

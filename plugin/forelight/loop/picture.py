@@ -130,11 +130,11 @@ class _Painter:
         state: State = "down" if (margin_db or 0) < 0 else self._state(paths, alarms, readings)
         ttf_s = min((self._ttfs_s.get(alarm.subject, math.inf) for alarm in alarms), default=math.inf)
         alarms += [alarm for path in paths for alarm, _ in health.vibrating_over(path)]
-        names = {f"{alarm.stage} {alarm.kind}" for alarm in alarms}
+        names = {alarm.label for alarm in alarms}
         state = "alarmed" if alarms and state != "down" else state
         standby = next((path for path in service.lit if path not in paths), None) if service.standby else None
         if standby:
-            names |= {f"{alarm.stage} {alarm.kind} on the standby" for alarm in health.alarms_on(standby)}
+            names |= {f"{alarm.label} on the standby" for alarm in health.alarms_on(standby)}
             standby_state = self._state([standby], health.alarms_on(standby), health.readings(standby))
             state = "unprotected" if state == "healthy" and standby_state != "healthy" else state
         is_whole = len(readings) == 2 * len(paths) and not any(reading.loss_of_signal for reading in readings)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
+from forelight.errors import WritesStoppedError, describe_failure
 from forelight.events import EventStream
 from forelight.maintenance.places import known_spans
 from forelight.maintenance.plan import Sketch, make_plan
@@ -14,12 +15,14 @@ from forelight.restoration.guards import Situation
 from forelight.restoration.record import FORELIGHT
 from forelight.restoration.run import Run
 from forelight.restoration.saving import Write
-from forelight.restoration.window import Maintenance, Plan, Stage, WindowStatus, time_text
+from forelight.restoration.window import Maintenance, Plan, Stage, Window, WindowStatus, time_text
 from forelight.scheduling import Urgency
 from forelight.scheduling.owner import Owner
 
 REVIEW_S = 5.0
 IDLE_S = 300.0
+PAST_EDGE_S = 0.001
+"""So that rounding cannot wake it just before a window's edge."""
 PLANS_IN_THE_TIME_LEFT = 20
 """A window that is weeks away is planned again seldom, and one that is near every `IDLE_S`."""
 
@@ -34,7 +37,6 @@ class PlannedWork:
         situation: Callable[[], Situation],
         wake: Callable[[Run], None],
     ) -> None:
-        """The store announces each new request, which brings it to admission."""
         self.view: Sequence[Maintenance] = ()
         """For other threads."""
         self.open_spans: frozenset[str] = frozenset()
@@ -45,6 +47,7 @@ class PlannedWork:
         self._situation, self._wake = situation, wake
         self._works: dict[str, Maintenance] = {}
         self._expected: dict[str, str] = {}
+        self._saved_for: dict[str, Window] = {}
         self._plans: dict[str, Plan] = {}
         self._plan_again_s: dict[str, float] = {}
         self._reported_left: dict[str, set[str]] = {}
@@ -62,6 +65,7 @@ class PlannedWork:
             for one in stored
         }
         if self._works != before:
+            self._saved_for = {name: window for name, window in self._saved_for.items() if name in self._works}
             self._start_afresh()
 
     def wake(self) -> None:
@@ -81,16 +85,23 @@ class PlannedWork:
         self.wake()
 
     async def _review(self) -> float | None:
+        began_s = self._clock.now_s()
         self._publish()
         for name in list(self._works):
             if self._records.leading and (work := self._works.get(name)) and self._is_live(work):
-                await self._advance(work)
+                try:
+                    await self._advance(work)
+                except WritesStoppedError:
+                    raise
+                except Exception as error:  # Trouble with one window must not leave the others uncleared.
+                    self._events.emit("loop.error", began_s, "loop", job=name, reason=describe_failure(error))
         live, now_s = list(filter(self._is_live, self._works.values())), self._clock.now_s()
         if self._records.leading and any(map(self._needs_plan, live)):
             self._owner.run("maintenance plans", self._plan_all)
         edges_s = [edge_s for one in live for edge_s in (one.begin_s or 0, one.window.start_s, one.window.end_s)]
         period_s = IDLE_S if all(one.status.phase == Stage.SCHEDULED for one in live) else REVIEW_S
-        return min([period_s, *(edge_s - now_s for edge_s in edges_s if edge_s > now_s)]) if live else None
+        waits_s = (max(edge_s - now_s, 0) + PAST_EDGE_S for edge_s in edges_s if edge_s > began_s)
+        return min([period_s, *waits_s]) if live else None
 
     async def _advance(self, work: Maintenance) -> None:
         if plan := self._plans.pop(work.name, None):
@@ -105,15 +116,16 @@ class PlannedWork:
             step = step._replace(requests=())
             self.wake()
         self._carry_out(work, step)
-        if after != before:
+        # A resource's conditions count only once they have been written for its latest edit.
+        if after != before or self._saved_for.get(work.name) != work.window:
             changed, saver = work.model_copy(update={"status": after}), self._records.saver
-            saver.add(
-                key := f"maintenance/{work.name}", Write(partial(self._records.store.save_window_status, changed))
-            )
+            key = f"maintenance/{work.name}"
+            saver.add(key, Write(partial(self._records.store.save_window_status, changed)))
             await saver.ended(key)
             if not self._records.leading or work.name not in self._works:
                 return
             self._works[work.name] = self._works[work.name].model_copy(update={"status": after})
+            self._saved_for[work.name] = work.window
             if after.plan is None:
                 self._plan_again_s.pop(work.name, None)
             self._publish()
@@ -126,6 +138,7 @@ class PlannedWork:
             if is_unwanted and run.status.switched_s is None and not run.request.cancelled_by:
                 self._records.amend(run, cancelled_by=FORELIGHT)
                 self._wake(run)
+        # The store announces each new request, which brings it to admission.
         for request in step.requests:
             self._records.create(request)
 

@@ -42,6 +42,13 @@ def services_at(plant: Plant, books: Books, spans: frozenset[str]) -> list[Servi
     return [books.services[name] for name in sorted(names, key=lambda name: -plant.services[name].priority)]
 
 
+def unread_links(plant: Plant, surveyed: frozenset[str], spans: frozenset[str]) -> dict[str, str]:
+    """Until a ROADM at one end has been read, nobody knows whose channels are on a link."""
+    links = (plant.topology.links[name] for name in sorted(plant.links_of(spans)))
+    ends = {link.name: {one.name for one in map(plant.roadm_at.get, (link.a, link.z)) if one} for link in links}
+    return {link: "its ROADMs have not been read yet" for link, own in ends.items() if own and not own & surveyed}
+
+
 def strangers(plant: Plant, books: Books, spans: frozenset[str]) -> dict[str, str]:
     """Channels there that belong to no service. Forelight cannot move them, and they may carry traffic."""
     found = {}

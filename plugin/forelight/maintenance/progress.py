@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from forelight.diagnosis.line import SOUND_DB
 from forelight.maintenance.fibre import Measure, judge_fibre, noted
-from forelight.maintenance.places import known_spans, services_at, strangers, unknown_places
+from forelight.maintenance.places import known_spans, services_at, strangers, unknown_places, unread_links
 from forelight.maintenance.plan import rivals_of, way_off
 from forelight.maintenance.trials import Trial, request_for, try_out
 from forelight.network.plant import Plant
@@ -20,10 +20,10 @@ from forelight.restoration.health import Health
 from forelight.restoration.planning import Planner
 from forelight.restoration.record import EXPIRY, FORELIGHT, Goal, Obstacle, Phase, Request, Restoration, ServiceState
 from forelight.restoration.records import Records
+from forelight.restoration.run import QUEUES
 from forelight.restoration.window import Displaced, Maintenance, Stage, WindowStatus
 
 CLEARING = (Stage.CLEARING, Stage.CLEAR)
-AFTERWARDS = (Stage.VERIFYING, Stage.RETURNING)
 REST_S = 3600.0
 """A service does not go home if it would have to leave again sooner than this."""
 MAX_RETRY_S = 900.0
@@ -63,7 +63,10 @@ class Progress:
             return self._clear(_Moves(self, work, "move", now), others)
         if status.phase != Stage.SCHEDULED:
             return self._return(_Moves(self, work, "revert", now), others)
-        return Step(_ended(work, status, now_s) if window.is_over(now_s) else status)
+        if not window.is_over(now_s):
+            return Step(status)
+        notes = () if window.cancelled_by else ("it had ended before a loop could clear it",)
+        return Step(_ended(work, status.model_copy(update={"notes": notes}), now_s))
 
     def _clear(self, moves: "_Moves", others: Collection[Maintenance]) -> Step:
         work, now, plant = moves.work, moves.now, self.plant
@@ -83,6 +86,7 @@ class Progress:
             if any(path and spans & plant.spans(path) for path in paths):
                 moves.left.setdefault(run.request.service, MOVING)
         moves.left |= unknown_places(plant, work.window.places) | strangers(plant, self.records, spans)
+        moves.left |= unread_links(plant, self.health.surveyed, spans)
         is_early = now.now_s < work.window.start_s + NOTE_LOSS_FOR_S or status.phase == Stage.SCHEDULED
         return moves.step(
             phase=Stage.CLEARING if moves.left else Stage.CLEAR,
@@ -210,8 +214,9 @@ class _Moves:
         earlier = map(self.given_up.get, self._names_of(state))
         if why := next(filter(None, earlier), None) or (ended and self._why_never_again(ended[-1], state)):
             self.give_up(state, why)
-        elif any(map(_is_in_the_way, past)):
-            self.left[state.name] = MOVING
+        elif other := next(filter(_is_in_the_way, past), None):
+            hold = other.status.hold
+            self.left[state.name] = f"its move is held: {hold.reason}" if hold and hold.by not in QUEUES else MOVING
         elif ended and self.now.now_s < (ended[-1].status.finished_s or 0) + self._wait_s(len(ended)):
             self.left[state.name] = f"it will be tried again: {ended[-1].status.reason or ended[-1].status.phase}"
         return state.name not in self.left

@@ -32,6 +32,8 @@ class Health:
         """The standing alarm of each vibration sensor that has one, and the spans that it hears."""
         self.cut_spans: dict[str, str] = {}
         """By link: a span that light enters and does not leave, whether or not a service uses it."""
+        self.surveyed: frozenset[str] = frozenset()
+        """The ROADMs that have been read for other people's channels."""
         self.suspect_spans: frozenset[str] = frozenset()
         self.selected: dict[str, tuple[str, tuple[Lightpath, ...]]] = {}
         """By service: the name of its working path, and the paths that its selectors were found on instead."""

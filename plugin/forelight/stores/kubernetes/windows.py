@@ -51,7 +51,8 @@ class Windows:
             if found is None:
                 return None
             phase, message = work.status.phase, work.message[:MAX_MESSAGE]
-            facts = {"Clear": phase == Stage.CLEAR, "Finished": work.finished}
+            is_current = _read(found).window == work.window
+            facts = {"Clear": is_current and phase == Stage.CLEAR, "Finished": is_current and work.finished}
             shown = {"conditions": conditions(found, facts, phase.title(), message), "message": message}
             status = to_fields(work.status) | shown | {"leader": self._leadership.term()}
             metadata = {"name": work.name, "resourceVersion": found["metadata"]["resourceVersion"]}
