@@ -56,7 +56,7 @@ spec:
                 properties:
                   kind:
                     type: string
-                    enum: [failure-forecast, below-limit, loss-of-signal, errored, degradation, vibration]
+                    enum: [failure-forecast, below-limit, loss-of-signal, errored, degradation, ageing, vibration]
                   subject: {type: string}
                   time_s: {type: number}
                   rule: {type: string}

@@ -4,6 +4,7 @@ import re
 import shlex
 import socket
 import subprocess
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -115,6 +116,12 @@ def before_forecast(reader):
     reader.rewrites = {r"--lightpaths \d+": "--lightpaths 14"}
 
 
+def before_outlook(reader):
+    reader.serve_ring()
+    rows = (f"{time.time() - 3600 * hours},svc-1,{20 + hours / 500}\n" for hours in reversed(range(500)))
+    Path("pm.csv").write_text("time,lightpath,osnr_db\n" + "".join(rows))
+
+
 BEFORE = {
     "operations": before_operations,
     "api": before_api,
@@ -122,6 +129,7 @@ BEFORE = {
     "readings": before_readings,
     "vibration": before_vibration,
     "forecast": before_forecast,
+    "outlook": before_outlook,
 }
 
 

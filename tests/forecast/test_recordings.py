@@ -141,6 +141,7 @@ def test_no_alibaba_receiver_is_forecast_to_fail(reference, read, statistic):
         recording = read(table[table.pn == mode.name][["time", "lightpath", "ber"]].to_csv(index=False), mode=mode)
         receivers += len(recording.names)
         assert {alarm.kind for alarm in replay(recording) if alarm.stage == "confirmed"} <= {"degradation"}
+        assert np.isinf(forecast(recording)[:, 0]).all()
     assert receivers == 50
 
 

@@ -280,3 +280,20 @@ def test_evidence_survives_json_and_its_shap_values_add_up(tmp_path):
     assert "long trend" in draw_text(evidence, why)
     save_figure(evidence, why, tmp_path / "why.png")
     assert (tmp_path / "why.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(("period_s", "days", "slide_db"), [(1, 2, 3), (30, 4, 4.5)])
+def test_a_slide_of_days_is_confirmed_before_the_limit(period_s, days, slide_db):
+    monitor, limit_s, alarms = watching(), days * 86_400, []
+    for time_s in np.array_split(np.arange(0, limit_s, period_s), 90):
+        osnr_db = (MODE.osnr_limit_db + slide_db * (1 - time_s / limit_s)).round(1)
+        batch = [Reading(subject="rx", time_s=at_s, osnr_db=db) for at_s, db in zip(time_s, osnr_db, strict=True)]
+        alarms += monitor.observe(batch).alarms
+    assert [alarm.stage for alarm in alarms if alarm.kind == "failure-forecast"] == ["warning", "confirmed"]
+
+
+def test_a_quiet_path_that_is_read_hourly_has_no_time_to_failure():
+    monitor = watching()
+    for reading in readings([(0, 3), (200 * 3600, 3)], 3600, noise_db=0.1):
+        monitor.observe([reading])
+        assert monitor.outlook("rx").ttf_s == np.inf

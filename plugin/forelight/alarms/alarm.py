@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from forelight.events import EventStream
 
 Stage = Literal["warning", "confirmed", "cleared"]
-Kind = Literal["failure-forecast", "below-limit", "loss-of-signal", "errored", "degradation", "vibration"]
+Kind = Literal["failure-forecast", "below-limit", "loss-of-signal", "errored", "degradation", "ageing", "vibration"]
 FAILURES: tuple[Kind, ...] = ("loss-of-signal", "below-limit", "errored")
 
 

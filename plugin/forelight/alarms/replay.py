@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from forelight.alarms.ageing import replay_ageing
 from forelight.alarms.alarm import Alarm
 from forelight.alarms.evidence import Evidence, explain
 from forelight.alarms.settings import AlarmSettings
 from forelight.alarms.trend_detector import FIGURES, Detection, TrendDetector
+from forelight.models.ageing.series import Series
 from forelight.models.forecast.features import NAMES, Features, period_s_of
 from forelight.models.forecast.levels import MARGIN
 from forelight.models.forecast.model import ForecastModel, open_model
@@ -93,12 +95,14 @@ class _Run:
         self._detector = TrendDetector(settings, model)
         self._alarms: list[tuple[int, Alarm]] = []
         self._seen = np.zeros(0, _SEEN)
+        self._series = Series()
 
     def take(self, piece: Recording) -> None:
         self._detector.grow(len(piece.names))
         self._seen = np.append(self._seen, np.zeros(len(piece.names) - len(self._seen), _SEEN))
         columns = recorded_levels(piece)
         self._count(piece, *columns)
+        self._series.take(piece)
         for start, found in zip(count(0, _ROWS_AT_ONCE), _detections(self._detector, piece, columns), strict=False):
             for alarm, row in zip(found.alarms, found.alarm_rows, strict=True):
                 if self._reasons and alarm.kind == "failure-forecast" and alarm.stage != "cleared":
@@ -108,6 +112,7 @@ class _Run:
     def result(self, names: Sequence[str]) -> Replayed:
         self._alarms.sort(key=lambda pair: (pair[1].time_s, pair[0]))
         alarms = [alarm.model_copy(update={"subject": names[path]}) for path, alarm in self._alarms]
+        alarms = sorted([*alarms, *replay_ageing(self._series, names, self._settings)], key=lambda alarm: alarm.time_s)
         seen, persistence = (
             np.append(self._seen, np.zeros(len(names) - len(self._seen), _SEEN)),
             self._settings.persistence,

@@ -21,4 +21,5 @@ class AlarmSettings(Strict):
     degradation_db: float = Field(2.0, ge=1, description="under the usual level")
     degradation_s: NonNegativeFloat = 30.0
     errored_window_s: PositiveFloat = Field(600.0, description="in which a second burst of lost blocks is a repeat")
+    ageing_horizon_days: float = Field(56.0, ge=0, le=365, description="an end this near raises `ageing`")
     persistence: SignalPersistence = SignalPersistence()

@@ -201,7 +201,7 @@ def _outlooks(model: ForecastModel, subjects: Iterable[_Subject], states: States
     margin_db = level_db(states)[:, MARGIN]
     margins_db = np.column_stack([margin_db, margin_db + fall_db(states)[:, MARGIN]]).tolist()
     with one_thread(len(states)):
-        forecasts_s = model.forecast_s(seen, states["period_s"]).tolist()
+        forecasts_s = model.foresee_s(states, seen).tolist()
     return [
         Outlook._make([one.time_s, *margins, *([0.0] * 3 if one.dark else times_s), one.dark])
         for one, margins, times_s in zip(subjects, margins_db, forecasts_s, strict=True)

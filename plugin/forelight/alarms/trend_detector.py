@@ -137,6 +137,8 @@ class TrendDetector:
         falling = margin_marked & fall.keeps_pace & (fall.lasted_s >= _LONGEST_SHIFT_S)
         at_risk_db = fall.db_per_s * horizon_s
         distant &= fall.levelled_off | (margin_db > _CLEAR_HORIZONS * at_risk_db)
+        # A slide of days looks level between two steps of the readings.
+        distant &= ~margin_marked | (margin_db >= _CLEAR_MARGIN_DB)
         # Whatever the model makes of it, a steady fall that has all but used the margin up is a failure.
         running_out = (
             falling

@@ -13,7 +13,7 @@ _SECTIONS = {
     "Set it up": "init check sync adopt poll playbook token terraform",
     "Run it": "run status pause resume approve reject reroute revert maintenance backup send-stokes",
     "See what happened": "alarms explain verdict verdicts report export",
-    "Recordings and models": "replay forecast vibration classify train evaluate generate",
+    "Recordings and models": "replay forecast outlook vibration classify train evaluate generate",
 }
 _SUMMARY_WIDTH = 60
 

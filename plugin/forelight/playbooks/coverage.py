@@ -12,7 +12,7 @@ _ANY_OTHER_SERVICE = ""
 
 def rule_rows(playbook: Playbook) -> list[dict[str, Any]]:
     services = {_ANY_OTHER_SERVICE, *(name for rule in playbook.rules for name in rule.when.service)}
-    alarms = [_alarm(stage, kind) for stage, kind in product(_STAGES, get_args(Kind))]
+    alarms = [_alarm(stage, kind) for stage, kind in product(_STAGES, get_args(Kind)) if kind != "ageing"]
     labels = [{}, *(one for rule in playbook.rules for one in _labels_for(rule.when))]
     reached = {id(playbook.rule_for(*case)) for case in product(alarms, services, get_args(Cause), labels)}
     return [

@@ -37,6 +37,12 @@ class When(Strict):
     service: OneOrMore[Name] = ()
     labels: dict[Name, Annotated[OneOrMore[Name], Field(min_length=1)]] = Field({})
 
+    @model_validator(mode="after")
+    def _is_for_rules(self) -> Self:
+        if "ageing" in self.kind:
+            raise ValueError("an ageing alarm only notifies, and no rule sees it")
+        return self
+
     def matches(self, alarm: Alarm, service: str, cause: str, labels: Mapping[str, str]) -> bool:
         facts = ((self.stage, alarm.stage), (self.kind, alarm.kind), (self.cause, cause), (self.service, service))
         has_labels = all(labels.get(key) in wanted for key, wanted in self.labels.items())

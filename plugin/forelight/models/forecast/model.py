@@ -9,13 +9,15 @@ import numpy as np
 
 from forelight.errors import InputError
 from forelight.models.files import load_model, save_model
-from forelight.models.forecast.features import FIRST_NAMES, NAMES, Features
+from forelight.models.forecast.features import FIRST_NAMES, NAMES, Features, marked
 from forelight.models.forecast.network import activations
+from forelight.models.forecast.trends import States
 from forelight.telemetry.recording import Floats
 
 SHIPPED = Path(__file__).with_name("shipped.model")
 SIGHT_PERIODS = 2**15
 """A failure that is further away than this many readings counts as none."""
+_QUIET_SIGHT_S = 4 * 3600
 TAIL = 0.05
 RANGE = np.array([0.5, TAIL, 1 - TAIL])
 _TAIL_LOGIT = float(np.log((1 - TAIL) / TAIL))
@@ -78,6 +80,13 @@ class ForecastModel:
     def forecast_s(self, features: Features, period_s: Floats) -> Floats:
         """Three columns: the median time to failure, and the early and late ends of its 90% range."""
         return self.believe(features).periods() * period_s[:, None]
+
+    def foresee_s(self, states: States, features: Features) -> Floats:
+        """The same. Simulation cannot teach when a quiet lightpath will fail, hours or days from now."""
+        times_s = self.forecast_s(features, states["period_s"])
+        if self.about.get("trained_on") in ("simulation", "verdicts"):
+            times_s[(times_s[:, 0] > _QUIET_SIGHT_S) & ~marked(states)[2], ::2] = np.inf
+        return times_s
 
     def save(self, path: Path) -> None:
         arrays = {"bounds": self.bounds, "background": self.background}

@@ -54,7 +54,7 @@ def forecast(recording: Recording, model: ForecastModel | Path | None = None) ->
     result[recording.bounds[:-1]] = np.inf
     time_s, levels, dark = recorded_levels(recording)
     for rows, states in states_of(recording.path, time_s, levels):
-        result[rows] = model.forecast_s(features(states), states["period_s"])
+        result[rows] = model.foresee_s(states, features(states))
     result[dark] = 0
     return result[np.maximum.accumulate(np.where(np.isnan(result[:, 0]), 0, np.arange(len(result))))]
 

@@ -1,0 +1,57 @@
+"""`forelight outlook`."""
+
+from pathlib import Path
+from typing import Any
+
+from forelight.cli.app import JsonOption, MapOption, app
+from forelight.cli.output import print_rows
+from forelight.cli.replay import FilesArgument, LimitOption, ModeOption, say
+from forelight.errors import InputError
+
+Row = dict[str, Any]
+
+
+@app.command()
+def outlook(
+    files: FilesArgument,
+    mode: ModeOption = None,
+    limit_db: LimitOption = None,
+    columns: MapOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Say how many days of margin each lightpath has left. The worst come first, each with a 90% range."""
+    rows = _of_files(files, mode, limit_db, columns)
+    print_rows(rows if as_json else _for_people(rows), as_json)
+
+
+def _of_files(paths: list[Path], mode: str | None, limit_db: float | None, columns: list[str] | None) -> list[Row]:
+    from forelight.models.ageing.outlook import Outlook, worst_first
+    from forelight.models.ageing.series import Series
+    from forelight.models.ageing.trend import LEAST_DAYS
+    from forelight.tables import parse_map
+    from forelight.telemetry.files import RecordedFiles, choose_mode
+
+    files = RecordedFiles(paths, choose_mode(mode, limit_db), parse_map(columns))
+    series, names = Series.read(files)
+    say(*files.notes)
+    rows = Outlook.of(series.latest(names)).rows()
+    if all(row["state"] == row["laser_state"] == "too-short" for row in rows):
+        raise InputError(
+            f"{files.name}: an outlook takes OSNR, BER, Q or laser current on at least {LEAST_DAYS} days of one "
+            "lightpath. For the next minutes, use `forelight forecast`"
+        )
+    return worst_first(rows)
+
+
+def _for_people(rows: list[Row]) -> list[Row]:
+    """Without the columns that say nothing."""
+    has_lasers = any(row["laser_state"] != "too-short" for row in rows)
+    hidden = ("time", "steps", "laser_state", "laser_days_low", "laser_days_high")
+    return [
+        {
+            key: round(value) if value is not None and "days_" in key else value
+            for key, value in row.items()
+            if key not in hidden and (has_lasers or not key.startswith("laser_"))
+        }
+        for row in rows
+    ]
