@@ -5,7 +5,7 @@ from forelight.emulator.lab import Lab, ServicePlan
 from forelight.studies.rehearsal import Rehearsal
 
 HOME, DETOUR = ("A-B",), ("A-C", "B-C")
-_LAB_OPTIONS = ("profile", "release", "seed", "running_only", "base_1_0_only", "transcript")
+_LAB_OPTIONS = ("profile", "release", "seed", "running_only", "base_1_0_only", "transcript", "routers")
 
 
 def service(name="svc-1", **options):

@@ -38,9 +38,10 @@ spec:
               service: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
               goal:
                 type: string
-                description: prepare a standby and wait; move; revert to the home route; protect with a lit standby; adopt
-                  or release the service's paths; retire one that has left the config, and remove its paths
-                enum: [prepare, move, revert, protect, adopt, release, retire]
+                description: prepare a standby and wait; move; revert to the home route; protect with a lit standby; undrain
+                  an IP link that an earlier restoration left drained; adopt or release the service's paths; retire one that
+                  has left the config, and remove its paths
+                enum: [prepare, move, revert, protect, undrain, adopt, release, retire]
                 default: move
               avoid:
                 type: array
@@ -99,8 +100,8 @@ spec:
             properties:
               phase:
                 type: string
-                enum: [pending, make, settle, verify, ready, switch, soak, break, stage, rollback, completed, rolled-back,
-                  refused, cancelled]
+                enum: [pending, make, settle, verify, ready, switch, soak, break, stage, drain, undrain, rollback, completed,
+                  rolled-back, refused, cancelled]
               hold:
                 type: object
                 required: [by, reason]
@@ -108,13 +109,36 @@ spec:
                   by:
                     type: string
                     enum: [observe, pause, approval, frozen, maintenance, circuit-breaker, damping, rate-limit, moves-at-once,
-                      turn-ups, busy, priority, locating, no-safe-route, outage, device, old-path, new-path]
+                      turn-ups, busy, priority, locating, no-safe-route, outage, device, old-path, new-path, no-room, router,
+                      traffic, unfit]
                   reason: {type: string}
                 description: the guard or obstacle that it waits for
               reason: {type: string, description: 'why it did not simply complete, or what it left'}
               method:
                 type: string
-                enum: [make-before-break, break-before-make]
+                enum: [make-before-break, break-before-make, drain]
+              drain:
+                type: object
+                required: [metrics, since_s, before_failure]
+                properties:
+                  metrics:
+                    type: array
+                    items:
+                      type: object
+                      required: [router, interface, setting, drained]
+                      properties:
+                        router: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+                        interface: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+                        setting: {type: string}
+                        old: {type: integer, description: absent if the router used its default}
+                        drained: {type: integer}
+                  since_s: {type: number}
+                  capacity_gbps: {type: number}
+                  before_failure: {type: boolean, description: the link still worked when it was drained}
+                  is_written: {type: boolean, description: both routers have taken it}
+                  was_empty: {type: boolean, description: the counters showed no traffic when its light was taken away}
+                  away_s: {type: number, description: 'for how long the capacity was away, once it is back'}
+              drain_problem: {type: string, description: what would stand against the drain that it proposes}
               old:
                 type: object
                 required: [name, service, route, slots, ports]
@@ -223,8 +247,8 @@ spec:
                   properties:
                     step:
                       type: string
-                      enum: [poll, features, inference, persistence, playbook, route, record, reconcile, make, settle, verify,
-                        switch, soak, break, rollback, handover]
+                      enum: [poll, features, inference, persistence, playbook, route, record, reconcile, drain, make, settle,
+                        verify, switch, soak, break, undrain, rollback, handover]
                     software_ms: {type: number}
                     device_ms: {type: number}
                     wait_ms: {type: number}
@@ -466,6 +490,27 @@ spec:
                   properties:
                     span: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
                     cause: {type: string}
+              drain:
+                type: object
+                required: [metrics, since_s, before_failure]
+                properties:
+                  metrics:
+                    type: array
+                    items:
+                      type: object
+                      required: [router, interface, setting, drained]
+                      properties:
+                        router: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+                        interface: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+                        setting: {type: string}
+                        old: {type: integer, description: absent if the router used its default}
+                        drained: {type: integer}
+                  since_s: {type: number}
+                  capacity_gbps: {type: number}
+                  before_failure: {type: boolean, description: the link still worked when it was drained}
+                  is_written: {type: boolean, description: both routers have taken it}
+                  was_empty: {type: boolean, description: the counters showed no traffic when its light was taken away}
+                  away_s: {type: number, description: 'for how long the capacity was away, once it is back'}
               definition:
                 type: object
                 required: [route, slots, name, a, z]
@@ -500,6 +545,10 @@ spec:
                         type: string
                         description: the first port's side of a switch
                         enum: [primary, secondary]
+                      interface: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'of
+                          the router, if the service is an IP link'}
+                      router: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'unless
+                          given, the device itself'}
                   z:
                     type: object
                     required: [device, ports]
@@ -519,6 +568,10 @@ spec:
                         type: string
                         description: the first port's side of a switch
                         enum: [primary, secondary]
+                      interface: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'of
+                          the router, if the service is an IP link'}
+                      router: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'unless
+                          given, the device itself'}
                   mode: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'without
                       a mode, the service is only observed'}
                   priority: {type: integer, description: higher goes first}

@@ -73,7 +73,7 @@ class Judge:
             places = ports.union(*both_ways)
             if any(one.places & places and one.began_s - 1e-3 <= start_s <= one.ended_s for one in truth.faults):
                 hurt_until_s = end_s or math.inf
-            elif self._was_hit_while_switching(plan, start_s):
+            elif self.was_unused(plan, start_s) or self._was_hit_while_switching(plan, start_s):
                 switches += 1
             elif plan.ports == 2 or not (plan.name in truth.accepted_outages or start_s <= hurt_until_s + swing_lag_s):
                 switches += 1
@@ -84,6 +84,10 @@ class Judge:
         # There and back again, at each end.
         if switches > 4 * (truth.requests[plan.name] + len(truth.faults)) + 2 * len(truth.forces):
             self.violations.append(f"{plan.name} was switched {switches} times")
+
+    def was_unused(self, plan, start_s):
+        """Only an IP link can lose its light and no traffic."""
+        return False
 
     def _was_hit_while_switching(self, plan, start_s):
         """Whether the path that a selector was turning to failed in those very milliseconds."""

@@ -23,6 +23,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from chaos.judge import Judge
 from chaos.promises import Promises
+from chaos.routers import RouterHappenings, RouterJudge, RouterWorld
 from chaos.truth import Truth
 from chaos.windows import Windows
 from chaos.world import Killed, World
@@ -34,6 +35,8 @@ from forelight.netconf.session import Session
 from forelight.network.modes import BUILT_IN_MODES
 from forelight.network.spectrum import Slots
 
+ROUTERS = range(5, sys.maxsize, 8)
+"""The seeds that draw routers."""
 STORM_S = 70
 CALM_S = 2500
 DURATIONS_S = (1, 8, 30, 60)
@@ -54,11 +57,13 @@ def _all_of(*calls):
 class Run:
     """Each `_do_` method is one thing that can happen. It returns the call that ends it, if it has an end."""
 
+    new_world, new_judge = World, Judge
+
     def __init__(self, seed, tell=lambda line: None):
-        self.world = world = World(seed)
+        self.world = world = self.new_world(seed)
         self.chance, self.lab, self.clock = world.chance, world.lab, world.clock
         self.truth = Truth(world)
-        self.judge, self.promises = Judge(self.truth), Promises(self.truth)
+        self.judge, self.promises = self.new_judge(self.truth), Promises(self.truth)
         self._tell = tell
         self._scale = 8 if world.config.timing == "field" else 1
         self._agenda, self._order, self._lasting = [], count(), []
@@ -377,9 +382,17 @@ class Run:
         self._is_intruding = False
 
 
+class RouterRun(RouterHappenings, Run):
+    new_world, new_judge = RouterWorld, RouterJudge
+
+
+def kind_of_run(seed):
+    return RouterRun if seed % ROUTERS.step == ROUTERS.start else Run
+
+
 def violations(seed):
     try:
-        return Run(seed).play()
+        return kind_of_run(seed)(seed).play()
     except Exception:
         return [traceback.format_exc(limit=-3)]
 
@@ -389,9 +402,10 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--runs", type=int, default=1)
     parser.add_argument("--processes", type=int)
+    parser.add_argument("--routers", action="store_true", help="of many runs, only those that draw routers")
     options = parser.parse_args()
     if options.runs == 1:
-        run = Run(options.seed, print)
+        run = kind_of_run(options.seed)(options.seed, print)
         print(*run.world.plans, run.world.config.timing, *run.lab.topology.links, sep="\n")
         for name, device in run.lab.devices.items():
             print(name, type(device.server.model).__name__, device.habits)
@@ -400,6 +414,7 @@ def main():
         print(*(found := run.play()) or ["no invariant was broken"], sep="\n")
         return bool(found)
     seeds, failed = range(options.seed, options.seed + options.runs), 0
+    seeds = ROUTERS[options.seed // ROUTERS.step :][: options.runs] if options.routers else seeds
     gc.freeze()
     gc.set_threshold(50_000, 10, 10)  # Collecting as often as Python does by default would take a tenth of the time.
     with ProcessPoolExecutor(options.processes) as pool:

@@ -14,7 +14,7 @@ from forelight.clock import SteadyClock
 from forelight.config import load_config
 from forelight.control import open_control
 from forelight.emulator.faults import FibreCut, HiddenLoss
-from forelight.emulator.lab import Lab
+from forelight.emulator.lab import Lab, Routing
 from forelight.emulator.ssh import serve
 from forelight.network.timing import Timing
 from processes import Process
@@ -24,8 +24,8 @@ TIMING = {"transmitter_s": 0.2, "hop_s": 0.1, "soak_s": 0.2}
 
 
 class Site:
-    def __init__(self, stack, folder):
-        self.lab = Lab.ring(clock=SteadyClock(), profile="instant")
+    def __init__(self, stack, folder, **lab_options):
+        self.lab = Lab.ring(clock=SteadyClock(), profile="instant", **lab_options)
         patience = {"verify_timeout_s": 2, "patience_s": 5}
         self.config = stack.enter_context(serve(self.lab, folder, timing=TIMING, restoration=patience))
         self.control = stack.enter_context(open_control(self.config))
@@ -95,6 +95,27 @@ def test_kill_9_at_every_step(site):
     site.start().wait_for("restoration.completed")
     record = site.assert_on(DETOUR, "completed")
     assert [row.step for row in record.status.ledger].count("handover") == len(cues)
+
+
+def test_kill_9_at_every_step_of_a_drain(tmp_path):
+    cues = [("drain", b"16777000"), ("stage", b"<commit"), ("ready", b"in-octets"), ("break", b'"delete"')]
+    cues += [("make", b"<commit"), ("settle", b"gainLoss"), ("verify", b"optical-channel")]
+    cues += [("undrain", b"<commit"), ("soak", b"in-octets")]
+    with ExitStack() as stack:
+        site = Site(stack, tmp_path, routers=Routing(converge_s=0.1, adjacency_s=0.1))
+        site.start().wait_for("web.listening")
+        site.loop.told("loop.leading")
+        for phase, cue in cues:
+            site.strike_at(phase, cue, lambda: site.loop.popen.kill())
+            if phase == "drain":
+                site.control.reroute("svc-1", "tester")
+            else:
+                site.start()
+            site.struck()
+            site.loop.popen.wait()
+        site.start().wait_for("restoration.completed")
+        assert (site.lab.witness.route("svc-1").a_to_z, site.lab.lost_ms("svc-1")) == (DETOUR, 0)
+        assert [site.lab.routers[name].metrics("Ethernet1") for name in "AB"] == [[10, 10]] * 2
 
 
 def test_kill_9_during_a_rollback(site):

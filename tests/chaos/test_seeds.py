@@ -3,13 +3,16 @@
 import pytest
 
 from chaos import windows
-from chaos.simulation import violations
+from chaos.simulation import ROUTERS, RouterRun, violations
 from forelight.drivers.openroadm_device import OpenRoadmDevice
+from forelight.drivers.routers import ConfiguredRouters
 from forelight.loop.audits import Audits
 from forelight.loop.freshness import Freshness
 from forelight.maintenance import progress
 from forelight.netconf import batches
 from forelight.network.lightpath import Lightpath
+from forelight.restoration.drains import sequence as drains
+from forelight.restoration.drains.ip_view import IpView
 from forelight.restoration.make_before_break import MakeBeforeBreak
 from forelight.restoration.responder import Responder
 from forelight.restoration.roles import Work
@@ -110,3 +113,34 @@ def window_that_brings_nobody_home(monkeypatch):
 def test_a_planted_fault_is_caught(monkeypatch, plant, caught_as):
     plant(monkeypatch)
     assert any(caught_as in violation for seed in range(SEEDS) for violation in violations(seed))
+
+
+def room_not_checked(monkeypatch):
+    monkeypatch.setattr(drains, "shortage", lambda *_: None)
+
+
+def drain_only_believed(monkeypatch):
+    monkeypatch.setattr(ConfiguredRouters, "replace_metrics", lambda *_: None)
+    monkeypatch.setattr(IpView, "traffic_bps", lambda *_: 0)
+
+
+def never_undraining(monkeypatch):
+    monkeypatch.setattr(drains.DrainAndSwing, "_is_ours", lambda *_: False)
+
+
+@pytest.mark.parametrize(
+    ("plant", "caught_as"),
+    [
+        (room_not_checked, "cut a router off"),
+        (drain_only_believed, "was healthy, and lost traffic"),
+        (never_undraining, "was left drained"),
+    ],
+)
+def test_a_planted_fault_in_a_drain_is_caught(monkeypatch, plant, caught_as):
+    def only_a_reroute(run):
+        run._later(20, run._do_reroute)
+        return 25
+
+    plant(monkeypatch)
+    monkeypatch.setattr(RouterRun, "_write_story", only_a_reroute)
+    assert any(caught_as in violation for seed in ROUTERS[:40] for violation in violations(seed))

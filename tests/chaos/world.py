@@ -78,7 +78,7 @@ class World:
         topology = random_topology(chance)
         profile, poll_s = chance.choices([("lab", 15), ("lab", 3), ("field", 20)], [6, 1, 2])[0]
         sites = list(topology.sites)[: chance.randint(2, 3)]
-        self.plans = [random_service(chance, f"svc-{number}", sites) for number in range(chance.choice([1, 1, 2, 3]))]
+        self.plans, routers = self.draw_services(sites)
         devices = [f"ROADM-{site}" for site in topology.sites]
         devices += sorted({f"XPDR-{site}" for plan in self.plans for site in (plan.a, plan.z)})
         self.lab = Lab(
@@ -86,6 +86,7 @@ class World:
             [*self.plans, ServicePlan(name=STRANGER, a=self.plans[0].a, z=self.plans[0].z, ports=1)],
             clock=self.clock,
             seed=seed,
+            routers=routers,
             profile=profile,
             release={name: chance.choice(RELEASES + ("openconfig",) * 2 * ("XPDR" in name)) for name in devices},
             running_only=[name for name in devices if chance.random() < 0.3],
@@ -106,6 +107,10 @@ class World:
         self._schedulers = self.resources.enter_context(ExitStack())
         self.resources.callback(self.database.close)
         self.resources.callback(lambda: self._process.close())
+
+    def draw_services(self, sites):
+        numbers = range(self.chance.choice([1, 1, 2, 3]))
+        return [random_service(self.chance, f"svc-{number}", sites) for number in numbers], False
 
     def start_loop(self, clock_step_s=0.0):
         self.scheduler = VirtualScheduler(self.clock, self.lab, seed=self.chance.getrandbits(32))

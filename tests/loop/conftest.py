@@ -19,6 +19,7 @@ from rings import Ring
 EMBEDDED = "sqlite+netconf"
 STACKS = STORE, DRIVER, BOTH = "kubernetes+netconf", "sqlite+terraform", "kubernetes+terraform"
 SHARED = {
+    "test_a_drift_under_an_ip_link_loses_no_packet": (BOTH,),
     "test_the_standby_is_lit_on_the_warning_and_taken_on_the_confirmation": (BOTH,),
     "test_a_cut_is_restored_with_its_true_outage": (DRIVER,),
     "test_a_path_that_is_not_adopted_stays_and_can_be_returned_to": (STORE,),

@@ -7,7 +7,7 @@ from lxml import etree
 
 from forelight.clock import VirtualClock
 from forelight.emulator.faults import AmplifierDrift, FibreCut, HiddenLoss
-from forelight.emulator.lab import Lab
+from forelight.emulator.lab import Lab, Routing
 from forelight.netconf import openconfig_config as xml
 from forelight.netconf.dialects import dialect_name
 from forelight.netconf.fleet import Fleet
@@ -131,7 +131,7 @@ def validate(reference, system_tool, tmp_path):
         files = [tmp_path / f"{kind}-{number}.xml" for number in range(len(set(documents)))]
         for file, document in zip(files, set(documents), strict=True):
             file.write_bytes(document)
-        command = [system_tool("yanglint"), "-Q", "-p", schemas[0].parent, "-t", kind, *schemas, *files]
+        command = [system_tool("yanglint"), "-Q", "-ii", "-p", schemas[0].parent, "-t", kind, *schemas, *files]
         result = subprocess.run(command, capture_output=True, text=True)
         assert files
         return result.stderr if result.returncode else ""
@@ -179,3 +179,13 @@ def test_fast_modes_move_on_a_valid_otsi_stack(validate, release):
         sent = traffic([lab.devices["XPDR-A"]])
     for kind in ("edit", "config"):
         assert validate(f"openroadm-device-{release}", kind, sent[kind]) == ""
+
+
+@pytest.mark.parametrize("igp", ["isis", "ospf"])
+def test_a_drain_is_valid_both_ways(validate, igp):
+    with Ring(routers=Routing(igp), transcript=True, warm_up_s=2) as net:
+        assert net.reroute().status.phase == "completed"
+        sent = traffic([net.devices["XPDR-A"]])
+    assert sum(b"<metric>" in edit for edit in sent["edit"]) == 2
+    for kind in ("edit", "get"):
+        assert validate("openconfig-router", kind, sent[kind]) == ""

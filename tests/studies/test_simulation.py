@@ -42,6 +42,13 @@ def study(network_of):
     return simulate(network_of(), Assumptions(polarimeters=True, **only(**faults, spikes=lasting(30))), each=1)
 
 
+def test_an_ip_link_is_judged_by_its_packets(network_of):
+    faults = only(digging=lasting(30), cut={"rate": 2, "per": "service"})
+    study = simulate(network_of(service().between_routers()), Assumptions(polarimeters=True, **faults), each=1)
+    lost_s = {one.kind: [one.outcomes[policy].lost_s for policy in ("reactive", "forelight")] for one in study.episodes}
+    assert lost_s == {"digging": [0.9, 0], "cut": [0.9, 0.9]}
+
+
 def test_each_policy_meets_the_same_faults(study):
     lost_s = {one.kind: [outcome.lost_s for outcome in one.outcomes.values()] for one in study.episodes}
     assert [one.group for one in study.episodes] == ["enough warning", "enough warning", "sudden", "harmless"]

@@ -68,6 +68,9 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object 
 ConfigOption = Annotated[Path, typer.Option("--config", "-c", envvar="FORELIGHT_CONFIG", help="The config file.")]
 ModelOption = Annotated[Path | None, typer.Option("--model", help="A model file. Default: the shipped model.")]
 OutOption = Annotated[Path, typer.Option("--out", help="Where to write the model file.")]
+RoutersOption = Annotated[
+    bool, typer.Option("--routers", help="Make each service an IP link, with one port at each end.")
+]
 SeedOption = Annotated[int, typer.Option("--seed", min=0, help="The same seed gives the same result.")]
 ReportOption = Annotated[Path | None, typer.Option("--report", help="Also write an HTML report here.")]
 MapOption = Annotated[

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from forelight.cli.app import AutonomyChoice, JsonOption, app
+from forelight.cli.app import AutonomyChoice, JsonOption, RoutersOption, app
 from forelight.cli.output import event_printer, print_rows
 from forelight.cli.report import print_waterfall
 from forelight.cli.run import printed_events, stop_signal, wait_for
@@ -39,6 +39,7 @@ def demo(
     ] = False,
     port: Annotated[int | None, typer.Option(min=0, max=65535, help="The console's. Default: 8080 if free.")] = None,
     autonomy: Annotated[AutonomyChoice, typer.Option(help="How far the loop may go.")] = AutonomyChoice.act,
+    routers: RoutersOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Watch the loop meet one fault on an emulated ring."""
@@ -54,20 +55,22 @@ def demo(
     wires = "real NETCONF over SSH" + (f", an emulated {controller} controller over HTTPS" if controller else "")
     story = "Inject faults from the console." if serve and not scenario else played.description
     print(
-        f"{story}\nEmulated ring A-B-C, {wires}, lab timing. The scenario's clock runs "
+        f"{story}\nEmulated ring A-B-C{' with routers' * routers}, {wires}, lab timing. The scenario's clock runs "
         f"{speed:g}x faster than yours; software and device times are real.\n",
         file=sys.stderr,
     )
     show, settings = event_printer(True) if as_json else tell, {"autonomy": autonomy.value, "web": {"port": port}}
     if not serve:
-        print_outcome(run_demo(played, EventStream(show), speed, settings, controller=controller), as_json)
+        print_outcome(
+            run_demo(played, EventStream(show), speed, settings, controller=controller, routers=routers), as_json
+        )
         return
     from forelight.web.server import serve as serve_console
 
     stop = stop_signal()
     with (
         printed_events(show) as events,
-        live_ring(played, events, speed, settings, controller, has_polarimeters=True) as (loop, lab),
+        live_ring(played, events, speed, settings, controller, has_polarimeters=True, routers=routers) as (loop, lab),
         serve_console(loop, lab, played.faults) as server,
     ):
         # The link signs in by itself, so it is shown only to a person, never to a log.

@@ -16,6 +16,7 @@ from forelight.cli.app import (
     ControllerChoice,
     JsonOption,
     ProfileChoice,
+    RoutersOption,
     SeedOption,
     app,
     command_line,
@@ -47,6 +48,7 @@ def emulate(
     controller: Annotated[
         ControllerChoice | None, typer.Option(help="Serve a controller too, and build paths through it.")
     ] = None,
+    routers: RoutersOption = False,
     seed: SeedOption = 0,
     as_json: JsonOption = False,
 ) -> None:
@@ -69,6 +71,7 @@ def emulate(
         seed=seed,
         equipment=equipment,
         round_trip_s=delay_ms / 1000,
+        routers=routers,
     )
     # Printing stays on this thread, so that a slow terminal never holds up the devices. None asks to stop.
     events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
@@ -90,5 +93,5 @@ def emulate(
         with suppress(queue.Empty):
             while event := events.get(timeout=end_s and max(end_s - time.monotonic(), 0)):
                 show(event)
-        totals = lab.witness.totals()
+        totals = lab.ip.totals(lab.witness.totals())
     print_rows(totals, as_json, "What the witness saw")

@@ -7,6 +7,8 @@ from typing import Any
 from forelight.cli.output import clock_text, plain
 
 _PHASES = {
+    "drain": "raising the link's metrics at both ends, if the other links have room",
+    "undrain": "putting the metrics back, once the signal and the adjacency have held",
     "stage": "staging {route}, to swing over to",
     "make": "making the standby on {route}",
     "settle": "lasers on; levelling the standby hop by hop",
@@ -15,6 +17,12 @@ _PHASES = {
     "soak": "traffic is on {route}; soaking",
     "break": "fading and removing the old path",
     "rollback": "rolling back: {reason}",
+}
+_DRAINED_PHASES = {
+    "ready": "the new route is staged; the light stays where it is",
+    "make": "making the new path on {route}",
+    "settle": "levelling the new path hop by hop",
+    "soak": "the link is in use again; soaking",
 }
 _SENTENCES = {
     "loop.started": "polling {devices} devices",
@@ -34,7 +42,7 @@ _SENTENCES = {
     "device.lost": "blind: {reason}",
     "loop.error": "error: {reason}",
 }
-_EMULATED = ("fault.", "traffic.", "selector.")
+_EMULATED = ("fault.", "traffic.", "selector.", "packets.")
 
 
 def tell(event: dict[str, Any]) -> None:
@@ -44,8 +52,11 @@ def tell(event: dict[str, Any]) -> None:
         details = ", ".join(f"{key} {facts[key]}" for key in event if key not in ("event", "time", "subject"))
         sentence = f"[emulator] {name.replace('.', ' ')}: {facts['subject']}" + (f" ({details})" if details else "")
     else:
-        template = _PHASES.get(event["phase"], "") if name == "restoration.phase" else _SENTENCES.get(name, "")
+        phases = _PHASES | _DRAINED_PHASES if event.get("method") == "drain" else _PHASES
+        template = phases.get(event["phase"], "") if name == "restoration.phase" else _SENTENCES.get(name, "")
         sentence = template.format_map(facts)
+    if event.get("drained_s") is not None:
+        sentence += "; the link's {drained_gbps} Gbit/s were away for {drained_s} s".format_map(facts)
     if sentence:
         sys.stdout.write(f"{clock_text(event['time'])}  {sentence}\n")
         sys.stdout.flush()

@@ -15,6 +15,7 @@ from forelight.config.web import Webhook, WebSettings
 from forelight.errors import InputError
 from forelight.host.plugins import Plugin
 from forelight.network.inventory import Autonomy, Device, Receiver, Sensor, Service
+from forelight.network.ip_layer import IpLayer
 from forelight.network.logins import CallHomeSettings, Login
 from forelight.network.modes import BUILT_IN_MODES, Mode
 from forelight.network.timing import PROFILES, Profile, Timing
@@ -63,6 +64,7 @@ class Config(Strict):
     services: tuple[Service, ...] = ()
     receivers: tuple[Receiver, ...] = ()
     sync: SyncSettings = SyncSettings()
+    ip: IpLayer = IpLayer()
     folder: Path = Field(Path(), exclude=True, description="where relative paths start; the loader sets it")
     file: Path | None = Field(None, exclude=True, description="where it was read from; the loader sets it")
 
@@ -123,6 +125,7 @@ class Config(Strict):
         )
         for at, service in enumerate(self.services):
             self._check_service(service, ("services", at))
+        self.ip.check(self.services, self.devices_by_name)
         if self.receivers:
             self._check_receivers()
         if self.network is None and (sited := next((at for one, at in devices if one.site), None)):

@@ -16,6 +16,7 @@ class ServiceRow(TypedDict):
     ownership: str | None
     standby: list[str] | None
     leftovers: int
+    drained: bool
     margin_db: float | None
     reading_age_s: float | None
     ttf_s: float | None
@@ -51,6 +52,7 @@ def service_row(
         "ownership": carrying.ownership if carrying else "foreign" if channel else None,
         "standby": list(standby.route) if standby else None,
         "leftovers": len(state.leftovers) if state else 0,
+        "drained": bool(state and state.drain),
         "margin_db": signal.margin_db,
         "reading_age_s": signal.age_s,
         "ttf_s": signal.ttf_s,

@@ -17,6 +17,8 @@ from forelight.stores.journal import Journal
 
 _SAME_TURN_S = 60.0
 """An alarm bears the device's time, and its record the loop's."""
+_DRAIN_S = 2.0
+"""For both metrics to be set, and the routers to choose new paths."""
 
 
 class Shadow(TypedDict):
@@ -75,15 +77,23 @@ def _proposal(record: Restoration, alarms: list[Alarm], playbook: Playbook, conf
         alarms = [alarm for alarm in alarms if alarm.subject in ports or alarm.kind == "vibration"]
     failed_s = min((alarm.since_s for alarm in alarms if alarm.is_failure), default=None)
     proposal = Proposal(request.service, created_s, request.trigger.rule, failed_s=failed_s, is_over=record.finished)
+    if status.method == "drain" and not status.drain_problem:
+        # The traffic would have left at the first alarm, whether or not the light has another route.
+        is_moved = status.new is not None and (request.goal == "move" or failed_s is not None)
+        drained_s = created_s + _DRAIN_S
+        return proposal._replace(started_s=created_s, moved_s=drained_s if is_moved else None, rescued_s=drained_s)
     if status.new is None:
-        return proposal._replace(obstacle=status.hold.reason if status.hold else "no safe route")
-    is_swing = status.method == "break-before-make"
+        return proposal._replace(
+            obstacle=status.drain_problem or (status.hold.reason if status.hold else "no safe route")
+        )
+    is_swing = status.method != "make-before-break"
     cause, labels = request.trigger.cause or "unsure", config.services_by_name[request.service].labels
     rules = ((alarm, playbook.rule_for(alarm, request.service, cause, labels)) for alarm in alarms)
     asked = (alarm for alarm, rule in rules if rule and rule.do == "move" and (rule.accept_outage or not is_swing))
     asked_s = min((alarm.time_s for alarm in asked), default=None)
     set_up_s = 0 if status.was_lit else config.waits.set_up_s(len(status.new.route))
     if is_swing:
+        proposal = proposal._replace(obstacle=status.drain_problem)
         moved_s = None if asked_s is None else asked_s + set_up_s
         return proposal._replace(started_s=asked_s or created_s, moved_s=moved_s, rescued_s=moved_s)
     ready_s = created_s + set_up_s

@@ -5,8 +5,10 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from forelight.emulator.fibre import Fibre
+from forelight.emulator.ip_traffic import IpTraffic, RouterPort
 from forelight.emulator.openconfig.amplifier import Amplifiers, ingress_port
 from forelight.emulator.openconfig.model import OpenConfigModel
+from forelight.emulator.openconfig.router import Router
 from forelight.emulator.openconfig.switch import Switch
 from forelight.emulator.openconfig.transponder import TerminalDevice, optical_channel, port_of
 from forelight.emulator.openroadm import objects
@@ -19,6 +21,7 @@ from forelight.emulator.span_end import SpanEnd
 from forelight.emulator.transceiver import Jitter, Transceiver
 from forelight.errors import InputError
 from forelight.network.inventory import Channel, Device, End
+from forelight.network.ip_layer import Interface, OtherLink
 from forelight.network.modes import Mode
 from forelight.network.spectrum import Slots
 from forelight.network.topology import Link, Topology
@@ -44,6 +47,7 @@ class Fitting:
         optics: Optics,
         release: str | Mapping[str, str],
         seed: int,
+        traffic: IpTraffic,
     ) -> None:
         self.inventory: dict[str, Device] = {}
         self.models: dict[str, OpenRoadmModel | OpenConfigModel] = {}
@@ -56,6 +60,11 @@ class Fitting:
         }
         self._topology, self._optics, self._release, self._seed = topology, optics, release, seed
         self._releases: dict[str, dict[str, str]] = defaultdict(dict)
+        self._traffic = traffic
+        self.routers: dict[str, Router] = {}
+        """By site."""
+        self._router_sites = {site for plan in plans if plan.ip_link for site in (plan.a, plan.z)}
+        self._releases["XPDR"] = {f"XPDR-{site}": OPENCONFIG for site in self._router_sites}
         self._openroadm: dict[str, OpenRoadmModel] = {}
         self._degrees: dict[str, dict[str, int]] = {site: {} for site in topology.sites}
         for link_name, site in self.fibres:
@@ -68,6 +77,20 @@ class Fitting:
             self._add_site(site, ports[site])
         for link in topology.links.values():
             self._add_line(link)
+        for plan in (plan for plan in plans if plan.ip_link):
+            optics_at = [self.line_ports[f"{end.device}/{end.ports[0]}"] for end in self.ends[plan.name]]
+            interfaces = self._add_ip_link(plan.name, (plan.a, plan.z), modes[plan.mode].rate_gbps, optics_at)
+            ends = zip(self.ends[plan.name], interfaces, strict=True)
+            self.ends[plan.name] = [end.model_copy(update={"interface": at.interface}) for end, at in ends]
+        self.other_links = []
+        for number, (a, z, speed_gbps) in enumerate(traffic.routing.other_links, 1):
+            at_a, at_z = self._add_ip_link(f"other-{number}", (a, z), speed_gbps, (None, None))
+            self.other_links.append(OtherLink(a=at_a, z=at_z))
+
+    def router_at(self, site: str) -> str:
+        if site not in self.routers:
+            raise InputError(f"the emulator has no router at {site!r}, since no IP link ends there")
+        return f"XPDR-{site}"
 
     def provision(self, plan: ServicePlan, channels: Sequence[Channel], mode: Mode) -> None:
         named, ends = objects.Naming(plan.foreign_names), self.ends[plan.name]
@@ -88,6 +111,18 @@ class Fitting:
                 model = self._openroadm[end.device]
                 odus = [named(objects.odu_name(model.release, point, mode)) for point in end.ports[: len(channels)]]
                 model.provision(objects.as_changes([objects.protection_group(end.selector, odus)]))
+
+    def _add_ip_link(
+        self, name: str, sites: tuple[str, str], speed_gbps: float, optics: Sequence[Transceiver | None]
+    ) -> list[Interface]:
+        ports = []
+        for site, optic in zip(sites, optics, strict=True):
+            ports.append(
+                RouterPort(self.router_at(site), f"Ethernet{len(self.routers[site].ports) + 1}", speed_gbps, optic)
+            )
+            self.routers[site].add_port(ports[-1])
+        self._traffic.join(name, *ports)
+        return [Interface(router=port.router, interface=port.name) for port in ports]
 
     def _light(self, device: str, point: str, named: objects.Naming, slots: Slots, mode: Mode) -> None:
         model = self.models[device]
@@ -144,7 +179,10 @@ class Fitting:
                 self._record_fibre((name, add_drop), (transponder.name, point))
 
     def _add_openconfig_terminal(self, transponder: Device, ports: dict[str, Transceiver]) -> None:
-        self._add(transponder, TerminalDevice(self._optics, ports))
+        site = str(transponder.site)
+        if site in self._router_sites:
+            self.routers[site] = Router(self._optics, ports, self._traffic)
+        self._add(transponder, self.routers.get(site) or TerminalDevice(self._optics, ports))
         name = f"OPS-{transponder.site}"
         here = (end for ends in self.ends.values() for end in ends if end.selector_device == name)
         if members := {str(end.selector): [ports[point] for point in end.ports] for end in here}:

@@ -10,8 +10,9 @@ from forelight.emulator.device import EmulatedDevice, MemoryWire
 from forelight.emulator.faults import BaseFault
 from forelight.emulator.fitting import DEFAULT_RELEASE, Fitting
 from forelight.emulator.injector import Injector
+from forelight.emulator.ip_traffic import IpTraffic, Routing
 from forelight.emulator.optics import Optics
-from forelight.emulator.plans import ServicePlan, ServicePlanner, default_services, generate_services
+from forelight.emulator.plans import ServicePlan, ServicePlanner, default_services, generate_services, ip_links
 from forelight.emulator.scenario import Scenario, load_scenario
 from forelight.emulator.server import NetconfServer
 from forelight.emulator.timeline import Event, Timeline
@@ -20,13 +21,14 @@ from forelight.errors import InputError, UnreachableError
 from forelight.netconf.wire import Wire
 from forelight.network.gnpy_network import EXAMPLES, import_network, load_network, read_network
 from forelight.network.inventory import Device, Service
+from forelight.network.ip_layer import IpLayer
 from forelight.network.modes import BUILT_IN_MODES, Mode
 from forelight.network.ring import ring_network
 from forelight.network.timing import PROFILES, Profile, Timing
 from forelight.network.topology import Topology
 from forelight.schema import read_document
 
-__all__ = ["Lab", "Scenario", "ServicePlan", "generate_services", "load_scenario"]
+__all__ = ["Lab", "Routing", "Scenario", "ServicePlan", "generate_services", "load_scenario"]
 
 MAX_ROUND_TRIP_S = 600
 
@@ -38,6 +40,7 @@ class Lab:
     `services` may be a number, to generate that many. `running_only` and `base_1_0_only` are True for all devices,
     or the names of some. `network` is the GNPy file behind `topology`, which serving over SSH hands on to the loop.
     `round_trip_s` is the delay of the management network, between a client and each device.
+    With `routers`, the services that it makes up itself are IP links. A plan says so with `ip_link`.
     """
 
     def __init__(
@@ -56,24 +59,29 @@ class Lab:
         transcript: bool = False,
         network: bytes | None = None,
         equipment: Path | None = None,
+        routers: bool | Routing = False,
     ) -> None:
         if isinstance(profile, str) and profile not in PROFILES:
             raise InputError(f"there is no timing profile {profile!r}; there are {', '.join(PROFILES)}")
         if not 0 <= round_trip_s <= MAX_ROUND_TRIP_S:
             raise InputError(f"the round trip to a device takes from 0 to {MAX_ROUND_TRIP_S} s, not {round_trip_s:g}")
         if isinstance(services, int):
-            services = generate_services(topology, services, seed)
+            generated = generate_services(topology, services, seed)
+            services = [plan.between_routers() if routers else plan for plan in generated]
+        elif services is None and routers:
+            services = ip_links(topology)
         self.topology, self.clock, self.network, self.equipment = topology, clock, network, equipment
         self.plans = tuple(default_services(topology) if services is None else services)
         if len({plan.name for plan in self.plans}) < len(self.plans):
             raise InputError("two services have the same name")
         self.timeline = timeline = Timeline(clock)
         self.witness = Witness(timeline)
+        self.ip = IpTraffic(timeline, routers if isinstance(routers, Routing) else Routing())
 
         known_modes = BUILT_IN_MODES | {mode.name: mode for mode in modes}
         channels = ServicePlanner(topology).place(self.plans, known_modes)
         optics = Optics(timeline, PROFILES[profile] if isinstance(profile, str) else profile)
-        fitting = Fitting(topology, self.plans, known_modes, optics, release, seed)
+        fitting = Fitting(topology, self.plans, known_modes, optics, release, seed, self.ip)
         for chosen in (release, running_only, base_1_0_only):
             if not isinstance(chosen, str | bool) and (unknown := set(chosen) - fitting.models.keys()):
                 raise InputError(f"the emulator has no device {min(unknown)!r}")
@@ -109,6 +117,10 @@ class Lab:
             )
         timeline.settle()
         optics.is_provisioning = False
+        self.routers = fitting.routers
+        if self.routers:
+            given, at = self.ip.routing.demands_gbps, fitting.router_at
+            self.ip.start(given and {(at(a), at(z)): gbps for (a, z), gbps in given.items()})
         for device in self.devices.values():
             device.save_startup()
             device.habits.round_trip_s = round_trip_s
@@ -123,6 +135,7 @@ class Lab:
             "modes": tuple(modes),
             "devices": tuple(fitting.inventory.values()),
             "services": tuple(listed),
+            "ip": IpLayer(other_links=tuple(fitting.other_links)),
         }
 
     @classmethod
@@ -150,6 +163,12 @@ class Lab:
         if device.name not in self.devices:
             raise UnreachableError(f"the emulator has no device {device.name}")
         return MemoryWire(self.devices[device.name], self.clock)
+
+    def lost_ms(self, service: str) -> float:
+        """For an IP link, the time in which any packets were lost, to a dead link or a full one."""
+        if service in self.ip.links:
+            return self.ip.total_ms("lost") + self.ip.total_ms("congested")
+        return self.witness.lost_ms(service)
 
     def next_change_s(self) -> float | None:
         """When the network next does something by itself."""

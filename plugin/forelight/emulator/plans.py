@@ -35,6 +35,7 @@ class ServicePlan(Strict):
     standby_route: tuple[Name, ...] | None = Field(None, min_length=1, description="of a lit standby")
     adopt: bool = True
     foreign_names: bool = Field(False, description="name its objects as another controller would")
+    ip_link: bool = Field(False, description="its ends are routers")
 
     @model_validator(mode="after")
     def _is_possible(self) -> Self:
@@ -43,6 +44,9 @@ class ServicePlan(Strict):
         if self.standby == "lit" and self.ports == 1:
             raise ValueError("a lit standby needs two line ports")
         return self
+
+    def between_routers(self) -> Self:
+        return self.model_copy(update={"ip_link": True, "ports": 1, "standby": "dark"})
 
 
 class ServicePlanner:
@@ -119,6 +123,17 @@ def default_services(topology: Topology) -> list[ServicePlan]:
     pairs = [(link.a, link.z) for link in topology.links.values()]
     fallback = ServicePlan(name="svc-1", a=pairs[0][0], z=pairs[0][1], route=(next(iter(topology.links)),))
     return [next(_feasible(topology, iter(pairs), find_mode("100G-SC")), fallback)]
+
+
+def ip_links(topology: Topology) -> list[ServicePlan]:
+    """One over each link that light can cross, and first the one that can take another route."""
+    first, planner, mode = default_services(topology)[0], ServicePlanner(topology), find_mode("100G-SC")
+    plans = [first]
+    for name, link in topology.links.items():
+        has_margin = topology.osnr_db((name,)) >= mode.osnr_limit_db + MARGIN_DB
+        if first.route != (name,) and has_margin and planner.route(link.a, link.z, topology.links.keys() - {name}):
+            plans.append(ServicePlan(name=f"svc-{len(plans) + 1}", a=link.a, z=link.z, route=(name,)))
+    return [plan.between_routers() for plan in plans]
 
 
 def generate_services(topology: Topology, count: int, seed: int = 0, mode: str = "100G-SC") -> list[ServicePlan]:

@@ -141,7 +141,7 @@ def filtered(node: Node, patterns: Sequence[Node], keys: ListKeys) -> Node | Non
     wanted: list[Node] = []
     for pattern in patterns:
         if not pattern.children:
-            if not pattern.text or _value(pattern) == _value(node):
+            if not pattern.text or value_of(pattern) == value_of(node):
                 return node
             continue
         matches = [part for part in pattern.children if part.text]
@@ -162,17 +162,17 @@ def filtered(node: Node, patterns: Sequence[Node], keys: ListKeys) -> Node | Non
 
 def _holds(children: Iterable[Node], match: Node) -> bool:
     named = [child for child in children if child.name == match.name]
-    return any(names(match, child.namespace, child.name) and _value(child) == _value(match) for child in named)
+    return any(names(match, child.namespace, child.name) and value_of(child) == value_of(match) for child in named)
 
 
-def _value(leaf: Node) -> str:
+def value_of(leaf: Node) -> str:
     return leaf.text.replace(f"{leaf.prefix[0]}:", f"{{{leaf.prefix[1]}}}") if leaf.prefix else leaf.text
 
 
 def _identity(node: Node, keys: ListKeys) -> tuple[str, ...]:
     if node.name not in keys:
         return (node.name,)
-    return (node.name, node.text, *(node.get(key) for key in keys[node.name]))
+    return (node.name, node.text, *(value_of(leaf) if (leaf := node.child(key)) else "" for key in keys[node.name]))
 
 
 def _label(node: Node, keys: ListKeys) -> str:

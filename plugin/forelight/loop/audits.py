@@ -20,6 +20,7 @@ from forelight.scheduling.owner import Owner
 ROUND_S = 10.0
 SURVEY_S = 300.0
 ASK_AGAIN_S = 600.0
+UNDRAIN_AGAIN_S = 60.0
 AUDITS_AT_ONCE = 16
 
 
@@ -64,7 +65,12 @@ class Audits:
                 self._queues[0 if is_pressing or len(service.a.ports) == 1 else 1][name] = None
             elif self._health.selected.pop(name, None):
                 self.on_selection()
-            if name not in busy and state.revert_at_s is not None and now.now_s >= state.revert_at_s:
+            if name not in busy and state.drain and service.is_ip_link:
+                if not self._health.threat_to(state.working):
+                    self._ask(state, "undrain", now.now_s, UNDRAIN_AGAIN_S)
+                elif service in self._plant.held_back:  # A person may have put its metrics back.
+                    self._ask(state, "undrain", now.now_s)
+            elif name not in busy and state.revert_at_s is not None and now.now_s >= state.revert_at_s:
                 self._ask(state, "revert", now.now_s)
             elif name not in busy and service.keep_standby_lit and state.standby is None:
                 self._ask(state, "protect", now.now_s)
@@ -77,8 +83,8 @@ class Audits:
         for lane in range(min(sum(map(len, self._queues)), AUDITS_AT_ONCE)):
             self._owner.run(("audits", lane), self._audit_all)
 
-    def _ask(self, state: ServiceState, goal: Goal, now_s: float) -> None:
-        if now_s >= self._asked_s.get((state.name, goal), -ASK_AGAIN_S) + ASK_AGAIN_S:
+    def _ask(self, state: ServiceState, goal: Goal, now_s: float, again_s: float = ASK_AGAIN_S) -> None:
+        if now_s >= self._asked_s.get((state.name, goal), -again_s) + again_s:
             self._asked_s[state.name, goal] = now_s
             self._records.create(Request(service=state.name, goal=goal, requested_by=FORELIGHT, automatic=True))
 

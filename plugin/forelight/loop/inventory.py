@@ -66,7 +66,7 @@ class Inventory:
         """A change to a service may have been waiting for the end of its move."""
         if held_back := {service.name for service in self._context.plant.held_back}:
             moving = {run.request.service for run in self._records.runs() if run.status.phase != Phase.PENDING}
-            if held_back - moving:
+            if any(name not in moving and not self._records.services[name].drain for name in held_back):
                 self._owner.run("held back", self._release)
 
     def notices(self, removal_problems: Mapping[str, str]) -> list[str]:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from forelight.alarms.alarm import Alarm
 from forelight.config import Config
 from forelight.drivers.context import Context
+from forelight.drivers.routers import ConfiguredRouters
 from forelight.errors import HistoryError, StoreError, WritesStoppedError, describe_failure
 from forelight.loop.audits import ROUND_S, Audits
 from forelight.loop.comparing import Comparing
@@ -34,6 +35,8 @@ from forelight.loop.watch import Watch
 from forelight.maintenance.progress import Progress
 from forelight.network.routes import Router
 from forelight.restoration.admission import Admission
+from forelight.restoration.drains.sequence import DrainAndSwing
+from forelight.restoration.drains.watch import RouterWatch
 from forelight.restoration.guards import Situation, makes_room
 from forelight.restoration.health import Health
 from forelight.restoration.make_before_break import MakeBeforeBreak
@@ -106,8 +109,15 @@ class Loop:
         self._admission = Admission(records, planner, health, clock, self._wake)
         verifier = Verifier(reads, config.restoration.max_reading_age_s * clock.speed)
         parts = (owner, plant, records, *drivers, verifier, health, clock, config.restoration, config.waits.soak_s)
-        sequences = MakeBeforeBreak(*parts, self.situation), Swing(*parts, self.situation, planner.has_route)
-        self._reconciler = Reconciler(records, *sequences, clock, events, config.restoration.patience_s)
+        self.routers = RouterWatch(owner, plant, config.ip, ConfiguredRouters(context), events, config.poll_period_s)
+        swing = (*parts, self.situation, planner.has_route)
+        self._drain = DrainAndSwing(*swing, self.routers, planner.propose)
+        sequences: dict[str | None, MakeBeforeBreak | Swing] = {
+            "make-before-break": MakeBeforeBreak(*parts, self.situation),
+            "break-before-make": Swing(*swing),
+            "drain": self._drain,
+        }
+        self._reconciler = Reconciler(records, sequences, clock, events, config.restoration.patience_s)
         self._audits = Audits(context, owner, records, drivers, health)
         progress = Progress(
             plant,
@@ -345,6 +355,7 @@ class Loop:
             self.planned_work.wake()
             self._audits.survey()
             self.owner.run("round", self._round)
+            self.owner.run("routers", self.routers.beat)
             self._resumed = records.runs()
         if (self._pause is None) != (pause is None):
             self.events.emit("loop.paused" if pause else "loop.resumed", self.clock.now_s(), "loop")
@@ -391,6 +402,8 @@ class Loop:
     def _wake(self, run: Run) -> None:
         if run.status.phase != Phase.PENDING:
             self.owner.run(("restoration", run.name), partial(self._reconcile, run.name))
+        elif run.status.method == "drain":
+            self.owner.run(("preview", run.name), partial(self._drain.preview, run))
 
     def _wake_decision(self) -> None:
         self.owner.run("decide", self._decide)

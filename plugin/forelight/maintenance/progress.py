@@ -83,7 +83,9 @@ class Progress:
         # Until a move has ended, it may fall back to its old path.
         for run in self.records.runs():
             paths = (run.status.old, run.status.new) if run.status.phase != Phase.PENDING else ()
-            if any(path and spans & plant.spans(path) for path in paths):
+            if run.status.awaits_repair:
+                moves.left.pop(run.request.service, None)
+            elif any(path and spans & plant.spans(path) for path in paths):
                 moves.left.setdefault(run.request.service, MOVING)
         moves.left |= unknown_places(plant, work.window.places) | strangers(plant, self.records, spans)
         moves.left |= unread_links(plant, self.health.surveyed, spans)
@@ -159,7 +161,7 @@ class Progress:
             trial = try_out(request_for(work, state.name, "revert"), self.planner, now)
             if trial.hold and trial.hold.by == Obstacle.OUTAGE:
                 moves.give_up(state, trial.hold.reason)
-            elif trial.status.method == "break-before-make" and not self._are_lit(home & spans):
+            elif trial.status.method != "make-before-break" and not self._are_lit(home & spans):
                 moves.give_up(state, "a swing is not risked on a fibre that cannot be measured")
             else:
                 moves.ask(state, trial)

@@ -40,5 +40,7 @@ def try_out(request: Request, planner: Planner, now: Situation) -> Trial:
     try:
         planner.propose(run, now.closed_spans(request))
     except (NoRouteError, InputError) as error:
+        if isinstance(error, NoRouteError) and run.status.method == "drain" and request.may_await_repair:
+            return Trial(request, run.status, before_switch(run.record, now))
         return Trial(request, Status(), Hold(by=Obstacle.NO_SAFE_ROUTE, reason=f"no safe route: {error}"))
     return Trial(request, run.status, before_switch(run.record, now) or outage_hold(run))

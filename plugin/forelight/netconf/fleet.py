@@ -17,6 +17,11 @@ class Fleet(Mapping[str, Session]):
     ) -> None:
         self._open = partial(Session, connect=connect, clock=clock, timeout_s=timeout_s, gate=gate)
         self._sessions = {device.name: self._open(device) for device in devices}
+        self._beside: dict[str, Session] = {}
+
+    def beside(self, device: Device) -> Session:
+        """The session of a router that is not among the devices."""
+        return self._beside.get(device.name) or self._beside.setdefault(device.name, self._open(device))
 
     def follow(self, devices: Iterable[Device]) -> list[Session]:
         """Returns the sessions to close: those of the devices that are gone, or are now reached in another way."""
@@ -41,7 +46,7 @@ class Fleet(Mapping[str, Session]):
         return len(self._sessions)
 
     def close(self) -> None:
-        for session in self._sessions.values():
+        for session in (*self._sessions.values(), *self._beside.values()):
             session.close()
 
 

@@ -43,9 +43,11 @@ class End(Strict):
     selector: Name | None = Field(None, description="the ODU SNCP group or OpenConfig APS module")
     selector_device: Name | None = Field(None, description="where the selector is, if not in the transponder")
     home_on: Literal["primary", "secondary"] = Field("primary", description="the first port's side of a switch")
+    interface: Name | None = Field(None, description="of the router, if the service is an IP link")
+    router: Name | None = Field(None, description="unless given, the device itself")
 
     def on_one_port(self) -> "End":
-        return End(device=self.device, ports=self.ports[:1])
+        return End(device=self.device, ports=self.ports[:1], interface=self.interface, router=self.router)
 
 
 class Channel(Strict):
@@ -78,6 +80,20 @@ class Service(Channel):
     @property
     def can_make_before_break(self) -> bool:
         return all(len(end.ports) == 2 and end.selector for end in self.ends)
+
+    @property
+    def is_ip_link(self) -> bool:
+        return self.a.interface is not None
+
+    @property
+    def moves_by_drain(self) -> bool:
+        return self.is_ip_link and not self.can_make_before_break
+
+    @model_validator(mode="after")
+    def _has_interfaces(self) -> Self:
+        if any(end.interface or end.router for end in self.ends) and not all(end.interface for end in self.ends):
+            raise ValueError("an IP link needs an interface at each end")
+        return self
 
     @model_validator(mode="after")
     def _standby_has_ports(self) -> Self:

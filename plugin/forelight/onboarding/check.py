@@ -13,6 +13,7 @@ from forelight.network.inventory import Device
 from forelight.network.lightpath import Lightpath
 from forelight.onboarding.attachment import AttachedNetwork
 from forelight.onboarding.drift import gaps, rebuild, selector_problems
+from forelight.onboarding.ip_links import IpLinks
 from forelight.onboarding.orphans import Orphan, find_orphans, reason_to_keep, remove_orphan
 from forelight.onboarding.readiness import Assessor, Readiness
 from forelight.onboarding.refresh import Watched, watch_readings
@@ -73,12 +74,13 @@ def check(attached: AttachedNetwork, *, offline: bool = False, watch_s: float = 
     for one in plant.receivers.values():
         if one.device in seen.scans and one.port not in seen.scans[one.device].ports:
             findings.append(CheckFinding("config", one.name, f"{one.device} has no port {one.port}"))
-    assessor = Assessor(attached, seen.scans, watched)
+    assessor, ip_links = Assessor(attached, seen.scans, watched), None if offline else IpLinks(attached, watch_s)
 
     def judge(name: str) -> tuple[list[CheckFinding], Readiness]:
         service, state = plant.services[name], seen.states[name]
         drift, obstacles = ([], []) if offline or name in seen.moving else _drift(attached, state, seen.scans)
         obstacles += ["its path is not as recorded"] if drift else []
+        obstacles += ip_links.obstacles(name) if ip_links and service.moves_by_drain and name not in seen.moving else ()
         return drift, assessor.assess(service, state, obstacles, name in seen.moving)
 
     # Not on the scheduler's threads, which the drivers need meanwhile.
@@ -87,8 +89,9 @@ def check(attached: AttachedNetwork, *, offline: bool = False, watch_s: float = 
     settled = plant.services.keys() - attached.moving(seen.states, began_s)
     findings += (finding for drift, _ in judged for finding in drift if finding.subject in settled)
     findings += (_orphan_finding(attached, orphan, seen.scans) for orphan in seen.orphans)
+    findings += _router_findings(ip_links, watched, attached.moving(seen.states, began_s)) if ip_links else ()
     services = _with_classes(attached, [row for _, row in judged], seen.states, watched)
-    able = {name for name, one in plant.services.items() if one.mode and one.can_make_before_break}
+    able = {name for name, one in plant.services.items() if one.mode and (one.can_make_before_break or one.is_ip_link)}
     return CheckReport(
         devices=[_device_row(attached, name, watched[name]) for name in plant.devices if name in watched],
         services=services,
@@ -146,6 +149,15 @@ def _drift(
         for gap in gaps(attached, path, scans)
     ]
     return findings + [CheckFinding("drift", state.name, problem) for problem in elsewhere], obstacles
+
+
+def _router_findings(ip_links: IpLinks, watched: Mapping[str, Watched], moving: set[str]) -> Iterator[CheckFinding]:
+    for router, problem in ip_links.view.unreadable.items():
+        if not (router in watched and watched[router].problem):
+            yield CheckFinding("unreachable", router, problem)
+    for link, problem in ip_links.unexplained():
+        if link.service not in moving:
+            yield CheckFinding("orphan", str(link), problem)
 
 
 def _with_classes(

@@ -50,6 +50,8 @@ class Assessor:
     def assess(self, service: Service, state: ServiceState, known_obstacles: list[str], is_moving: bool) -> Readiness:
         loop, mode, working = self._attached.loop, self._plant.mode_of(service), state.working
         missing = [*_not_configured(service), *known_obstacles]
+        if service.moves_by_drain and not (working.owned or service.adopt):
+            missing.append("its path is not adopted, so it can be drained but not swung")
         missing += unmanaged(self._plant, working)
         standby = margins_db = None
         if mode:
@@ -126,7 +128,7 @@ class Assessor:
 def _not_configured(service: Service) -> Iterator[str]:
     if service.mode is None:
         yield "its `mode` is not given, so it is only observed"
-    for end in service.ends:
+    for end in service.ends if not service.is_ip_link else ():
         if len(end.ports) < 2:
             yield f"it needs a second line port on {end.device}"
         if end.selector is None:

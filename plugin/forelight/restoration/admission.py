@@ -1,11 +1,12 @@
 """Letting pending restorations start: by priority, one for each service, past the guards, with spectrum reserved."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from forelight.clock import Clock
 from forelight.errors import InputError
 from forelight.network.routes import NoRouteError
-from forelight.restoration.guards import Situation, before_start, lacks_room
+from forelight.restoration.guards import Situation, before_drain, before_start, before_write, lacks_room
 from forelight.restoration.health import Health
 from forelight.restoration.ownership import with_ownership
 from forelight.restoration.planning import Planner, suspect_spans
@@ -86,11 +87,15 @@ class Admission:
             if not self._busy(run) and self._changes_nothing(run, now):
                 run.enter(Phase.COMPLETED, "it is off those spans already, so nothing was moved")
                 return
-            hold = self._busy(run) or self._gathering(run, now) or self._plan(run, now) or outage_hold(run)
+            hold = self._busy(run) or self._obstacle(run, now)
         except InputError as error:
             run.enter(Phase.REFUSED, str(error))
             return
-        if hold is None:
+        if hold is None and run.status.method == "drain":
+            # The route is chosen once the traffic has left, when more is known of the fault.
+            run.status.started_s, run.status.new = self._clock.now_s(), None
+            run.enter(Phase.UNDRAIN if run.request.goal == "undrain" else Phase.DRAIN)
+        elif hold is None:
             run.status.started_s = self._clock.now_s()
             run.status.joined = run.status.was_lit
             lighting = Phase.MAKE if run.status.method == "make-before-break" else Phase.STAGE
@@ -100,6 +105,17 @@ class Admission:
         else:
             # A person wants an answer now, not a move at some later moment.
             run.enter(Phase.REFUSED, hold.reason)
+
+    def _obstacle(self, run: Run, now: Situation) -> Hold | None:
+        service, request = now.plant.services[run.request.service], run.request
+        if request.goal == "undrain":
+            run.status.method = "drain"
+            return before_write(run.record, now)
+        if service.moves_by_drain and request.may_await_repair:
+            with suppress(NoRouteError):
+                self._planner.propose(run, now.closed_spans(request))
+            return before_drain(run.record, now)
+        return self._gathering(run, now) or self._plan(run, now) or outage_hold(run)
 
     def _changes_nothing(self, run: Run, now: Situation) -> bool:
         request, working = run.request, self._records.services[run.request.service].working
@@ -133,7 +149,8 @@ class Admission:
     def _busy(self, run: Run) -> Hold | None:
         for other in self._records.runs():
             if other.request.service == run.request.service and other.status.phase != Phase.PENDING:
-                if not run.request.automatic and other.request.goal == "prepare" and run.request.goal in _MOVES:
+                is_waiting = other.request.goal == "prepare" or other.awaits_a_person
+                if not run.request.automatic and is_waiting and run.request.goal in _MOVES:
                     self._cancel(other)
                 return Hold(by=Obstacle.BUSY, reason=f"{other.name} is under way")
         return None

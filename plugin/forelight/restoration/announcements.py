@@ -30,9 +30,9 @@ def announcements(run: Run, events: EventStream, now_s: float) -> list[Callable[
     facts = {"goal": request.goal, "route": list(status.new.route) if status.new else None}
     if run.record.finished:
         outcome = {"method": status.method, "diversity": status.diversity, "wall_ms": round(status.wall_ms, 3)}
-        emit(status.phase, **facts, **outcome, outage_s=status.outage_s, reason=status.reason)
+        emit(status.phase, **facts, **outcome, **status.drain_facts, outage_s=status.outage_s, reason=status.reason)
     elif in_new_phase:
-        emit("phase", phase=str(status.phase), **facts, reason=status.reason)
+        emit("phase", phase=str(status.phase), **facts, method=status.method, reason=status.reason)
     if status.hold and run.announced[1:] != (status.hold.by, request.goal):
         emit("held", held_by=str(status.hold.by), **facts, reason=status.hold.reason)
     run.announced = (status.phase, status.hold and status.hold.by, request.goal)

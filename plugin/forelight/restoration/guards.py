@@ -81,6 +81,12 @@ def before_start(record: Restoration, now: Situation) -> Hold | None:
     )
 
 
+def before_drain(record: Restoration, now: Situation) -> Hold | None:
+    """A drain is cheap and can be undone, so the limits on moves hold only the swing that follows it."""
+    limits = _limits_reached(record, now) if record.request.automatic and not now.is_rescue(record.request) else ()
+    return before_switch(record, now) or next((hold for hold, _ in limits if hold.by == Obstacle.RATE_LIMIT), None)
+
+
 def before_write(record: Restoration, now: Situation) -> Hold | None:
     service = now.plant.services[record.request.service]
     if now.plant.mode_of(service) is None:

@@ -73,6 +73,11 @@ class Health:
         is_errored_now = any(reading.uncorrectable_blocks for reading in self.readings(lightpath))
         return any(alarm.kind != "errored" or is_errored_now for alarm in failures)
 
+    def threat_to(self, lightpath: Lightpath) -> Kind | None:
+        """An alarm which says that it has failed, or may fail soon."""
+        alarms = [*self.alarms_on(lightpath), *(alarm for alarm, _ in self.vibrating_over(lightpath))]
+        return min((alarm.kind for alarm in alarms if alarm.kind not in ("degradation", "ageing")), default=None)
+
     def time_left_s(self, lightpath: Lightpath, now_s: float) -> float:
         """Until it may fail, going by its alarms: 0 only if it is down, and little if they do not say."""
         if self.is_down(lightpath):

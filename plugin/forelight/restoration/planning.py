@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from copy import copy
 from functools import partial
-from typing import Protocol
+from typing import Literal, Protocol
 
 from forelight.network.lightpath import Lightpath, derived_name
 from forelight.network.modes import Mode
@@ -53,7 +53,8 @@ class Planner:
         status, state = run.status, self._records.services[run.request.service]
         service = self._plant.services[state.name]
         status.old, status.new, status.expected_margin_db, status.last_resort = state.working, None, None, False
-        status.method = "make-before-break" if service.can_make_before_break else "break-before-make"
+        swing: Literal["drain", "break-before-make"] = "drain" if service.moves_by_drain else "break-before-make"
+        status.method = "make-before-break" if service.can_make_before_break else swing
         status.diversity = "risk-groups" if self._plant.risk_groups else "unknown"
         status.was_lit = state.standby is not None
         self._refuse_the_impossible(run, state)
@@ -92,11 +93,11 @@ class Planner:
             suspects = self._health.suspect_spans & self._plant.spans(state.home)
             if faulty := [span for span in suspects if self._is_sound(span) is False]:
                 raise NoRouteError(f"{min(faulty)}, on the home route, has not been repaired")
-        if run.request.goal == "protect" and (state.standby or run.status.method == "break-before-make"):
+        if run.request.goal == "protect" and (state.standby or run.status.method != "make-before-break"):
             raise NoRouteError("it has no free line port for a standby")
-        if run.status.method == "break-before-make" and not state.working.owned:
+        if run.status.method != "make-before-break" and not state.working.owned:
             raise NoRouteError("it has one line port, and its path is not adopted, so Forelight may not swing it")
-        if run.status.method == "break-before-make" and run.request.trigger and run.request.trigger.cause == "laser":
+        if run.status.method != "make-before-break" and run.request.trigger and run.request.trigger.cause == "laser":
             raise NoRouteError("a laser is failing, and the service has no other line port")
         for port in state.working.ports:
             if problem := self._health.unreachable.get(port.device):

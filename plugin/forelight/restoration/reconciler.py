@@ -1,6 +1,6 @@
 """The reconciler: runs a restoration's steps, saves it after each, and decides what a failure leads to."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from forelight.clock import Clock
 from forelight.errors import BusyError, DeviceError, StoreError, UnreachableError, WritesStoppedError, describe_failure
@@ -15,6 +15,8 @@ from forelight.restoration.sequence import RECHECK_S, RETRY_S
 from forelight.restoration.swing import Swing
 
 _STEP_OF: dict[Phase, Step] = {
+    Phase.DRAIN: "drain",
+    Phase.UNDRAIN: "undrain",
     Phase.STAGE: "make",
     Phase.MAKE: "make",
     Phase.SETTLE: "settle",
@@ -31,16 +33,14 @@ class Reconciler:
     def __init__(
         self,
         records: Records,
-        make_before_break: MakeBeforeBreak,
-        swing: Swing,
+        sequences: Mapping[str | None, MakeBeforeBreak | Swing],
         clock: Clock,
         events: EventStream,
         patience_s: float,
     ) -> None:
         self._events = events
         self._records = records
-        self._make_before_break = make_before_break
-        self._swing = swing
+        self._sequences = sequences
         self._clock = clock
         self._patience_s = patience_s
 
@@ -55,10 +55,11 @@ class Reconciler:
         while True:
             status = run.status
             before = (status.phase, status.hold, status.stage, status.new, status.old)
-            step: Step = "rollback" if status.returning else _STEP_OF[status.phase]
+            step: Step = "rollback" if status.returning and status.phase != Phase.UNDRAIN else _STEP_OF[status.phase]
             wait_s = await self._attempt(run)
             # The step that ends the wait for a confirmation is not booked as part of that wait.
-            run.stopwatch.worked("reconcile" if step == "persistence" and status.phase != Phase.READY else step)
+            last_look: Step = "drain" if status.method == "drain" else "reconcile"
+            run.stopwatch.worked(last_look if step == "persistence" and status.phase != Phase.READY else step)
             if (
                 before[:2] != (status.phase, status.hold)
                 or (wait_s > 0 and before[2] != status.stage)
@@ -74,7 +75,7 @@ class Reconciler:
 
     async def _attempt(self, run: Run) -> float:
         status = run.status
-        sequence = self._make_before_break if status.method == "make-before-break" else self._swing
+        sequence = self._sequences[status.method]
         if hold := before_write(run.record, sequence.situation()):
             status.hold = hold
             return RECHECK_S

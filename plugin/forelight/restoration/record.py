@@ -11,7 +11,7 @@ from forelight.network.lightpath import DeviceObject, Lightpath
 from forelight.restoration.ledger import Row
 from forelight.schema import Name, Strict
 
-Goal = Literal["prepare", "move", "revert", "protect", "adopt", "release", "retire"]
+Goal = Literal["prepare", "move", "revert", "protect", "undrain", "adopt", "release", "retire"]
 RETIRING = ("retire", "release")
 """The goals for a service that has left the config."""
 FORELIGHT = "forelight"
@@ -30,6 +30,8 @@ class Phase(StrEnum):
     SOAK = "soak"
     BREAK = "break"
     STAGE = "stage"
+    DRAIN = "drain"
+    UNDRAIN = "undrain"
     ROLLBACK = "rollback"
     COMPLETED = "completed"
     ROLLED_BACK = "rolled-back"
@@ -64,6 +66,7 @@ class Request(Strict):
     goal: Goal = Field(
         "move",
         description="prepare a standby and wait; move; revert to the home route; protect with a lit standby; "
+        "undrain an IP link that an earlier restoration left drained; "
         "adopt or release the service's paths; retire one that has left the config, and remove its paths",
     )
     avoid: tuple[Name, ...] | None = Field(None, description="spans or links; unless given, the whole present route")
@@ -81,6 +84,11 @@ class Request(Strict):
     def is_leaders(self) -> bool:
         """Whether the loop itself wrote it."""
         return self.automatic or self.maintenance is not None
+
+    @property
+    def may_await_repair(self) -> bool:
+        """Whether an IP link that has no other route is to be drained all the same."""
+        return self.goal == "prepare" or (self.goal == "move" and bool(self.trigger or self.maintenance))
 
     @property
     def answers_a_failure(self) -> bool:
@@ -112,6 +120,10 @@ class Obstacle(StrEnum):
     DEVICE = "device"
     OLD_PATH = "old-path"
     NEW_PATH = "new-path"
+    NO_ROOM = "no-room"
+    ROUTER = "router"
+    TRAFFIC = "traffic"
+    UNFIT = "unfit"
 
 
 class Hold(Strict):
@@ -119,11 +131,31 @@ class Hold(Strict):
     reason: str
 
 
+class SavedMetric(Strict):
+    router: Name
+    interface: Name
+    setting: str
+    old: int | None = Field(None, description="absent if the router used its default")
+    drained: int
+
+
+class Drain(Strict):
+    metrics: tuple[SavedMetric, ...]
+    since_s: float
+    capacity_gbps: float | None = None
+    before_failure: bool = Field(description="the link still worked when it was drained")
+    is_written: bool = Field(False, description="both routers have taken it")
+    was_empty: bool = Field(False, description="the counters showed no traffic when its light was taken away")
+    away_s: float | None = Field(None, description="for how long the capacity was away, once it is back")
+
+
 class Status(BaseModel, defer_build=True):
     phase: Phase = Phase.PENDING
     hold: Hold | None = Field(None, description="the guard or obstacle that it waits for")
     reason: str | None = Field(None, description="why it did not simply complete, or what it left")
-    method: Literal["make-before-break", "break-before-make"] | None = None
+    method: Literal["make-before-break", "break-before-make", "drain"] | None = None
+    drain: Drain | None = None
+    drain_problem: str | None = Field(None, description="what would stand against the drain that it proposes")
     old: Lightpath | None = None
     new: Lightpath | None = None
     diversity: Literal["risk-groups", "unknown"] | None = None
@@ -150,6 +182,17 @@ class Status(BaseModel, defer_build=True):
     ledger: list[Row] = []
     plans: list[str] = []
     edits: list[Edit] = []
+
+    @property
+    def awaits_repair(self) -> bool:
+        """Its link is drained, and has no other route."""
+        is_stuck = self.phase == Phase.DRAIN and self.hold is not None and self.hold.by == Obstacle.NO_SAFE_ROUTE
+        return is_stuck and self.drain is not None and self.drain.is_written
+
+    @property
+    def drain_facts(self) -> dict[str, float | None]:
+        drain = self.drain
+        return {"drained_gbps": drain.capacity_gbps, "drained_s": drain.away_s} if drain and drain.is_written else {}
 
 
 class Restoration(BaseModel, defer_build=True):
@@ -179,6 +222,7 @@ class Restoration(BaseModel, defer_build=True):
             "margin_db": status.measured_margin_db,
             "diversity": status.diversity,
             "outage_s": status.outage_s,
+            **status.drain_facts,
             "wall_ms": round(status.wall_ms, 3),
             "reason": status.hold.reason if status.hold else status.reason,
         }
@@ -209,6 +253,8 @@ class ServiceState(Strict):
     revert_at_s: float | None = None
     suspects: tuple[Suspicion, ...] = ()
     """The spans that failed under it, until there is evidence of their repair."""
+    drain: Drain | None = None
+    """Saved before a router is written to, and kept until the metrics are back."""
     definition: Service | None = None
     """As last configured. A move needs it to end safely after the service has left the config."""
     former_names: tuple[Name, ...] = ()

@@ -13,6 +13,7 @@ from forelight.restoration.record import FORELIGHT, Goal, Phase, Request, Restor
 
 Diagnosis = tuple[Finding, str]
 """With the name of its incident."""
+_SWINGS = ("break-before-make", "drain")
 
 
 class Concern(NamedTuple):
@@ -103,7 +104,7 @@ class Responder:
         elif is_pending or now_s >= self._quiet_since_s.setdefault(record.name, now_s) + playbook.release_after_s:
             changes = {"cancelled_by": FORELIGHT}
         # A path that did fail is left even if it recovers, unless leaving costs an outage. A forecast can be withdrawn.
-        is_withdrawable = request.trigger.kind == "failure-forecast" or record.status.method == "break-before-make"
+        is_withdrawable = request.trigger.kind == "failure-forecast" or record.status.method in _SWINGS
         is_withdrawn = record.name in self._seen_alarmed and not (concerns and concerns[0].goal == "move")
         if request.goal == "move" and is_withdrawable and is_withdrawn:
             changes |= {"goal": "prepare", "accept_outage": False}

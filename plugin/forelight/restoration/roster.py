@@ -48,13 +48,14 @@ def match(plant: Plant, stored: Mapping[str, ServiceState]) -> Roster:
 
 
 def held_back(plant: Plant, stored: Mapping[str, ServiceState], records: Iterable[Restoration]) -> list[Service]:
-    """The services that are being moved, and whose new settings must therefore wait, with the settings to keep."""
+    """The services that are being moved or are drained, and whose new settings must wait, with the settings to keep."""
+    moves = {one.request.service: one for one in records if one.status.phase != Phase.PENDING and not one.finished}
     services = []
-    for record in records:
-        state, wanted = stored.get(record.request.service), plant.configured.get(record.request.service)
-        if record.status.phase == Phase.PENDING or record.finished or not state or not state.definition:
+    for name in (*moves, *(name for name, state in stored.items() if state.drain and name not in moves)):
+        state, wanted = stored.get(name), plant.configured.get(name)
+        if not state or not state.definition:
             continue
-        if not (wanted and _runs_alike(wanted, state.definition)) and not obstacle(plant, state, record):
+        if not (wanted and _runs_alike(wanted, state.definition)) and not obstacle(plant, state, moves.get(name)):
             successor = next(
                 (one for one in plant.configured.values() if one.receivers & state.definition.receivers), None
             )
@@ -63,9 +64,10 @@ def held_back(plant: Plant, stored: Mapping[str, ServiceState], records: Iterabl
     return services
 
 
-def obstacle(plant: Plant, state: ServiceState, record: Restoration) -> str | None:
+def obstacle(plant: Plant, state: ServiceState, record: Restoration | None) -> str | None:
     """What the plant lacks for this move to go on."""
-    lacking = (plant.lack_of(path) for path in (record.status.old, record.status.new, *state.lit) if path)
+    paths = (record.status.old, record.status.new) if record else ()
+    lacking = (plant.lack_of(path) for path in (*paths, *state.lit) if path)
     ends = state.definition.ends if state.definition else ()
     gone = (f"device {end.selector_device}" for end in ends if end.selector_device not in (None, *plant.devices))
     return next(filter(None, (*lacking, *gone)), None)

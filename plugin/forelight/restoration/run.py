@@ -31,6 +31,9 @@ class Run:
         self.troubled_since_s: float | None = None
         self.verified_s: float | None = None
         self.has_joined = self.was_losing_traffic = False
+        self.claims_room = False
+        """Its drain is being judged or written, so other drains must count its link as away."""
+        self.link_errors: int | None = None
         self.soaking_margin_db: float | None = None
         self.confirmation: AlarmTrace | None = None
         self.alarm_polled_s = math.inf
@@ -63,7 +66,7 @@ class Run:
     def has_swung(self) -> bool:
         """Whether its one line port has been given to the new path."""
         status = self.status
-        has_begun = status.method == "break-before-make" and status.switched_s is not None
+        has_begun = status.method != "make-before-break" and status.switched_s is not None
         return has_begun and status.phase in _ON_NEW_PATH and not status.returning
 
     @property
@@ -73,6 +76,12 @@ class Run:
     @property
     def awaits_room(self) -> bool:
         return self.status.hold is not None and self.status.hold.by in ROOM
+
+    @property
+    def awaits_a_person(self) -> bool:
+        """The loop's own drain is stuck, so a person's request may take its place."""
+        is_stuck = self.status.phase == Phase.DRAIN and self.status.hold is not None and not self.is_queueing
+        return is_stuck and self.request.automatic
 
     @property
     def is_urgent(self) -> bool:
@@ -85,6 +94,7 @@ class Run:
         self.status.phase, self.status.hold = phase, None
         self.status.reason = reason or self.status.reason
         self.status.stage = self.next_stage = 0
+        self.claims_room = False
         self.phase_began_s, self.not_before_s, self.troubled_since_s = self._clock.now_s(), 0.0, None
 
     def troubled_for_s(self) -> float:

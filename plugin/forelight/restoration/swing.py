@@ -46,34 +46,42 @@ class Swing(Sequence):
         self.refuse_suspect_route(run)
         if not self.may_move(run):
             return RECHECK_S
-        if not run.request.accept_outage:
-            run.status.hold = Hold(by=Obstacle.OUTAGE, reason="with one line port, it waits for the path to fail")
-            return RECHECK_S
-        if _is_for_lost_traffic(run) and not await self._is_losing_traffic(run):
-            run.status.hold = Hold(
-                by=Obstacle.OUTAGE, reason="with one line port, it waits until traffic is really lost"
-            )
-            return RETRY_S
+        asked = run.request
+        if hold := await self.outage_hold(run):
+            run.status.hold = hold
+            return RETRY_S if asked.accept_outage else RECHECK_S
         # The last chance to find a device dead, or the new route spoilt, at no cost.
         await self.write(run, self.paths.stage, Work(run.new, other=run.old))
         for port in run.old.ports:
             if problem := self.health.unreachable.get(port.device):
                 raise UnreachableError(problem)
-        if run.request.cancelled_by or not run.request.accept_outage:
+        if run.request.cancelled_by or run.request.goal != asked.goal:
             return 0  # It was called off while the devices were being asked.
         run.status.switched_s = self.clock.now_s()
         self.note_outage(run)
         run.enter(Phase.BREAK)
         return 0
 
+    async def outage_hold(self, run: Run) -> Hold | None:
+        """Why the light may not be taken away now."""
+        if not run.request.accept_outage:
+            return Hold(by=Obstacle.OUTAGE, reason="with one line port, it waits for the path to fail")
+        if _is_for_lost_traffic(run) and not await self._is_losing_traffic(run):
+            return Hold(by=Obstacle.OUTAGE, reason="with one line port, it waits until traffic is really lost")
+        return None
+
+    async def is_in_use_again(self, run: Run) -> bool:
+        """A pause or a restart may have come before the break, and the path may have recovered in it."""
+        if not _is_for_lost_traffic(run):
+            return False
+        verdict = await self.signal(run, run.old)
+        return verdict.measured and not verdict.is_lost
+
     async def break_old(self, run: Run) -> float:
-        if run.next_stage == 0 and not run.status.returning and _is_for_lost_traffic(run):
-            # A pause or a restart may have come between, and the path may have recovered in it.
-            verdict = await self.signal(run, run.old)
-            if verdict.measured and not verdict.is_lost:
-                run.status.switched_s = run.status.outage_s = None
-                run.enter(Phase.READY)
-                return RETRY_S
+        if run.next_stage == 0 and not run.status.returning and await self.is_in_use_again(run):
+            run.status.switched_s = run.status.outage_s = None
+            run.enter(Phase.READY)
+            return RETRY_S
         # Before the old path can be built again, nothing of it may be left.
         remove = partial(self.drive, run, self.paths.remove) if run.status.returning else partial(self.remove, run)
         if (wait_s := await remove(run.old, run.new)) is not None:
@@ -121,11 +129,14 @@ class Swing(Sequence):
         if (wait_s := await self.remove(run, run.new, run.old)) is not None:
             return wait_s
         if run.status.switched_s is None:
-            run.enter(Phase.ROLLED_BACK)
-            return 0
+            return self.rolled_back(run)
         self.records.set_leftover(run.old, run, is_left=False)
         run.status.returning = True
         run.enter(Phase.BREAK)
+        return 0
+
+    def rolled_back(self, run: Run) -> float:
+        run.enter(Phase.ROLLED_BACK)
         return 0
 
     async def _is_losing_traffic(self, run: Run) -> bool:
@@ -151,12 +162,12 @@ class Swing(Sequence):
                 run.enter(Phase.SETTLE)
             return RECHECK_S
         self._end_outage(run, run.old)
-        run.enter(Phase.ROLLED_BACK)
-        return 0
+        return self.rolled_back(run)
 
     def _end_outage(self, run: Run, working: Lightpath) -> None:
         swing_s = max(self.clock.now_s() - (run.status.switched_s or 0), 0)
-        run.status.outage_s = round((run.status.outage_s or 0) + swing_s, 3)
+        was_empty = run.status.drain and run.status.drain.was_empty
+        run.status.outage_s = None if was_empty else round((run.status.outage_s or 0) + swing_s, 3)
         self.health.start_afresh(working)
         self.records.change_service(run.request.service, run, working=working)
         self.records.on_service_change(run.request.service)

@@ -32,6 +32,8 @@ class Owner:
         self.clock = scheduler.clock
         self.busy_since_s = math.inf
         """On the monotonic clock."""
+        self.map = scheduler.map
+        """For a worker's own use."""
         self._scheduler = scheduler
         self._inbox: deque[Callable[[], object]] = deque()
         self._agenda: Agenda[Task] = Agenda()

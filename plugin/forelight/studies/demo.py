@@ -17,12 +17,14 @@ from forelight.events import EventStream
 from forelight.loop.assembly import run_live
 from forelight.loop.loop import Loop
 from forelight.playbooks.schema import SHIPPED
-from forelight.restoration.record import Restoration
+from forelight.restoration.record import Phase, Restoration
 from forelight.studies.rehearsal import Rehearsal
 
 SERVICE = "svc-1"
 WARNING_HORIZON_S = 120.0
 """The default suits real equipment, where a standby takes minutes. In the lab it takes seconds."""
+OVERTIME_S = 30.0
+_LOOK_AGAIN_S = 0.1
 
 
 class DemoOutcome(NamedTuple):
@@ -38,16 +40,18 @@ def run_demo(
     overrides: dict[str, Any] | None = None,
     while_running: Callable[[Loop, Lab], None] | None = None,
     controller: str | None = None,
+    routers: bool = False,
 ) -> DemoOutcome:
     """`while_running` replaces the wait for the scenario's end. `controller` puts an emulated one in between."""
-    reactive_lost_ms = reactive_loss_ms(scenario)
-    with live_ring(scenario, events, speed, overrides, controller, scenario.needs_polarimeters) as (loop, lab):
+    reactive_lost_ms = reactive_loss_ms(scenario, routers)
+    with live_ring(scenario, events, speed, overrides, controller, scenario.needs_polarimeters, routers) as (loop, lab):
         if while_running:
             while_running(loop, lab)
         else:
             # The fault runs its whole course, so that the witness would see any traffic that it still costs.
             Event().wait(scenario.duration_s / speed)
-        return DemoOutcome(loop.records.store.restorations(), lab.witness.lost_ms(SERVICE), reactive_lost_ms)
+            _see_moves_through(loop)
+        return DemoOutcome(loop.records.store.restorations(), lab.lost_ms(SERVICE), reactive_lost_ms)
 
 
 @contextmanager
@@ -58,10 +62,11 @@ def live_ring(
     overrides: dict[str, Any] | None,
     controller: str | None,
     has_polarimeters: bool,
+    routers: bool = False,
 ) -> Iterator[tuple[Loop, Lab]]:
     """The ring and a loop on it, with the scenario begun."""
     clock = SteadyClock(speed, start_s=0.0)
-    lab = _ring(clock)
+    lab = _ring(clock, routers)
     settings = {"alarms": AlarmSettings(warning_horizon_s=WARNING_HORIZON_S), **(overrides or {})}
     with (
         TemporaryDirectory(prefix="forelight-demo-") as folder,
@@ -75,17 +80,26 @@ def live_ring(
         yield loop, lab
 
 
-def reactive_loss_ms(scenario: Scenario) -> float:
+def reactive_loss_ms(scenario: Scenario, routers: bool = False) -> float:
     """On a virtual clock, where software takes no time. That favours the reactive way."""
-    lab = _ring(VirtualClock())
+    lab = _ring(VirtualClock(), routers)
     with Rehearsal(lab, playbook=SHIPPED / "reactive.yaml") as rehearsal:
         lab.play(scenario)
         rehearsal.run_for(scenario.duration_s)
-        return lab.witness.lost_ms(SERVICE)
+        return lab.lost_ms(SERVICE)
 
 
-def _ring(clock: Clock) -> Lab:
-    return Lab.ring(clock=clock, profile="lab")
+def _see_moves_through(loop: Loop) -> None:
+    """On a busy machine, a move may outlast its scenario."""
+    for _ in range(round(OVERTIME_S / _LOOK_AGAIN_S)):
+        statuses = (record.status for record in loop.records.view.recent if not record.finished)
+        if all(status.hold or status.phase in (Phase.PENDING, Phase.READY) for status in statuses):
+            return
+        Event().wait(_LOOK_AGAIN_S)
+
+
+def _ring(clock: Clock, routers: bool) -> Lab:
+    return Lab.ring(clock=clock, profile="lab", routers=routers)
 
 
 def _details(event: dict[str, Any]) -> dict[str, Any]:

@@ -46,6 +46,7 @@ class MapService(BaseModel):
     mode: str | None
     priority: int
     can_make_before_break: bool
+    moves_by_drain: bool
 
 
 class MapLayout(BaseModel):
@@ -68,6 +69,7 @@ def draw_atlas(plant: Plant) -> MapLayout:
             a=plant.site_of(service.a.device),
             z=plant.site_of(service.z.device),
             can_make_before_break=service.can_make_before_break,
+            moves_by_drain=service.moves_by_drain,
         )
         for service in plant.services.values()
     ]

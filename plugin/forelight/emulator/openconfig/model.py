@@ -8,7 +8,7 @@ from forelight.emulator.datastore import Branch, Changes, Datastore, ListLayout
 from forelight.emulator.device import Habits
 from forelight.emulator.selector import EmulatedSelector
 from forelight.emulator.timeline import Timeline
-from forelight.emulator.xmltree import Node, RpcError, edited
+from forelight.emulator.xmltree import Node, RpcError, edited, value_of
 
 ROOT = "http://openconfig.net/yang/"
 PLATFORM = ROOT + "platform"
@@ -16,9 +16,17 @@ TRANSPORT_TYPES = ROOT + "transport-types"
 COMPONENT = "component"
 COMPONENTS = Branch(PLATFORM, "components", (Branch(PLATFORM, COMPONENT),))
 
-_KEYS = dict.fromkeys((COMPONENT, "aps-module", "amplifier"), ("name",)) | dict.fromkeys(
-    ("channel", "assignment"), ("index",)
-)
+KEYS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys((COMPONENT, "aps-module", "amplifier", "network-instance"), ("name",)),
+    **dict.fromkeys(("channel", "assignment"), ("index",)),
+    "protocol": ("identifier", "name"),
+    "interface": ("name", "interface-id", "id"),  # Three lists have this name, each with one of these keys.
+    "area": ("identifier",),
+    "level": ("level-number",),
+    "af": ("afi-name", "safi-name"),
+    "adjacency": ("system-id",),
+    "neighbor": ("router-id",),
+}
 
 Leaves = Mapping[str, str]
 
@@ -32,7 +40,7 @@ PLATFORM_MODULE = module("platform", "platform", "2025-07-15")
 
 def configured(namespace: str, name: str, leaves: Leaves, *more: Node) -> Node:
     """A container or list entry with `leaves` in its `config`. An entry's key stands outside it, too."""
-    keys = {key: leaves[key] for key in _KEYS.get(name, ())}
+    keys = {key: leaves[key] for key in KEYS.get(name, ())}
     return Node(namespace, name).with_leaves(keys, Node(namespace, "config").with_leaves(leaves), *more)
 
 
@@ -59,17 +67,17 @@ class OpenConfigModel:
     """The pattern of each leaf that an edit may change."""
 
     def __init__(self, timeline: Timeline, roots: tuple[Branch, ...], entries: Iterable[Node]) -> None:
-        self.store = Datastore(ListLayout(roots, _KEYS, lambda _: (), lambda _: (), lambda _: None))
+        self.store = Datastore(ListLayout(roots, KEYS, lambda _: (), lambda _: (), lambda _: None))
         self.habits = Habits()
         self.selectors: dict[str, EmulatedSelector] = {}
         self.notify: Callable[[str], None] = lambda _: None
         self._timeline = timeline
-        self.store.apply({(entry.name, entry.get(*_KEYS[entry.name])): entry for entry in entries})
+        self.store.apply({(entry.name, entry.get(*KEYS[entry.name])): entry for entry in entries})
 
     def set(self, edit: Node) -> None:
         """Merge into an entry, as someone at the device's own console would."""
-        key = edit.name, edit.get(*_KEYS[edit.name])
-        self.changed(self.store.apply({key: edited(self.store.get(key), edit, "merge", _KEYS)}))
+        key = edit.name, edit.get(*KEYS[edit.name])
+        self.changed(self.store.apply({key: edited(self.store.get(key), edit, "merge", KEYS)}))
 
     def check_entry(self, entry: Node) -> None:
         for path, text in _leaves(entry):
@@ -108,6 +116,6 @@ def _leaves(node: Node, above: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str
     """Each leaf's text, by its path, in which a namespace comes before each name."""
     path = (*above, node.namespace, node.name)
     if not node.children:
-        yield path, node.text
+        yield path, value_of(node)
     for child in node.children:
         yield from _leaves(child, path)

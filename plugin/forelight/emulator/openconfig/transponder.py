@@ -42,7 +42,7 @@ def port_of(channel: str) -> str:
 
 
 class TerminalDevice(OpenConfigModel):
-    modules = (
+    modules: tuple[str, ...] = (
         PLATFORM_MODULE,
         module("terminal-device", "terminal-device", "2026-01-14"),
         module("transport-line-common", "transport-line-common", "2019-06-03"),
@@ -53,13 +53,14 @@ class TerminalDevice(OpenConfigModel):
         "admin-state": "ENABLED|DISABLED|MAINT",
         "description": ".*",
     }
+    roots: ClassVar[tuple[Branch, ...]] = (COMPONENTS, Branch(TERMINAL, "terminal-device", (_CHANNELS,)))
 
     def __init__(self, optics: Optics, line_ports: Mapping[str, Transceiver]) -> None:
         self._optics, self._line_ports = optics, line_ports
         self._by_index = {str(index): name for index, name in enumerate(line_ports, 1)}
         self._measured: dict[str, tuple[float, Measured]] = {}
         entries = (entry for index, name in self._by_index.items() for entry in _equipment(index, name))
-        super().__init__(optics.timeline, (COMPONENTS, Branch(TERMINAL, "terminal-device", (_CHANNELS,))), entries)
+        super().__init__(optics.timeline, self.roots, entries)
 
     def light(self, name: str, slots: Slots) -> None:
         self.set(_channel(name, {"frequency": str(round(slots.centre_thz * 1e6))}))

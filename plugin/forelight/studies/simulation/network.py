@@ -9,7 +9,7 @@ from typing import Self
 from forelight.clock import VirtualClock
 from forelight.config import Config
 from forelight.config.plant import load_plant
-from forelight.emulator.lab import Lab
+from forelight.emulator.lab import Lab, Routing
 from forelight.emulator.plans import Links, ServicePlan, ServicePlanner, generate_services
 from forelight.errors import InputError
 from forelight.loop.playbook_file import checked_playbook
@@ -49,6 +49,7 @@ class StudiedNetwork:
                 mode=service.mode,
                 route=service.route,
                 ports=2 if service.can_make_before_break else 1,
+                ip_link=service.moves_by_drain,
                 standby="lit" if service.standby or service.keep_standby_lit else "dark",
                 standby_route=service.standby.route if service.standby else None,
             )
@@ -68,9 +69,16 @@ class StudiedNetwork:
         return replace(self, config=self.config.model_copy(update=settings))
 
     def lab(self, plan: ServicePlan, seed: int) -> Lab:
-        config = self.config
+        """No router is contacted, so an IP link is taken to have room: another link as fast stands beside it."""
+        config, beside = self.config, ((plan.a, plan.z, self.plant.modes[plan.mode].rate_gbps),) * plan.ip_link
         return Lab(
-            self.plant.topology, [plan], clock=VirtualClock(), profile=config.timing, seed=seed, modes=config.modes
+            self.plant.topology,
+            [plan],
+            clock=VirtualClock(),
+            profile=config.timing,
+            seed=seed,
+            modes=config.modes,
+            routers=Routing(other_links=beside),
         )
 
     def way_round(self, plan: ServicePlan, places: Iterable[str]) -> Links | None:
@@ -83,7 +91,8 @@ class StudiedNetwork:
     def protected(self, plan: ServicePlan) -> ServicePlan:
         """With a lit standby, if there is a route for one."""
         route = plan.standby_route or self.way_round(plan, plan.route or ())
-        return plan.model_copy(update={"ports": 2, "standby": "lit" if route else "dark", "standby_route": route})
+        standby = {"standby": "lit" if route else "dark", "standby_route": route}
+        return plan.model_copy(update={"ports": 2, "ip_link": False, **standby})
 
     def as_configured(self, plan: ServicePlan) -> ServicePlan:
         return self.protected(plan) if plan.standby == "lit" else plan

@@ -64,7 +64,8 @@ def meet_proactively(network: StudiedNetwork, course: FaultCourse) -> Outcome:
 def meet_reactively(network: StudiedNetwork, course: FaultCourse) -> Outcome:
     """It believes the first bad reading, and the time that it still takes to notice is forgiven."""
     assert course.failure_s is not None
-    plan = course.draw.plan.model_copy(update={"ports": 2, "standby": "dark", "standby_route": None})
+    plan = course.draw.plan
+    plan = plan if plan.ip_link else plan.model_copy(update={"ports": 2, "standby": "dark", "standby_route": None})
     with _EpisodeRunner(network, plan, course, alarms=_NO_PERSISTENCE, poll_period_s=1) as run:
         run.loop.playbook_file.playbook = load_playbook(SHIPPED / "reactive.yaml")
         run.warm_up(10, line_poll_every=1)
@@ -72,6 +73,8 @@ def meet_reactively(network: StudiedNetwork, course: FaultCourse) -> Outcome:
         polls_before = min(math.floor(course.failure_s), _REACTIVE_POLLS_BEFORE)
         run.sleep_until(run.onset_s + course.failure_s - polls_before + 1e-3)
         outcome = run.see_through(stops_polling_once_started=True)
+        if plan.ip_link:  # The routers notice by themselves.
+            return outcome
         noticed_s = min((record.status.created_s or 0 for record in run.control.store.restorations()), default=0)
         return outcome._replace(lost_s=outcome.lost_s - max(noticed_s - run.onset_s - course.failure_s, 0))
 
@@ -139,7 +142,7 @@ class _EpisodeRunner(Rehearsal):
         self.run_for(1)
         self.run_for(PATIENCE_S, lambda: not self.loop.records.runs())
         # With one line port, going home costs an outage, which nobody would ask for.
-        if self._is_away() and self._plan.ports == 2:
+        if self._is_away() and (self._plan.ports == 2 or self._plan.ip_link):
             self.control.revert(self._plan.name, "simulation")
             self.run_for(1)
             self.run_for(PATIENCE_S, lambda: not self.loop.records.runs())
@@ -155,7 +158,7 @@ class _EpisodeRunner(Rehearsal):
                 dark_s = now_s if status.phase == "completed" else status.finished_s or now_s
                 link_seconds += len(status.new.route) * (dark_s - status.started_s)
         return Outcome(
-            lost_s=self.lab.witness.lost_ms(self._plan.name) / 1000,
+            lost_s=self.lab.lost_ms(self._plan.name) / 1000,
             moves=sum(status.switched_s is not None for status in started),
             standbys=sum(not status.was_lit for status in started),
             standby_ghz_hours=self._width_ghz * link_seconds / 3600,

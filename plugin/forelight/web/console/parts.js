@@ -78,6 +78,13 @@ export function decisions({ restoration: name, held_by, phase, finished }) {
     { key: name },
     held_by === "approval" &&
       action("Approve", { route: "approve", body: { name }, done: `Approved ${name}.`, style: "primary" }),
+    held_by === "no-room" &&
+      action("Drain anyway", {
+        route: "approve",
+        body: { name },
+        done: `Approved ${name}.`,
+        question: "Drain the link, although other links may be congested? No router is cut off.",
+      }),
     action(isProposal ? "Reject" : "Roll back", {
       route: "cancel",
       body: { name },

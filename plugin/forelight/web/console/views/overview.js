@@ -143,7 +143,12 @@ function moveCard(move) {
     move.reason && move.reason !== "waiting for approval" && h("p.dim", move.reason),
     move.phase === "ready" &&
       !move.held_by &&
-      h("p.dim", "The standby is lit and verified. Traffic stays until the alarm is confirmed."),
+      h(
+        "p.dim",
+        move.method === "drain"
+          ? "The link is drained. Its wavelength stays until the alarm is confirmed."
+          : "The standby is lit and verified. Traffic stays until the alarm is confirmed.",
+      ),
     decisions(move),
   );
 }

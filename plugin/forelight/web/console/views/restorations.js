@@ -9,6 +9,7 @@ import { detail, state, tell } from "../state.js";
 import { waterfall } from "./waterfall.js";
 
 const STEPS = ["pending", "make", "settle", "verify", "ready", "switch", "soak", "break", "completed"];
+const DRAIN_STEPS = "pending drain stage ready break make settle verify undrain soak completed".split(" ");
 const NAMES_OF_AN_EDIT = 2;
 const ENDED = ["completed", "rolled-back", "refused", "cancelled"];
 
@@ -62,6 +63,11 @@ function restoration(chosen) {
     From: path(status.old),
     To: path(status.new),
     Method: status.method,
+    Drained: status.drain?.is_written && [
+      status.drain.capacity_gbps ? `${status.drain.capacity_gbps} Gbit/s` : "The link",
+      status.drain.away_s !== null && ` for ${milliseconds(1000 * status.drain.away_s)}`,
+    ],
+    "Against a drain": status.phase === "pending" && status.drain_problem,
     Outage: status.outage_s && milliseconds(1000 * status.outage_s),
     Margin: Object.entries(margins)
       .filter(([, value]) => value !== null)
@@ -90,9 +96,11 @@ function restoration(chosen) {
   ];
 }
 
-function steps({ phase, method }) {
-  if (method === "break-before-make" || !STEPS.includes(phase)) return null;
-  const reached = phase === "completed" ? STEPS.length : STEPS.indexOf(phase);
+function steps({ phase, method, drain, switched_s }) {
+  const all = method === "drain" ? DRAIN_STEPS : STEPS;
+  const isUnmoved = drain && switched_s === null && all.indexOf(phase) > all.indexOf("ready");
+  if (method === "break-before-make" || isUnmoved || !all.includes(phase)) return null;
+  const reached = phase === "completed" ? all.length : all.indexOf(phase);
   const step = (name, index) =>
     h(
       "li",
@@ -100,7 +108,7 @@ function steps({ phase, method }) {
       index <= reached && icon(index < reached ? "ok" : "moving"),
       words(name),
     );
-  return h("ol.steps", STEPS.slice(0, -1).map(step));
+  return h("ol.steps", all.slice(0, -1).map(step));
 }
 
 function plan(name, { plans, edits }) {

@@ -65,12 +65,14 @@ function line(row, isChosen) {
 }
 
 function service(row) {
-  const { name, z, mode, priority, can_make_before_break } = state.network.services.get(row.service);
+  const { name, z, mode, priority, can_make_before_break, moves_by_drain } = state.network.services.get(row.service);
   const move = moveOf(row);
-  const body = { service: name, accept_outage: !can_make_before_break };
+  const body = { service: name, accept_outage: !(can_make_before_break || moves_by_drain) };
   const cost = can_make_before_break
     ? "The new path is lit and verified before traffic moves."
-    : "It has no second line port, so ITS TRAFFIC WILL BE DOWN until the new path is lit.";
+    : moves_by_drain
+      ? "The routers send its traffic over other links meanwhile, if those have room."
+      : "It has no second line port, so ITS TRAFFIC WILL BE DOWN until the new path is lit.";
   const ask = (label, route, question, disabled) =>
     action(label, {
       route,
@@ -87,6 +89,7 @@ function service(row) {
   );
   const about = facts({
     Route: routeText(name, row.route) + (row.at_home ? "" : " (away from home)"),
+    "IP link": row.drained && badge("warning", "Drained"),
     Standby: row.standby && routeText(name, row.standby),
     Alarms: row.alarms.map(words).join(", "),
     Move: move && [

@@ -1,0 +1,95 @@
+"""The routers that an operator tells Forelight about, and the IP links between them."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal, NamedTuple, Self
+
+from pydantic import Field, PositiveFloat, model_validator
+
+from forelight.network.inventory import Service
+from forelight.network.logins import Login
+from forelight.schema import Name, Strict
+
+
+class Interface(Strict):
+    router: Name
+    interface: Name
+
+    def __str__(self) -> str:
+        return f"{self.interface} on {self.router}"
+
+
+class OtherLink(Strict):
+    """An IP link that is no service: a grey fibre, or a leased line."""
+
+    a: Interface
+    z: Interface
+
+
+class Automation(Strict):
+    url: str = Field(pattern=r"^https?://\S+$", repr=False)
+    secret_file: Path = Field(description="holds the key with which each call is signed")
+
+
+class IpRouter(Strict):
+    name: Name
+    speaks: Literal["openconfig", "frr"] = "openconfig"
+    host: Name | None = Field(None, description="unless given, it is the device of the same name")
+    port: int | None = Field(None, ge=1, le=65535, description="unless given, 830 for OpenConfig and 22 for FRR")
+    login: Login | None = None
+    automation: Automation | None = Field(None, description="is asked to set the metrics, and Forelight only reads")
+
+    @model_validator(mode="after")
+    def _can_be_reached(self) -> Self:
+        if self.host is None and (self.speaks == "frr" or self.port or self.login):
+            raise ValueError(f"router {self.name} needs a host")
+        return self
+
+
+class IpLayer(Strict):
+    routers: tuple[IpRouter, ...] = Field((), description="a device that speaks OpenConfig need not be listed")
+    other_links: tuple[OtherLink, ...] = ()
+    max_utilisation: float = Field(0.9, gt=0, le=1, description="to which a drain may fill another link")
+    idle_kbps: PositiveFloat = Field(250, description="the most that a link's own protocols send")
+    drain_timeout_s: PositiveFloat = Field(90, description="for the counters to show that the traffic has left")
+
+    def router(self, name: str) -> IpRouter:
+        return next((router for router in self.routers if router.name == name), None) or IpRouter(name=name)
+
+    def links(self, services: Iterable[Service]) -> list["IpLink"]:
+        others = (IpLink(link.a, link.z) for link in self.other_links)
+        return [*(ip_link(service) for service in services if service.is_ip_link), *others]
+
+    def check(self, services: Iterable[Service], devices: Iterable[str]) -> None:
+        listed = [router.name for router in self.routers]
+        known, seen = {*devices, *(router.name for router in self.routers if router.host)}, set()
+        for name in listed:
+            if listed.count(name) > 1:
+                raise ValueError(f"router {name} is listed {listed.count(name)} times")
+        for link in self.links(services):
+            if link.a.router == link.z.router:
+                raise ValueError(f"the IP link from {link.a} ends on the same router")
+            for end in link.ends:
+                if end.router not in known:
+                    raise ValueError(f"router {end.router} is no device, and is not under ip.routers with a host")
+                if end in seen:
+                    raise ValueError(f"{end} is an end of two IP links")
+                seen.add(end)
+
+
+class IpLink(NamedTuple):
+    a: Interface
+    z: Interface
+    service: str | None = None
+
+    @property
+    def ends(self) -> tuple[Interface, Interface]:
+        return self.a, self.z
+
+    def __str__(self) -> str:
+        return self.service or f"the link from {self.a}"
+
+
+def ip_link(service: Service) -> IpLink:
+    a, z = (Interface(router=end.router or end.device, interface=str(end.interface)) for end in service.ends)
+    return IpLink(a, z, service.name)

@@ -1,0 +1,69 @@
+"""IP links in the config, in `check` and in the demo."""
+
+import json
+
+import pytest
+from pydantic import ValidationError
+
+from forelight.clock import VirtualClock
+from forelight.config import load_config
+from forelight.emulator.lab import Lab, load_scenario
+from forelight.onboarding.attachment import AttachedNetwork
+from forelight.onboarding.check import check
+from forelight.restoration.drains.role import DRAINED_ISIS
+from forelight.studies.demo import reactive_loss_ms
+from rings import Ring
+
+
+def checked(net):
+    return check(AttachedNetwork(net.loop, net.run_for, is_running=True), watch_s=4)
+
+
+def test_check_tells_which_links_have_room_and_finds_a_drain_without_a_record():
+    with Ring(routers=True, warm_up_s=2) as net:
+        assert checked(net).is_well
+        net.lab.ip.set_demands({("XPDR-A", "XPDR-B"): 80})
+        net.lab.routers["C"].set_metric("Ethernet2", 11)
+        assert "no room for a drain: svc-" in checked(net).services[0].missing[0]
+        net.lab.routers["A"].set_metric("Ethernet1", DRAINED_ISIS)
+        (finding,) = checked(net).findings
+        assert finding[:2] == ("orphan", "svc-1")
+        assert finding.problem.startswith("Ethernet1 on XPDR-A has the metric of a drain")
+
+
+def test_a_router_that_is_no_device_gets_a_session_of_its_own():
+    lab = Lab.ring(clock=VirtualClock(), routers=True)
+    lab.devices["core"] = lab.devices["XPDR-C"]
+    services = [one.model_dump() for one in lab.config().services]
+    for end in (end for one in services for end in (one["a"], one["z"]) if end["device"] == "XPDR-C"):
+        end["router"] = "core"
+    with Ring(lab=lab, services=services, ip={"routers": [{"name": "core", "host": "core"}]}, warm_up_s=4) as net:
+        assert (net.reroute("svc-2").status.phase, lab.lost_ms("svc-2")) == ("completed", 0)
+
+
+@pytest.mark.parametrize(
+    ("end", "problem"),
+    [
+        ({"interface": None}, "an IP link needs an interface at each end"),
+        ({"router": "nobody"}, "router nobody is no device"),
+        ({"router": "XPDR-B"}, "ends on the same router"),
+        ({"interface": "Ethernet2"}, "Ethernet2 on XPDR-A is an end of two IP links"),
+    ],
+)
+def test_a_wrong_end_is_refused(end, problem):
+    lab = Lab.ring(clock=VirtualClock(), routers=True)
+    services = [one.model_dump() for one in lab.config().services]
+    services[0]["a"] |= end
+    with pytest.raises(ValidationError, match=problem):
+        lab.config(services=services)
+
+
+def test_the_demos_reactive_run_loses_packets():
+    assert reactive_loss_ms(load_scenario("fibre-cut"), routers=True) == 900
+
+
+def test_emulate_reports_the_packets_of_each_link(forelight, tmp_path):
+    lines = forelight("emulate", "--routers", "--duration", "0", "--json", cwd=tmp_path).stdout.splitlines()
+    rows = [row for row in map(json.loads, lines) if "in_use" in row]
+    assert [(row["traffic_lost_ms"], row["congested_ms"], row["in_use"]) for row in rows] == [(0, 0, True)] * 3
+    assert all(service.moves_by_drain for service in load_config(tmp_path / "forelight.yaml").services)
