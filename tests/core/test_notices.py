@@ -86,6 +86,7 @@ def test_a_conflict_is_flagged_and_a_persons_cancellation_stands(take, store):
     "text",
     [
         notice().replace("\r\n", "\n"),
+        notice().replace("\r\n", " \r"),
         "\ufeff" + notice() + "\r\n\r\n",
         notice().replace("OBJECT-ID:IC", "OBJECT-ID:I\r\n C"),
         notice(DTSTART=";TZID=Asia/Tokyo:29000307T070000"),

@@ -71,6 +71,7 @@ def test_a_fibre_that_is_late_is_waited_for_and_one_that_is_worse_is_reported(ri
     assert net.phases() == ["completed"]
     net.lab.repair(cut)
     assert until(net, work, "done").status.worse_db == {"A-B/2": pytest.approx(2.5, abs=0.3)}
+    assert net.seen("maintenance.returning")[0]["message"].endswith("svc-1: it is being moved")
     assert (len(net.seen("maintenance.worse")), net.route(), net.lost_ms() <= 50) == (1, HOME, True)
 
 

@@ -42,9 +42,11 @@ def add(
     """Add a window. It first shows who goes where, who cannot, and when the moves must begin."""
     window: dict[str, Any] = {"places": tuple(places), "start": _time("--start", start), "end": _time("--end", end)}
     with control_of(config, url) as control:
-        _print_plan(control.plan_maintenance(**window, accept_outage=accept_outage), as_json)
+        _print_plan(draft := control.plan_maintenance(**window, accept_outage=accept_outage), as_json)
         if dry_run:
             return
+        if draft.status.plan and draft.status.plan.conflicts and not force:
+            raise InputError("together with another window it cuts services off; choose other times, or give --force")
         require_consent("Forelight will move these services by itself.", yes)
         window |= {"reason": plain(reason), "return_home": not stay, "accept_outage": accept_outage, "force": force}
         work = control.add_maintenance(by=getpass.getuser(), **window)

@@ -1,5 +1,6 @@
 """Carriers' maintenance notices: iCalendar events with the `X-MAINTNOTE-*` properties."""
 
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -34,9 +35,11 @@ def read_notices(text: str) -> list[Announcement]:
         raise InputError("this is not an iCalendar file in UTF-8: it has no BEGIN:VCALENDAR")
     if begun != ended:
         raise InputError("the calendar is cut short: it has no END:VCALENDAR")
+    # Mail programs and editors change the ends of lines.
+    lines = re.split(r"[\r\n]+", re.sub(r"(\r\n?|\n)[ \t]", "", text.lstrip("\ufeff").strip()))
     with understood("the calendar"):
         # As bytes, because the library takes a short text for the name of a file.
-        calendars = Calendar.from_ical(text.lstrip("\ufeff").strip().encode(errors="replace"), multiple=True)
+        calendars = Calendar.from_ical("\r\n".join(map(str.rstrip, lines)).encode(errors="replace"), multiple=True)
         found = [one for calendar in calendars for one in _announcements(calendar)]
     if not found:
         raise InputError("the calendar has no event with X-MAINTNOTE-MAINTENANCE-ID or X-MAINTNOTE-OBJECT-ID")

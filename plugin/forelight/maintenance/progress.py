@@ -104,6 +104,9 @@ class Progress:
             return Step(_ended(work, status.model_copy(update={"left": {}, "awaited": {}}), now_s))
         was_open = status.was_open or (status.phase in CLEARING and now_s >= window.start_s)
         awaited, worse_db = self._verify(work, spans if was_open else frozenset(), moves.now)
+        # What is opened again in this very step is still closed in the situation.
+        opened = (spans if status.phase in CLEARING else status.awaited.keys()) - awaited.keys()
+        moves.now = moves.now._replace(booked_spans=moves.now.booked_spans - opened)
         for state in moves.displaced_states() if window.return_home else ():
             if not state.working.runs_like(state.home) and moves.may_ask(state):
                 self._go_home(moves, state, spans, awaited, others)
