@@ -46,7 +46,7 @@ class MapService(BaseModel):
     mode: str | None
     priority: int
     can_make_before_break: bool
-    moves_by_drain: bool
+    moves_by_drain: bool = False
 
 
 class MapLayout(BaseModel):
