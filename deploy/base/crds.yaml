@@ -301,16 +301,18 @@ spec:
     served: true
     storage: true
     additionalPrinterColumns:
-    - {name: Service, type: string, jsonPath: .spec.service}
+    - {name: Service, type: string, jsonPath: .status.name}
     - {name: Route, type: string, jsonPath: .status.route}
     - {name: Home, type: string, jsonPath: '.status.conditions[?(@.type=="AtHome")].status'}
     - {name: Standby, type: string, jsonPath: '.status.conditions[?(@.type=="StandbyLit")].status'}
     - {name: Ownership, type: string, jsonPath: .status.working.ownership}
+    - {name: Accepted, type: string, jsonPath: '.status.conditions[?(@.type=="Accepted")].status'}
+    - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Accepted")].message', priority: 1}
     - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
     schema:
       openAPIV3Schema:
         type: object
-        description: Where a service of the config runs now, and what Forelight made for it. Only Forelight writes it.
+        description: A service. Its spec is yours, unless the config file has it. Its status says where it runs now.
         required: [spec]
         properties:
           metadata:
@@ -319,12 +321,95 @@ spec:
               name: {type: string, maxLength: 200}
           spec:
             type: object
-            required: [service]
             properties:
-              service: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+              service: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'its name,
+                  if that cannot be the resource''s'}
+              route:
+                type: array
+                description: links, from `a` to `z`
+                minItems: 1
+                items: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+              slots:
+                type: array
+                minItems: 2
+                maxItems: 2
+                items: {type: integer}
+              a:
+                type: object
+                required: [device, ports]
+                properties:
+                  device: {type: string, description: the transponder, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+                  ports:
+                    type: array
+                    description: line ports; `route` uses the first
+                    minItems: 1
+                    maxItems: 2
+                    items: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+                  selector: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: the
+                      ODU SNCP group or OpenConfig APS module}
+                  selector_device: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'where
+                      the selector is, if not in the transponder'}
+                  home_on:
+                    type: string
+                    description: the first port's side of a switch
+                    enum: [primary, secondary]
+                  interface: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'of
+                      the router, if the service is an IP link'}
+                  router: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'unless
+                      given, the device itself'}
+              z:
+                type: object
+                required: [device, ports]
+                properties:
+                  device: {type: string, description: the transponder, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+                  ports:
+                    type: array
+                    description: line ports; `route` uses the first
+                    minItems: 1
+                    maxItems: 2
+                    items: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+                  selector: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: the
+                      ODU SNCP group or OpenConfig APS module}
+                  selector_device: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'where
+                      the selector is, if not in the transponder'}
+                  home_on:
+                    type: string
+                    description: the first port's side of a switch
+                    enum: [primary, secondary]
+                  interface: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'of
+                      the router, if the service is an IP link'}
+                  router: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'unless
+                      given, the device itself'}
+              mode: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'without a mode,
+                  the service is only observed'}
+              priority: {type: integer, description: higher goes first}
+              autonomy:
+                type: string
+                enum: [observe, approve, act]
+              adopt: {type: boolean, description: 'lets Forelight remove the path that it finds, once traffic has left it'}
+              keep_standby_lit: {type: boolean}
+              standby:
+                type: object
+                required: [route, slots]
+                properties:
+                  route:
+                    type: array
+                    description: links, from `a` to `z`
+                    minItems: 1
+                    items: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+                  slots:
+                    type: array
+                    minItems: 2
+                    maxItems: 2
+                    items: {type: integer}
+                description: a path that is already lit on the second ports
+              service_class: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+              labels:
+                type: object
+                description: your own, such as a customer or a circuit id
+                additionalProperties: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
           status:
             type: object
-            required: [name, working, home]
             properties:
               name: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
               working:

@@ -14,7 +14,7 @@ rules:
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [forelight.dev]
     resources: [opticalservices]
-    verbs: [get, list, watch, create, delete]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [forelight.dev]
     resources: [ledgerpages]
     verbs: [get, list, create, patch, delete]

@@ -45,7 +45,7 @@ def test_everything_passes_a_server_side_dry_run(cluster, overlay):
     where = f"--namespace={account['metadata']['namespace']}"
     manifests = yaml.safe_dump_all([*documents, pod])
     result = cluster.kubectl("apply", *options, where, "-f", "-", "-f", DEPLOY / "examples", stdin=manifests)
-    assert result.count("(server dry run)") == len(documents) + 4
+    assert result.count("(server dry run)") == len(documents) + 5
 
 
 def test_the_role_ends_at_the_namespace_and_reaches_no_pod_or_config(namespace):

@@ -104,6 +104,12 @@ class Config(Strict):
             return found
         raise InputError(f"{name} is a receiver that is only watched, so it has no path")
 
+    def with_services(self, services: Iterable[Service]) -> "Config":
+        """They are not checked. A plain copy would keep the cached names of the old ones."""
+        fields: dict[str, Any] = {key: getattr(self, key) for key in Config.model_fields}
+        fields["services"] = tuple(services)
+        return Config.model_construct(self.model_fields_set | {"services"}, **fields)
+
     def to_yaml(self) -> str:
         return dump_yaml(self, always=("version", "autonomy", "timing"))
 
@@ -124,7 +130,7 @@ class Config(Strict):
             "add/drop port", ((f"{d.site}/{port}", (*at, "line_ports", key)) for d, at, key, port in patched)
         )
         for at, service in enumerate(self.services):
-            self._check_service(service, ("services", at))
+            self.check_service(service, ("services", at))
         self.ip.check(self.services, self.devices_by_name)
         if self.receivers:
             self._check_receivers()
@@ -144,7 +150,7 @@ class Config(Strict):
                 known = ", ".join(self.modes_by_name)
                 raise PlacedError(f"receiver {one.name}: mode {one.mode} is not one of {known}", *at, "mode")
 
-    def _check_service(self, service: Service, at: Place) -> None:
+    def check_service(self, service: Service, at: Place) -> None:
         def refuse(problem: str, *place: str) -> NoReturn:
             raise PlacedError(f"service {service.name}: {problem}", *at, *place)
 

@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
@@ -17,6 +18,7 @@ from typing_extensions import TypedDict
 
 from forelight.clock import Clock, SteadyClock
 from forelight.config import Config
+from forelight.config.declared import as_last_accepted
 from forelight.control.exports import MoveExport, export_move, export_verdicts
 from forelight.control.maintenance import Imported, Selection, cancel_window, window_named
 from forelight.control.service_rows import ServiceRow, service_row
@@ -26,7 +28,7 @@ from forelight.network.inventory import Autonomy
 from forelight.network.lightpath import DeviceObject, derived_name
 from forelight.restoration.latency import percentiles
 from forelight.restoration.record import Goal, Pause, Request, Restoration
-from forelight.restoration.store import Store
+from forelight.restoration.store import Declaration, Declares, Store
 from forelight.restoration.window import Maintenance, Places, Reason, Time
 from forelight.schema import Name, validating
 from forelight.stores.journal import Journal, Signal, Snapshot
@@ -94,7 +96,12 @@ class Control:
 
     @property
     def config(self) -> Config:
-        return self._loop.config if self._loop else self._config
+        return self._loop.config if self._loop else as_last_accepted(self._config, self._declared)
+
+    @cached_property
+    def _declared(self) -> list[Declaration]:
+        """Read only when needed, so that a pause never waits for them."""
+        return self.store.declared() if isinstance(self.store, Declares) else []
 
     @classmethod
     def of(cls, loop: "Loop") -> Self:

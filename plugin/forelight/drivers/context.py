@@ -26,6 +26,8 @@ class Context:
     """Closed when the loop stops."""
     orphans_among: Callable[[set[str]], set[str]] = lambda lightpaths: set()
     """Of the names of lightpaths that Forelight made, those that the store has lost."""
+    declared: frozenset[str] = frozenset()
+    """Those services of the config that come from the store, and not from the file."""
 
 
 def keep_in_step(fleet: Fleet, plant: Plant, scheduler: Scheduler) -> Fleet:

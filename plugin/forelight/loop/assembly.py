@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from forelight.clock import SteadyClock
 from forelight.config import Config
+from forelight.config.declared import join
 from forelight.config.plant import load_plant
 from forelight.drivers.context import Context, keep_in_step
 from forelight.drivers.gate import write_gate
@@ -20,6 +21,7 @@ from forelight.netconf.fleet import Fleet
 from forelight.netconf.wire import Connect
 from forelight.network.topology import Topology
 from forelight.restoration.records import Records
+from forelight.restoration.store import Declares
 from forelight.scheduling import Scheduler
 from forelight.scheduling.owner import Owner
 from forelight.stores.database import Database
@@ -60,8 +62,11 @@ def groundwork(
 ) -> Iterator[Groundwork]:
     """Unless given, the topology, the connections, the database and the history are the config's."""
     with ExitStack() as resources:
-        plant, clock = load_plant(config, topology), scheduler.clock
+        plant, clock, declared = load_plant(config, topology), scheduler.clock, frozenset[str]()
         store, database = open_store(config, resources, database)
+        if isinstance(store, Declares) and (declarations := store.declared()):
+            config, declared, _ = join(config, plant.topology, declarations)
+            plant = load_plant(config, plant.topology)
         records = Records(store, plant, owner := Owner(scheduler), events, config.restoration.all_budgets_ms)
         gate = write_gate(lambda: context.config.autonomy, store, lambda: not needs_lead or records.leading)
         if connect is None:
@@ -86,6 +91,7 @@ def groundwork(
         keep_in_step(fleet, plant, scheduler)
         resources.callback(fleet.close)
         context: Context = Context(config, plant, fleet, scheduler, events, gate, resources, records.orphans_among)
+        context.declared = declared
         yield Groundwork(context, owner, records, open_journal(config, resources, database, history))
 
 

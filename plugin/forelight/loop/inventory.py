@@ -1,17 +1,20 @@
 """The live inventory: the one way in which devices, links and services are added, changed and removed."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 
 from forelight.config import Config
+from forelight.config.declared import Joined, join, without
 from forelight.config.plant import load_plant
 from forelight.drivers.context import Context
-from forelight.errors import InputError
+from forelight.errors import InputError, StoreError
 from forelight.loop.playbook_file import PlaybookFile, checked_playbook
 from forelight.network.plant import Plant
 from forelight.network.topology import Topology
 from forelight.restoration.record import Phase
 from forelight.restoration.records import Records
 from forelight.restoration.roster import obstacle
+from forelight.restoration.store import Declaration, Declares
 from forelight.scheduling import Urgency
 from forelight.scheduling.owner import Owner
 
@@ -40,6 +43,10 @@ class Inventory:
         self.awaiting_restart: tuple[str, ...] = ()
         self._context, self._owner, self._records, self._playbook_file = context, owner, records, playbook_file
         self._offered: tuple[Config, Topology] | None = None
+        self._store = records.store if isinstance(records.store, Declares) else None
+        self._judged: tuple[Sequence[Declaration], Mapping[str, str]] | None = None
+        """The store's declarations as they were last joined with the file, and why some were refused."""
+        self._declared_problem: str | None = None
 
     def offer(self, config: Config, topology: Topology | None = None) -> None:
         """Any thread may offer a whole new config. Unless given, the topology stays.
@@ -62,6 +69,37 @@ class Inventory:
 
         self._owner.post(note)
 
+    async def follow_store(self, *, again: bool = False) -> None:
+        """Take up the services that the store declares, if they have changed."""
+        if self._store is None:
+            return
+        context, declarations = self._context, await self._owner.call(None, self._store.declared)
+        versions = [one.version for one in self._judged[0]] if self._judged and not again else None
+        if versions == [one.version for one in declarations]:
+            return
+        running, topology = context.config, context.plant.topology
+        joined = await self._owner.call(Urgency.POLL, join, without(running, context.declared), topology, declarations)
+        problem, refusals = None, joined.refusals
+        try:
+            if joined.config.services != running.services:
+                plant = await self._owner.call(Urgency.POLL, self._plant_of, joined.config, topology)
+                await self._records.saver.all_ended()
+                if context.config is running:
+                    self._refuse_stranding(plant)
+                    self._put_in_force(joined, plant)
+        except InputError as error:
+            changed = (one for one in declarations if one.wanted != running.services_by_name.get(one.name))
+            problem, refusals = str(error), {one.name: str(error) for one in changed} | refusals
+            self._owner.run("declared", self._look_again, TRY_AGAIN_S)
+        if context.config is running or context.config is joined.config:
+            self._judged, self._declared_problem = (declarations, refusals), problem
+        else:
+            self._owner.run("declared", self._look_again)
+
+    def answer(self) -> None:
+        if self._store:
+            self._owner.run("answers", self._answer)
+
     def review(self) -> None:
         """A change to a service may have been waiting for the end of its move."""
         if held_back := {service.name for service in self._context.plant.held_back}:
@@ -71,6 +109,9 @@ class Inventory:
 
     def notices(self, removal_problems: Mapping[str, str]) -> list[str]:
         lines = [f"the edited config is not in force: {self.problem}"] if self.problem else []
+        lines += [f"the declared services are not in force: {self._declared_problem}"] * bool(self._declared_problem)
+        refusals = self._judged[1] if self._judged and not self._declared_problem else {}
+        lines += [f"the resource {name} is refused: {reason}" for name, reason in refusals.items()]
         lines += [f"a restart is needed for {', '.join(self.awaiting_restart)}"] if self.awaiting_restart else []
         lines += [f"a change to {one.name} waits for the end of its move" for one in self._context.plant.held_back]
         for name, state in self._records.departed.items():
@@ -86,11 +127,21 @@ class Inventory:
             self._records.follow_plant(self._context.plant)
             self.on_change()
 
+    async def _look_again(self) -> None:
+        await self.follow_store(again=True)
+        self.answer()
+
+    async def _answer(self) -> None:
+        if self._store and self._judged and self._records.leading:
+            in_file = self._context.config.services_by_name.keys() - self._context.declared
+            with suppress(StoreError):  # The store ends the term, and the next leader answers.
+                await self._owner.call(Urgency.POLL, self._store.answer, *self._judged, in_file)
+
     async def _take(self) -> float | None:
         if (offered := self._offered) is None:
             return None
         try:
-            config, plant = await self._owner.call(Urgency.POLL, self._prepare, *offered)
+            joined, plant = await self._owner.call(Urgency.POLL, self._prepare, *offered)
             await self._records.saver.all_ended()
             if offered is not self._offered:
                 return None
@@ -98,10 +149,17 @@ class Inventory:
         except InputError as error:
             self._note_problem(str(error))
             return TRY_AGAIN_S
-        context, before = self._context, self._context.config
+        before = self._context.config
         keys = (key for key in Config.model_fields if key not in (*LIVE_KEYS, "folder", "file"))
         self.awaiting_restart = tuple(key for key in keys if getattr(offered[0], key) != getattr(before, key))
-        context.config, self._offered, self.problem = config, None, None
+        self._offered = self.problem = None
+        self._put_in_force(joined, plant)
+        self._owner.run("declared", self._look_again)
+        return None
+
+    def _put_in_force(self, joined: Joined, plant: Plant) -> None:
+        context, config = self._context, joined.config
+        context.config, context.declared = config, joined.declared
         self._records.follow_plant(plant)
         facts: dict[str, object] = {"version": context.plant.version, "autonomy": config.autonomy}
         facts |= {"devices": len(plant.devices), "services": len(plant.services)}
@@ -109,20 +167,23 @@ class Inventory:
         context.events.emit("config.loaded", self._owner.clock.now_s(), "config", **facts)
         self._playbook_file.reload()
         self.on_change()
-        return None
 
-    def _prepare(self, offered: Config, topology: Topology) -> tuple[Config, Plant]:
+    def _prepare(self, offered: Config, topology: Topology) -> tuple[Joined, Plant]:
         """On a worker."""
         running = self._context.config
         fields = {key: getattr(offered if key in (*LIVE_KEYS, "file") else running, key) for key in Config.model_fields}
         config = Config.model_construct(running.model_fields_set | offered.model_fields_set, **fields)
+        joined = join(config, topology, self._store.declared() if self._store else ())
+        return joined, self._plant_of(joined.config, topology)
+
+    def _plant_of(self, config: Config, topology: Topology) -> Plant:
         plant = load_plant(config, topology)
         # A guard that names a service would otherwise lapse with a rename.
         checked_playbook(config.playbook, plant)
         for sensor in config.sensors:
             plant.spans_named(f"sensor {sensor.name}", sensor.spans)
         plant.share_with(self._context.plant)
-        return config, plant
+        return plant
 
     def _refuse_stranding(self, plant: Plant) -> None:
         """Otherwise Forelight could no longer watch, finish or remove what it has made."""

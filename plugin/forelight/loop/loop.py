@@ -335,6 +335,7 @@ class Loop:
 
     async def _catch_up(self) -> None:
         records, store = self.records, self.records.store
+        await self.inventory.follow_store()
         if (term := store.term()) is None:
             self._note_store(store.problem())
             if self.store_problem is None:
@@ -357,6 +358,7 @@ class Loop:
             self.owner.run("round", self._round)
             self.owner.run("routers", self.routers.beat)
             self._resumed = records.runs()
+        self.inventory.answer()
         if (self._pause is None) != (pause is None):
             self.events.emit("loop.paused" if pause else "loop.resumed", self.clock.now_s(), "loop")
             self._resumed = records.runs()

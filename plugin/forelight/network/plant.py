@@ -75,7 +75,7 @@ class Plant:
             for channel, place in ((service, ()), (service.standby, ("standby",))):
                 if channel:
                     with at("services", index, *place):
-                        self._check_channel(service, channel, taken)
+                        self.check_channel(service, channel, taken)
         self.version = self.line_version = 1
         """The second counts only changes to the links, and to the ROADMs and amplifiers on them."""
         self.receiver_modes = self._modes_of(self.services.values())
@@ -219,7 +219,7 @@ class Plant:
             with at(key):
                 self.spans_named(f"device {device.name}", places)
 
-    def _check_channel(self, service: Service, channel: Channel, taken: dict[str, int]) -> None:
+    def check_channel(self, service: Service, channel: Channel, taken: dict[str, int]) -> None:
         try:
             self.topology.spans_of(channel.route)
             last_site = self.topology.sites_along(self.site_of(service.a.device), channel.route)[-1]

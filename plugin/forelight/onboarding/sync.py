@@ -1,7 +1,7 @@
 """Bringing a config file up to what the devices or the controller have. No device is written to."""
 
 import stat
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -61,7 +61,14 @@ def find_differences(
     scans, unread = on_each(lambda name: scan(attached.fleet[name]), devices_to_scan(config, plant))
     seen = Seen(scans | new.scans, paths.account() if isinstance(paths, GivesAccount) else None, new.devices)
     moving = attached.moving(states, began_s)
-    return Compared(compare(config, plant, attached.store.services() | states, moving, seen, mode), unread, moving)
+    differences = compare(config, plant, attached.store.services() | states, moving, seen, mode)
+    return Compared([_in_file(one, attached.loop.context.declared) for one in differences], unread, moving)
+
+
+def _in_file(difference: Difference, declared: Collection[str]) -> Difference:
+    if difference.edits and difference.kind.endswith("-service") and difference.subject in declared:
+        return difference._replace(detail=f"{difference.detail}; change its resource", edits=())
+    return difference
 
 
 def apply_differences(path: Path, content: bytes, differences: Iterable[Difference], topology: Topology) -> None:

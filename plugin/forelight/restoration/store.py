@@ -1,8 +1,9 @@
 """The store seam: where records live. Methods raise `StoreError` while the store is away."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Callable, Collection, Hashable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
 
+from forelight.network.inventory import Service
 from forelight.restoration.record import Pause, Request, Restoration, ServiceState
 from forelight.restoration.window import Maintenance, Window
 from forelight.scheduling import Scheduler
@@ -23,6 +24,32 @@ class Members(Protocol):
 
     def others(self) -> dict[str, str]:
         """The latest report of each that is known to be alive."""
+
+
+class Declaration(NamedTuple):
+    """A service that someone has put into the store, and not into the config file."""
+
+    name: str
+    version: Hashable
+    """It changes with what they ask for."""
+    wanted: Service | None
+    in_force: Service | None
+    """As it was last accepted."""
+    problem: str | None
+    """Why nothing is `wanted`."""
+    is_bare: bool
+    """It has a name and no more, like the record of a service of the file."""
+
+
+@runtime_checkable
+class Declares(Protocol):
+    """A store in which people can declare services."""
+
+    def declared(self) -> list[Declaration]:
+        """Oldest first."""
+
+    def answer(self, judged: Collection[Declaration], refusals: Mapping[str, str], in_file: Collection[str]) -> None:
+        """The leader tells each whether it is accepted, and lets those go that are deleted and no longer needed."""
 
 
 class Store(Protocol):

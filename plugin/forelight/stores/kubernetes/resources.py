@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 from forelight.errors import StoreError
 from forelight.network.lightpath import derived_name
 from forelight.restoration.record import FINISHED, Pause, Phase, Request, Restoration, ServiceState, Status
-from forelight.schema import Name, describe
+from forelight.schema import describe
 from forelight.stores.kubernetes.api import Kind, Object, name_of
 
 API_VERSION = "forelight.dev/v1alpha1"
@@ -20,6 +20,7 @@ PAUSE = Kind(API_VERSION, "Pause", "pauses")
 MAINTENANCE = Kind(API_VERSION, "Maintenance", "maintenances")
 LEDGER_PAGE = Kind(API_VERSION, "LedgerPage", "ledgerpages")
 FINALIZER = "forelight.dev/roll-back"
+ACCEPTED = "Accepted"
 DELETION = "deletion"
 """Stands in `cancelled_by`, since Kubernetes does not record who deleted an object."""
 MAX_TEXT_BYTES = 700_000
@@ -47,10 +48,6 @@ class _ForKubectl(BaseModel):
 class RestorationStatus(_ForKubectl, Status):
     message: str | None = Field(None, description="what it waits for, or else why it ended as it did")
     latency_ms: float | None = Field(None, description="software and device time until the switch, without the waits")
-
-
-class ServiceSpec(BaseModel):
-    service: Name
 
 
 class ServiceStatus(_ForKubectl, ServiceState):
@@ -129,6 +126,19 @@ def restoration_status(record: Restoration, before: Object) -> Object:
 def service_status(state: ServiceState, before: Object) -> Object:
     facts = {"AtHome": state.working.runs_like(state.home), "StandbyLit": state.standby is not None}
     return to_fields(state) | {"route": state.working.route_text, "conditions": conditions(before, facts, "Recorded")}
+
+
+def acceptance(service: Object) -> Object | None:
+    return next((one for one in service.get("status", {}).get("conditions", ()) if one["type"] == ACCEPTED), None)
+
+
+def verdict(service: Object, refusal: str | None) -> Object:
+    return conditions(service, {ACCEPTED: not refusal}, "Refused" if refusal else "InForce", refusal or "")[0]
+
+
+def with_acceptance(status: Object, condition: Object | None) -> Object:
+    others = [one for one in status.get("conditions", ()) if one["type"] != ACCEPTED]
+    return status | {"conditions": [condition, *others] if condition else others}
 
 
 def timestamp() -> str:

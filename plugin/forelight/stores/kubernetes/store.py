@@ -3,11 +3,11 @@
 import os
 import secrets
 import socket
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import Any
 
 from forelight.restoration.record import Pause, Request, Restoration, ServiceState
+from forelight.restoration.store import Declaration
 from forelight.restoration.window import Maintenance, Window
 from forelight.scheduling import Scheduler
 from forelight.stores.kubernetes.api import Api, Object, name_of, version_of
@@ -21,19 +21,17 @@ from forelight.stores.kubernetes.resources import (
     RESTORATION,
     SERVICE,
     read_pause,
-    read_service,
     service_object_name,
-    service_status,
     to_fields,
 )
 from forelight.stores.kubernetes.restorations import Restorations, request_essence
+from forelight.stores.kubernetes.services import Services, spec_essence
 from forelight.stores.kubernetes.watch_cache import WatchCache
 from forelight.stores.kubernetes.windows import Windows
 from forelight.stores.kubernetes.writers import LeaseWriters
 
 LEASE_NAME = "forelight-leader"
 PAUSE_NAME = "network"
-WRITES_AT_ONCE = 8
 SHORTEST_MEMBER_S = 2
 
 
@@ -45,16 +43,16 @@ class KubernetesStore:
         self.members = LeaseMembers(api, f"forelight-member-{token}", identity, max(lease_s // 2, SHORTEST_MEMBER_S))
         self._api = api
         self._records = WatchCache(api, RESTORATION, request_essence)
-        self._services = WatchCache(api, SERVICE)
+        self._optical = WatchCache(api, SERVICE, self._service_essence)
         self._pauses = WatchCache(api, PAUSE)
         self._planned = WatchCache(api, MAINTENANCE, request_essence)
-        self._caches = (self._records, self._services, self._pauses, self._planned)
+        self._caches = (self._records, self._optical, self._pauses, self._planned)
         self._leadership = Leadership(self.writers.lease, identity, self._caches, self._claim)
         archive = Archive(api)
         self._janitor = Janitor(api, self._records, archive, keep_finished, self.term)
         self._restorations = Restorations(api, self._records, archive, self._leadership, self._janitor)
         self._windows = Windows(api, self._planned, self._leadership)
-        self._states: dict[int, ServiceState] = {}
+        self._services = Services(api, self._optical, self._leadership)
         self._on_change: Callable[[], None] = lambda: None
 
     def restorations(self, since_s: float = 0.0) -> list[Restoration]:
@@ -95,28 +93,19 @@ class KubernetesStore:
         self._windows.save_status(work)
 
     def services(self) -> dict[str, ServiceState]:
-        # A follower asks after each change, so only what has changed is read again.
-        self._states = states = {
-            version_of(found): self._states.get(version_of(found)) or read_service(found)
-            for found in self._services.all()
-            if "status" in found
-        }
-        return {state.name: state for state in states.values()}
+        return self._services.states()
 
     def save_services(self, *states: ServiceState) -> None:
-        if len(states) == 1:
-            self._save_service(*states)
-        else:
-            with ThreadPoolExecutor(WRITES_AT_ONCE) as pool:
-                list(pool.map(self._save_service, states))
+        self._services.save(states)
 
     def drop_service(self, name: str) -> None:
-        def send(found: Object | None) -> None:
-            if found:
-                self._api.delete(SERVICE, name_of(found), resourceVersion=found["metadata"]["resourceVersion"])
-                self._services.discard(found)
+        self._services.drop(name)
 
-        self._leadership.write(self._services, service_object_name(name), send)
+    def declared(self) -> list[Declaration]:
+        return self._services.declared()
+
+    def answer(self, judged: Collection[Declaration], refusals: Mapping[str, str], in_file: Collection[str]) -> None:
+        self._services.answer(judged, refusals, in_file)
 
     def pause(self) -> Pause | None:
         """Any Pause counts, whatever its name."""
@@ -151,8 +140,7 @@ class KubernetesStore:
         self._records.start(changed)
         self._pauses.start(changed)
         self._planned.start(changed)
-        # The leader made these changes itself.
-        self._services.start(lambda: None if self.term() else changed())
+        self._optical.start(changed)
         self._leadership.start(lead_changed)
         self._on_change = on_change
         self._janitor.start()
@@ -178,22 +166,15 @@ class KubernetesStore:
             cache.stop()
         self._api.close()
 
-    def _save_service(self, state: ServiceState) -> None:
-        name = service_object_name(state.name)
-
-        def send(found: Object | None) -> Object:
-            found = found or self._api.create(SERVICE, SERVICE.new({"name": name}, spec={"service": state.name}))
-            metadata = {"name": name, "resourceVersion": found["metadata"]["resourceVersion"]}
-            status = service_status(state, found) | {"leader": self.term()}
-            return self._api.replace(SERVICE, SERVICE.new(metadata, status=status), "/status")
-
-        self._leadership.write(self._services, name, send)
+    def _service_essence(self, found: Object) -> Hashable:
+        """The leader has written each status itself."""
+        return spec_essence(found) if self.term() else version_of(found)
 
     def _claim(self, term: str) -> None:
         moving = self._restorations.claim(term)
         self._windows.claim(term)
         self._pauses.refresh()
-        self._services.refresh()
+        self._optical.refresh()
         for name in map(service_object_name, moving):
-            if "status" in (self._services.get(name) or {}):
-                self._services.put(self._api.patch(SERVICE, name, {"status": {"leader": term}}, "/status"))
+            if "status" in (self._optical.get(name) or {}):
+                self._optical.put(self._api.patch(SERVICE, name, {"status": {"leader": term}}, "/status"))
