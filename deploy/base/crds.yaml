@@ -108,9 +108,9 @@ spec:
                 properties:
                   by:
                     type: string
-                    enum: [observe, pause, approval, frozen, maintenance, circuit-breaker, damping, rate-limit, moves-at-once,
-                      turn-ups, busy, priority, locating, no-safe-route, outage, device, old-path, new-path, no-room, router,
-                      traffic, unfit]
+                    enum: [observe, pause, approval, intervention, frozen, maintenance, circuit-breaker, damping, rate-limit,
+                      moves-at-once, turn-ups, busy, priority, locating, no-safe-route, outage, device, old-path, new-path,
+                      no-room, router, traffic, unfit]
                   reason: {type: string}
                 description: the guard or obstacle that it waits for
               reason: {type: string, description: 'why it did not simply complete, or what it left'}
@@ -700,6 +700,9 @@ spec:
                     enum: [shut-down, removed, moved]
                   reason: {type: string}
                   time_s: {type: number}
+                  interrupted:
+                    type: array
+                    items: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
               retired_by: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
               conditions:
                 type: array

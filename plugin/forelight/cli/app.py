@@ -9,8 +9,8 @@ import typer
 from typer.core import TyperGroup
 
 _SECTIONS = {
-    "Try it": "demo demo-cluster emulate simulate",
-    "Set it up": "init check sync adopt poll playbook token terraform",
+    "Try it": "demo demo-cluster emulate inject simulate",
+    "Set it up": "init check sync adopt retire poll playbook token terraform",
     "Run it": "run status pause resume approve reject reroute revert maintenance backup send-stokes",
     "See what happened": "alarms explain verdict verdicts report export",
     "Recordings and models": "replay forecast outlook vibration classify train evaluate generate",

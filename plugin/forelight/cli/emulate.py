@@ -55,6 +55,7 @@ def emulate(
     """Serve an emulated network, and write a config for it."""
     from forelight.clock import SteadyClock
     from forelight.emulator.controllers import serve_controller
+    from forelight.emulator.hatch import taking_orders
     from forelight.emulator.lab import Lab, load_scenario
     from forelight.emulator.polarimeters import streaming
     from forelight.emulator.ssh import serve
@@ -84,6 +85,7 @@ def emulate(
         serve_controller(lab, controller) as through_controller,
         streaming(lab, seed, wanted=story.needs_polarimeters) as listening,
         serve(lab, folder, autonomy=autonomy.value, **through_controller | listening) as config,
+        taking_orders(lab, folder, story.faults),
     ):
         path = folder / DEFAULT_CONFIG
         counts = {"devices": len(config.devices), "services": len(config.services)}

@@ -91,7 +91,7 @@ def reroute(
         names, spans = chosen(control, services, link, every, lambda row: row["runs_there"])
         avoided = (*spans, *(avoid or ()))
         moves = [control.reroute(name, getpass.getuser(), avoided, accept_outage).name for name in names]
-        _follow(control, moves, wait, as_json)
+        follow(control, moves, wait, as_json)
 
 
 @app.command()
@@ -108,7 +108,7 @@ def revert(
     """Move services back to their home routes. Each is lit and verified first."""
     with control_of(config, url) as control:
         names, _ = chosen(control, services, link, every, lambda row: row["home_is_there"] and not row["at_home"])
-        _follow(control, [control.revert(name, getpass.getuser(), accept_outage).name for name in names], wait, as_json)
+        follow(control, [control.revert(name, getpass.getuser(), accept_outage).name for name in names], wait, as_json)
 
 
 @app.command()
@@ -176,7 +176,7 @@ def require_consent(question: str, yes: bool) -> None:
         raise ForelightError("nothing was changed; answer y, or give --yes")
 
 
-def _follow(control: "Control", names: list[str], wait: bool, as_json: bool) -> None:
+def follow(control: "Control", names: list[str], wait: bool, as_json: bool) -> None:
     records = [_followed(control, name) if wait else control.restoration(name) for name in names]
     print_rows([record.summary() for record in records], as_json)
     if failed := [record for record in records if record.finished and record.status.phase != "completed"]:

@@ -21,7 +21,7 @@ from forelight.config import Config
 from forelight.config.declared import as_last_accepted
 from forelight.control.exports import MoveExport, export_move, export_verdicts
 from forelight.control.maintenance import Imported, Selection, cancel_window, window_named
-from forelight.control.service_rows import ServiceRow, service_row
+from forelight.control.service_rows import ServiceRow, former_names, service_row
 from forelight.errors import ForelightError, InputError
 from forelight.history.entries import AlarmEntry, Judgement
 from forelight.network.inventory import Autonomy
@@ -136,9 +136,11 @@ class Control:
         moves = {record.request.service: record for record in under_way_last}
         found = snapshot.differences if snapshot else ()
         differs = {one["subject"]: one["kind"] for one in found if one["kind"].endswith("-service")}
+        former = former_names(self.config.services_by_name, states)
+        watched = ((former.get(name, name), service) for name, service in self.config.watched_by_name.items())
         return [
             service_row(service, states.get(name), signals.get(name, unknown), moves.get(name), differs.get(name))
-            for name, service in self.config.watched_by_name.items()
+            for name, service in watched
         ]
 
     def unfinished(self) -> list[Restoration]:

@@ -1,5 +1,7 @@
 """A service in one row, as `status` and the console show it."""
 
+from collections.abc import Mapping
+
 from typing_extensions import TypedDict
 
 from forelight.network.inventory import Receiver, Service
@@ -29,6 +31,14 @@ class ServiceRow(TypedDict):
     waiting: str | None
     differs: str | None
     labels: dict[str, str]
+    intervention: str | None
+
+
+def former_names(services: Mapping[str, Service], states: Mapping[str, ServiceState]) -> dict[str, str]:
+    """By new name. A rename takes effect only when a loop runs, and no move is under way."""
+    former = {port.subject: name for name in states.keys() - services.keys() for port in states[name].working.ports}
+    new = services.keys() - states.keys() if former else ()
+    return {name: former[subject] for name in new for subject in services[name].receivers if subject in former}
 
 
 def service_row(
@@ -65,4 +75,5 @@ def service_row(
         "waiting": move.status.hold.reason if move and move.status.hold else None,
         "differs": differs,
         "labels": service.labels,
+        "intervention": state.intervention.reason if state and state.intervention else None,
     }

@@ -7,7 +7,8 @@ from itertools import chain
 from typing import Any
 
 from forelight.drivers.context import Context
-from forelight.drivers.openconfig_transponder import OpenConfigTransponder
+from forelight.drivers.inspection import NetconfInspector
+from forelight.drivers.openconfig_transponder import OpenConfigTransponder, transponder_at
 from forelight.drivers.openroadm_device import MADE_BY_US
 from forelight.drivers.roadm import Roadm, Setting
 from forelight.drivers.selector import NetconfSelector
@@ -15,10 +16,8 @@ from forelight.drivers.transponder import Transponder
 from forelight.errors import DeviceError, RefusedError
 from forelight.netconf import openroadm_edits as xml
 from forelight.netconf.batches import Result, Steps, start
-from forelight.netconf.dialects import is_openconfig
 from forelight.netconf.openroadm_config import parse_configured
 from forelight.netconf.ports import port_map
-from forelight.netconf.session import Session
 from forelight.network.lightpath import DeviceObject, Lightpath, LinePort
 from forelight.network.modes import Mode
 from forelight.network.plant import Fibre
@@ -29,7 +28,8 @@ from forelight.schema import Strict
 
 def build(context: Context) -> Drivers:
     context.config.driver.options(Strict)
-    return Drivers(NetconfPaths(context), NetconfSelector(context))
+    selector = NetconfSelector(context)
+    return Drivers(NetconfPaths(context), selector, NetconfInspector(context, selector))
 
 
 class NetconfPaths:
@@ -133,11 +133,6 @@ class NetconfPaths:
         if mode is None:
             raise RefusedError(f"the transceiver mode of {lightpath.service} is not known")
         return mode
-
-
-def transponder_at(session: Session, port: LinePort, lightpath: Lightpath) -> Transponder | OpenConfigTransponder:
-    """It connects, since the hello decides."""
-    return (OpenConfigTransponder if is_openconfig(session) else Transponder)(session, port, lightpath)
 
 
 def _directions(roadms: list[Roadm]) -> tuple[list[tuple[Roadm, str]], ...]:

@@ -5,9 +5,11 @@ lightpath's name to the description of the port's logical channel, in the same e
 """
 
 from forelight.drivers.openroadm_device import MADE_BY_US
+from forelight.drivers.transponder import Laser, Transponder
 from forelight.errors import BusyError, RefusedError
 from forelight.netconf import openconfig_config as xml
-from forelight.netconf.batches import Steps, alone
+from forelight.netconf.batches import Steps, alone, shared
+from forelight.netconf.dialects import is_openconfig
 from forelight.netconf.openconfig_config import LineChannel, read_lines
 from forelight.netconf.openroadm_edits import FIRST_TRANSMIT_DBM, leaf
 from forelight.netconf.session import Session, Transaction
@@ -59,6 +61,10 @@ class OpenConfigTransponder:
         line = self._read(self._session)
         return [self._as_object(line)] if line.is_enabled else []
 
+    def laser(self) -> Steps[Laser]:
+        line = (yield from shared(read_lines)).get(self._port.name)
+        return Laser(line.frequency_mhz / 1e6, line.is_enabled) if line and line.frequency_mhz else Laser(None, False)
+
     def remove(self) -> Steps[None]:
         return alone(self._remove)
 
@@ -88,6 +94,11 @@ class OpenConfigTransponder:
         if line := read_lines(via).get(self._port.name):
             return line
         raise RefusedError(f"{self._port.device} has no optical channel {self._port.name} on a line port")
+
+
+def transponder_at(session: Session, port: LinePort, lightpath: Lightpath) -> Transponder | OpenConfigTransponder:
+    """It connects, since the hello decides."""
+    return (OpenConfigTransponder if is_openconfig(session) else Transponder)(session, port, lightpath)
 
 
 def _power(power_dbm: float) -> str:

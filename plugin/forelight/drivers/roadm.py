@@ -16,6 +16,7 @@ from forelight.network.modes import Mode
 from forelight.network.plant import Crossing, is_degree
 from forelight.network.routes import MAX_LEVELLED_SPAN_LOSS_DB
 from forelight.network.spectrum import SLOT_THZ
+from forelight.restoration.roles import Alteration
 
 _CONNECTIONS = "<roadm-connections/>"
 
@@ -88,6 +89,25 @@ class Roadm(OpenRoadmDevice):
         interfaces = [interface for port in self.ports for interface in self._channel(there, port)]
         found: list[Interface | Connection] = [*interfaces, *self._connections_between(there, interfaces)]
         return [self.as_object(part) for part in found]
+
+    def alteration(self) -> Steps[Alteration | None]:
+        """Objects that are known by name are read by name, unless that shows a change."""
+        is_known = any(found.device == self.name for found in self.lightpath.objects)
+        if is_known and not self._alteration((yield from read_config(*self._own_filters()))):
+            return None
+        return self._alteration((yield from read_config(*map(self.port_filter, self.ports), _CONNECTIONS)))
+
+    def _alteration(self, there: Configured) -> Alteration | None:
+        interfaces = [interface for port in self.ports for interface in self._channel(there, port)]
+        connections = self._connections_between(there, interfaces)
+        between = f"between {self.ports[0]} and {self.ports[1]}"
+        if len({there.interfaces[found.source].place for found in connections}) < len(self.ports):
+            return Alteration(self.name, "removed", f"{self.name} lacks its cross-connect {between}")
+        if shut := [found.name for found in interfaces if found.is_shut]:
+            return Alteration(self.name, "shut-down", f"{shut[0]} on {self.name} is out of service")
+        if any(found.control_mode == "off" for found in connections):
+            return Alteration(self.name, "shut-down", f"the cross-connect of {self.name} {between} is switched off")
+        return None
 
     def remove(self) -> Steps[None]:
         return alone(self._remove)

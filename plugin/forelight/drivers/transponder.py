@@ -1,5 +1,7 @@
 """One end of a lightpath, on an OpenROADM transponder."""
 
+from typing import NamedTuple
+
 from forelight.drivers.openroadm_device import OpenRoadmDevice
 from forelight.errors import RefusedError
 from forelight.netconf import openroadm_edits as xml
@@ -8,10 +10,19 @@ from forelight.netconf.openroadm_config import Configured, Interface, parse_conf
 from forelight.netconf.session import Session, Transaction
 from forelight.network.lightpath import DeviceObject, Lightpath, LinePort
 from forelight.network.modes import Mode
+from forelight.network.spectrum import SLOT_THZ
 
 LASER_KINDS = ("och", "otsi")
 LINE_KINDS = (*LASER_KINDS, "otsi-group", "otu", "odu")
 _FASTEST_OCH_GBPS = 200
+
+
+class Laser(NamedTuple):
+    centre_thz: float | None
+    is_on: bool
+
+    def is_tuned_to(self, centre_thz: float) -> bool:
+        return abs((self.centre_thz or 0) - centre_thz) < SLOT_THZ
 
 
 class Transponder(OpenRoadmDevice):
@@ -47,6 +58,16 @@ class Transponder(OpenRoadmDevice):
 
     def find(self) -> list[DeviceObject]:
         return [self.as_object(found) for found in self._line(self.read(self.session, [self.port]))]
+
+    def laser(self) -> Steps[Laser]:
+        pack, port = self.place(self.port)
+        state = "<administrative-state/>"
+        of_port = xml.node("ports", xml.leaf("port-name", port), state)
+        of_pack = xml.node("circuit-packs", xml.leaf("circuit-pack-name", pack), state, of_port)
+        there = yield from read_config(self.port_filter(self.port), of_pack)
+        centre_thz = next((found.centre_thz for found in there.on((pack, port), *LASER_KINDS)), None)
+        is_shut = (pack, port) in there.shut_ports or any(found.is_shut for found in self._line(there))
+        return Laser(centre_thz, centre_thz is not None and not is_shut)
 
     def remove(self) -> Steps[None]:
         return alone(self._remove)

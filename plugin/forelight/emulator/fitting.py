@@ -92,9 +92,9 @@ class Fitting:
             raise InputError(f"the emulator has no router at {site!r}, since no IP link ends there")
         return f"XPDR-{site}"
 
-    def provision(self, plan: ServicePlan, channels: Sequence[Channel], mode: Mode) -> None:
+    def provision(self, plan: ServicePlan, channels: Sequence[Channel], mode: Mode, first_port: int = 0) -> None:
         named, ends = objects.Naming(plan.foreign_names), self.ends[plan.name]
-        for index, channel in enumerate(channels):
+        for index, channel in enumerate(channels, first_port):
             sites = self._topology.sites_along(plan.a, channel.route)
             first, last = (self.inventory[end.device].line_ports[end.ports[index]] for end in ends)
             points = [first]
@@ -109,7 +109,10 @@ class Fitting:
         for end in ends:
             if end.selector and not end.selector_device:
                 model = self._openroadm[end.device]
-                odus = [named(objects.odu_name(model.release, point, mode)) for point in end.ports[: len(channels)]]
+                odus = [
+                    named(objects.odu_name(model.release, point, mode))
+                    for point in end.ports[first_port:][: len(channels)]
+                ]
                 model.provision(objects.as_changes([objects.protection_group(end.selector, odus)]))
 
     def _add_ip_link(

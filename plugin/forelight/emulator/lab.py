@@ -6,6 +6,8 @@ from typing import Any, Self
 
 from forelight.clock import Clock
 from forelight.config import Config
+from forelight.emulator.changes import Reboot, ServiceChange
+from forelight.emulator.crew import Crew
 from forelight.emulator.device import EmulatedDevice, MemoryWire
 from forelight.emulator.faults import BaseFault
 from forelight.emulator.fitting import DEFAULT_RELEASE, Fitting
@@ -20,7 +22,7 @@ from forelight.emulator.witness import Witness
 from forelight.errors import InputError, UnreachableError
 from forelight.netconf.wire import Wire
 from forelight.network.gnpy_network import EXAMPLES, import_network, load_network, read_network
-from forelight.network.inventory import Device, Service
+from forelight.network.inventory import Channel, Device, Service
 from forelight.network.ip_layer import IpLayer
 from forelight.network.modes import BUILT_IN_MODES, Mode
 from forelight.network.ring import ring_network
@@ -127,6 +129,7 @@ class Lab:
             device.transcript = [] if transcript else None
         self.fibres, self.line_ports = fitting.fibres, fitting.line_ports
         self._injector = Injector(topology, fitting.fibres, fitting.line_ports, listed, timeline)
+        self._crew = Crew(topology, self.plans, known_modes, fitting, optics)
         self._settings = {
             "autonomy": "act",
             "network": Path("network.json"),
@@ -192,6 +195,16 @@ class Lab:
     def repair(self, fault: BaseFault) -> None:
         with self.timeline:
             self._injector.repair(fault)
+
+    def change(self, change: ServiceChange | Reboot) -> Channel | None:
+        """As a person or another controller would, at once. Returns the channel that a move has built."""
+        with self.timeline:
+            if isinstance(change, ServiceChange):
+                return self._crew.make(change, self.witness)
+            if change.device not in self.devices:
+                raise InputError(f"the emulator has no device {change.device!r}")
+            self.devices[change.device].reboot(change.config)
+            return None
 
     def play(self, scenario: Scenario, after_s: float = 0) -> None:
         with self.timeline:

@@ -79,6 +79,7 @@ class NetconfServer:
         self.locks: dict[str, ServerSession] = {}
         self._timeline = timeline
         self._numbers = count(1)
+        self._started_s = timeline.now_s - 86_400
         self._candidate: Changes = {}
         self._unconfirmed: _Unconfirmed | None = None
         features = ["rollback-on-error:1.0", "notification:1.0", "interleave:1.0"]
@@ -126,7 +127,7 @@ class NetconfServer:
             self._timeline.deliver(session.on_loss)
 
     def restart(self) -> None:
-        self._candidate, self._numbers = {}, count(1)
+        self._candidate, self._numbers, self._started_s = {}, count(1), self._timeline.now_s
         self._roll_back()
         self.model.restart()
 
@@ -172,7 +173,8 @@ class NetconfServer:
                 f"<username>admin</username><login-time>{timestamp(one.login_s)}</login-time></session>"
                 for one in self.sessions.values()
             )
-            data += f'<netconf-state xmlns="{_MONITORING}"><sessions>{listed}</sessions></netconf-state>'
+            started = f"<statistics><netconf-start-time>{timestamp(self._started_s)}</netconf-start-time></statistics>"
+            data += f'<netconf-state xmlns="{_MONITORING}"><sessions>{listed}</sessions>{started}</netconf-state>'
         return f"<data>{data}</data>"
 
     def _get_config(self, _session: ServerSession, request: Node) -> str:

@@ -53,7 +53,9 @@ class Audits:
         swung = {run.request.service: run.new for run in runs if run.has_swung}
         for name, state in self._records.services.items():
             service = self._plant.services[name]
-            for leftover in state.leftovers:
+            if state.intervention:
+                busy.add(name)
+            for leftover in () if state.intervention else state.leftovers:
                 if now.autonomy_of(service) != "observe" and not (now.pause or frozen & self._plant.spans(leftover)):
                     self._owner.run(("leftover", name, leftover.name), partial(self._remove, leftover))
             if name in swung:

@@ -27,6 +27,7 @@ Found = dict[tuple[str, str, str], Difference]
 class Comparing:
     def __init__(self, context: Context, owner: Owner, records: Records, paths: PathDriver, health: Health) -> None:
         self.on_change: Callable[[], None] = lambda: None
+        self.on_service_differs: Callable[[str], None] = lambda service: None
         self.standing: Found = {}
         """It is replaced, never changed, so any thread may read it."""
         self._context, self._owner, self._records, self._health = context, owner, records, health
@@ -109,5 +110,7 @@ class Comparing:
                 service = one.subject if one.kind.endswith("-service") else None
                 details = {"kind": one.kind, "detail": one.detail, "service": service}
                 self._context.events.emit(event, self._owner.clock.now_s(), one.subject, **details)
+        for one in (standing[key] for key in standing if key not in before and key[0].endswith("-service")):
+            self.on_service_differs(one.subject)
         if before.keys() != standing.keys():
             self.on_change()

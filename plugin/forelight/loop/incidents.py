@@ -112,11 +112,13 @@ class Incidents:
         if phase in _CHANGES_LOAD and path:
             self._examiner.line.load_changed(path.route, self._clock.now_s())
 
-    def review(self, alarmed_services: Collection[str]) -> None:
+    def review(self, alarmed_services: Collection[str], undecided: Collection[str] = ()) -> None:
+        """The loss of the `undecided` may yet prove to be meant. Their powers are read meanwhile."""
         now_s, paths = self._clock.now_s(), [self._records.services[name].working for name in sorted(alarmed_services)]
         alarmed = {path.service: alarms for path in paths if (alarms := self._health.alarms_on(path))}
         findings = {service: known for service, known in self._findings.items() if service in alarmed}
         due = [path for path in paths if path.service in alarmed and self._is_due(path, alarmed[path.service])]
+        due = [path for path in due if path.service not in undecided]
         for path, fresh in zip(due, self._diagnoser.diagnose(due), strict=True):
             service, alarms = path.service, alarmed[path.service]
             finding = self._narrowed(fresh, findings[service].finding if service in findings else None)

@@ -24,6 +24,7 @@ from forelight.loop.incidents import Incident, Incidents
 from forelight.loop.inventory import Inventory
 from forelight.loop.listening import Listening
 from forelight.loop.model_versions import model_digests
+from forelight.loop.people import People
 from forelight.loop.picture import Picture
 from forelight.loop.planned_work import PlannedWork
 from forelight.loop.playbook_file import PlaybookFile
@@ -108,7 +109,7 @@ class Loop:
         planner = Planner(plant, self.router, records, health, self._incidents.is_sound)
         self._admission = Admission(records, planner, health, clock, self._wake)
         verifier = Verifier(reads, config.restoration.max_reading_age_s * clock.speed)
-        parts = (owner, plant, records, *drivers, verifier, health, clock, config.restoration, config.waits.soak_s)
+        parts = (owner, plant, records, *drivers[:2], verifier, health, clock, config.restoration, config.waits.soak_s)
         self.routers = RouterWatch(owner, plant, config.ip, ConfiguredRouters(context), events, config.poll_period_s)
         swing = (*parts, self.situation, planner.has_route)
         self._drain = DrainAndSwing(*swing, self.routers, planner.propose)
@@ -117,7 +118,9 @@ class Loop:
             "break-before-make": Swing(*swing),
             "drain": self._drain,
         }
-        self._reconciler = Reconciler(records, sequences, clock, events, config.restoration.patience_s)
+        self.people = People(context, owner, records, health, reads, drivers.inspector)
+        patience_s = config.restoration.patience_s
+        self._reconciler = Reconciler(records, sequences, clock, events, patience_s, self.people.before_step)
         self._audits = Audits(context, owner, records, drivers, health)
         progress = Progress(
             plant,
@@ -145,6 +148,7 @@ class Loop:
         self.poller.on_change = self.watch.on_change = self._audits.on_selection = self._renew_views
         self.watch.on_alarm, self.records.saver.on_failure = self._wake_decision, self._on_failed_save
         self.records.on_service_change, self.inventory.on_change = self._on_service_change, self._on_inventory_change
+        self.people.on_change, self.comparing.on_service_differs = self._on_inspection, self.people.look_into
         self.picture.notices = partial(self.inventory.notices, self._audits.removal_problems)
         self.picture.receivers, self.picture.differences = lambda: self.receivers.states, self.comparing.rows
         self.comparing.on_change, self.events.labels_of = self.picture.renew, self.plant.labels_of
@@ -195,6 +199,7 @@ class Loop:
             self.config.waits,
             self.planned_work.open_spans,
             self.planned_work.booked_spans,
+            lambda name: services[name].intervention,
         )
 
     def warning_horizons_s(self, states: Collection[ServiceState]) -> dict[str, float]:
@@ -228,14 +233,16 @@ class Loop:
         """From alarms to incidents and, if this process leads, on to requests."""
         self.health.awaited = False
         alarmed = self.watch.alarmed_services().union(self._services_on(self.health.vibrating_spans()))
-        self._incidents.review(alarmed)
+        meant = {name for name in alarmed if self.records.services[name].intervention}
+        undecided = self.people.review(alarmed | self.watch.stale_services())
+        self._incidents.review(alarmed := alarmed - meant, undecided)
         for service in alarmed:
             if finding := self._incidents.of(service):
                 self._suspects.note(service, finding)
         if not self.records.leading:
             self.watch.traces.clear()
             return
-        self._respond(alarmed)
+        self._respond(alarmed, undecided)
         # Only now, so that a resumed move has been checked against the alarms as they stand.
         while self._resumed:
             self._wake(self._resumed.pop())
@@ -245,20 +252,25 @@ class Loop:
             self._suspects_reviewed_s = self.clock.now_s()
             self._suspects.review()
 
-    def _respond(self, alarmed: set[str]) -> None:
+    def _respond(self, alarmed: set[str], undecided: set[str]) -> None:
         playbook, now_s, runs = self.playbook_file.playbook, self.clock.now_s(), dict[str, Run]()
-        traces, self.watch.traces = self.watch.traces, {}
+        traces = self.watch.traces
+        self.watch.traces = {name: traces[name] for name in undecided if name in traces}
         for other in self.records.runs():
             if other.request.trigger or other.request.service not in runs:
                 runs[other.request.service] = other
         services = self.plant.services
-        for service in sorted(services.keys() & {*alarmed, *runs}, key=lambda name: (-services[name].priority, name)):
+        for service in sorted(
+            services.keys() & {*alarmed, *runs} - undecided, key=lambda name: (-services[name].priority, name)
+        ):
+            if self.records.services[service].intervention:
+                continue
             alarms = self._incidents.diagnosed_alarms(self.records.services[service].working)
             concerns = concerns_of(service, alarms, playbook, services[service].labels)
             run, trace = runs.get(service), traces.get(service)
             if concerns and (run is None or (not run.request.trigger and run.status.phase == Phase.PENDING)):
                 request = self._responder.request(service, concerns, playbook, self.records.recent(), now_s)
-                run = self.records.create(request, trace) if request else None
+                run = self.records.create(request, trace, self.people.read_s(service)) if request else None
             if run and run.request.trigger:
                 changes, is_escalation = self._responder.amendment(run.record, concerns, playbook, now_s)
                 if is_escalation and trace:
@@ -296,6 +308,10 @@ class Loop:
             self.watch.unfollow(name)
             self.health.selected.pop(name, None)
             self.picture.renew()
+
+    def _on_inspection(self, service: str) -> None:
+        self._resumed += [run for run in self.records.runs() if run.request.service == service and run.status.hold]
+        self._wake_decision()
 
     def _on_inventory_change(self) -> None:
         self._suspects.load()
@@ -372,6 +388,7 @@ class Loop:
         if not self.records.leading:
             self._wake_store(REVIEW_S)
             return None
+        self.people.round()
         self._audits.round(self.situation())
         if self.records.runs() or self.health.suspect_spans:
             self._wake_decision()

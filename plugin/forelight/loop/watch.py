@@ -112,6 +112,9 @@ class Watch:
         """Without the receivers that are only watched."""
         return {path.service for subject in self._health.alarms if (path := self.path_of.get(subject)) and path.route}
 
+    def stale_services(self) -> set[str]:
+        return {path.service for subject in self._health.stale if (path := self.path_of.get(subject))}
+
     def note_vibration(self, alarm: Alarm, services: list[str]) -> None:
         alarm.publish(self._events, services=services)
         if alarm.stage != "cleared":
@@ -162,6 +165,7 @@ class Watch:
         if began_s >= self._expiry_s - 1e-6:
             has_gone_stale, self._expiry_s = self._freshness.expire(began_s)
             if has_gone_stale:
+                self.on_alarm()
                 self.on_change()
         for _ in range(asked):  # After an error above, they stay for the next turn.
             self._answers.pop(0)()

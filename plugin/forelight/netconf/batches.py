@@ -5,11 +5,11 @@ step, in one transaction, with their reads merged into one request and their edi
 told more than it asked for, and must only edit objects that no other lightpath has.
 """
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from threading import Lock
 from typing import Any, NamedTuple, TypeVar
 
@@ -63,13 +63,37 @@ def alone(call: Callable[[Any], Result]) -> Steps[Result]:
     return result
 
 
+def together(operations: Sequence[Steps[Result]]) -> Steps[list[Result]]:
+    """Several operations that each make the same one request."""
+    requests = [next(steps) for steps in operations]
+    answer = yield _Request(requests[0].send, tuple(part for request in requests for part in request.parts))
+    ended = [_Operation(steps, None) for steps in operations]
+    for operation in ended:
+        operation.go_on(answer)
+        operation.end()
+    return [operation.outcome.result() for operation in ended]
+
+
+def shared(read: Callable[[Any], Result]) -> Steps[Result]:
+    """A read that is made once for all operations that ask for it together."""
+    result: Result = yield _Request(_without_parts(read))
+    return result
+
+
+@cache
+def _without_parts(read: Callable[[Any], object]) -> Callable[[Any, str], object]:
+    return lambda via, _: read(via)
+
+
 def current_transaction() -> Steps[object]:
     return alone(lambda via: via)
 
 
-def start(scheduler: Scheduler, session: Session, steps: Steps[Result], *, writes: bool = True) -> Future[Result]:
-    """An operation that only reads takes no lock, and does not wait for those that write."""
-    operation, queue = _Operation(steps, own_meter()), _queue_of(session, writes)
+def start(
+    scheduler: Scheduler, session: Session, steps: Steps[Result], *, writes: bool = True, lane: str = ""
+) -> Future[Result]:
+    """An operation that only reads takes no lock, and waits neither for those that write nor for another lane's."""
+    operation, queue = _Operation(steps, own_meter()), _queue_of(session, writes, lane)
     queue.waiting.append(operation)
     queue.serve_soon(scheduler, session)
     return operation.outcome
@@ -178,8 +202,9 @@ class _Queue:
             await_unlocks()
 
 
-def _queue_of(session: Session, writes: bool) -> _Queue:
-    queue: _Queue = session.queues.get(writes) or session.queues.setdefault(writes, _Queue(writes))
+def _queue_of(session: Session, writes: bool, lane: str = "") -> _Queue:
+    key = writes or lane
+    queue: _Queue = session.queues.get(key) or session.queues.setdefault(key, _Queue(writes))
     return queue
 
 

@@ -20,6 +20,7 @@ KINDS = {
 }
 _OPTICAL_LEAVES = ("min-freq", "max-freq", "frequency", "width", "span-loss-transmit")
 _DEEP_LEAVES = (*_OPTICAL_LEAVES, "rate", "otsi-rate", "fec")
+_SHUT = "outOfService"
 _Content = tuple[tuple[object, "_Content | str | None"], ...]
 """Each child's tag, with its text or its own content."""
 
@@ -37,6 +38,7 @@ class Interface(NamedTuple):
     rate: str = ""
     """Of a laser or an OTU, such as R400G-otsi."""
     fec: str = ""
+    is_shut: bool = False
 
 
 class Connection(NamedTuple):
@@ -52,6 +54,8 @@ class Configured(NamedTuple):
     client_mappings: frozenset[str]
     """The interfaces that ODU connections and protection groups refer to."""
     equipment_states: dict[str, str]
+    shut_ports: frozenset[tuple[str, str]] = frozenset()
+    """Those that are out of service, or whose circuit pack is."""
 
     def on(self, place: tuple[str, str], *kinds: str) -> list[Interface]:
         return [found for found in self.interfaces.values() if found.place == place and found.kind in kinds]
@@ -91,6 +95,12 @@ def parse_configured(data: Element) -> Configured:
             text_at(pack, "circuit-pack-name"): text_at(pack, "equipment-state")
             for pack in data.iterfind("*/{*}circuit-packs")
         },
+        frozenset(
+            (text_at(pack, "circuit-pack-name"), text_at(port, "port-name"))
+            for pack in data.iterfind("*/{*}circuit-packs")
+            for port in pack.iterfind("{*}ports")
+            if _SHUT in (text_at(pack, "administrative-state"), text_at(port, "administrative-state"))
+        ),
     )
 
 
@@ -126,4 +136,5 @@ def _interface(content: _Content) -> Interface:
         centre_thz=centre_thz,
         rate=(leaves.get("rate") or leaves.get("otsi-rate", "")).rpartition(":")[2],
         fec=leaves.get("fec", "").rpartition(":")[2],
+        is_shut=leaves.get("administrative-state") == _SHUT,
     )

@@ -75,10 +75,12 @@ class Session:
     ) -> None:
         self.device = device
         self.requests = 0
+        self.login = "", -math.inf
+        """The device's number for the latest session, and when that was opened."""
         self.open_writes = 0
         """Edits, commits and commands that the device is working on. Reads wait behind them."""
-        self.queues: dict[bool, Any] = {}
-        """The two queues that `batches` keeps for this device: one for writes (True), and one for reads."""
+        self.queues: dict[bool | str, Any] = {}
+        """The queues that `batches` keeps for this device: one for writes (True), and one for each lane of reads."""
         self._written_s = -math.inf
         self._connect = connect
         self._clock = clock
@@ -164,6 +166,7 @@ class Session:
                 self._end_subscription()  # It may hold the only session that the device allows.
                 raise self._failed(f"{self.device.name}: {error}") from None
             if not self._closed:
+                self.login = wire.session_id, self._clock.now_s()
                 return wire
             self._drop(wire)
         raise UnreachableError(f"{self.device.name}: the session is closed")

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from forelight.discovery.scan import Scan, full_name
-from forelight.drivers.netconf import transponder_at
+from forelight.drivers.openconfig_transponder import transponder_at
 from forelight.drivers.roadm import Roadm, Setting
 from forelight.errors import DeviceError
 from forelight.netconf.batches import Result, Steps, start

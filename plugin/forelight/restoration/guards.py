@@ -9,7 +9,7 @@ from forelight.network.inventory import Autonomy, Service
 from forelight.network.plant import Plant
 from forelight.network.timing import PROFILES, Timing
 from forelight.playbooks.schema import Guards, MaintenanceWindow
-from forelight.restoration.record import Hold, Obstacle, Pause, Phase, Request, Restoration
+from forelight.restoration.record import FORELIGHT, Hold, Intervention, Obstacle, Pause, Phase, Request, Restoration
 
 ROOM = Obstacle.MOVES_AT_ONCE, Obstacle.TURN_UPS
 """The holds of `lacks_room`."""
@@ -41,6 +41,7 @@ class Situation(NamedTuple):
     """Under an open window of planned work."""
     booked_spans: frozenset[str] = frozenset()
     """They are being cleared for one, or have not been verified since."""
+    intervention: Callable[[str], Intervention | None] = lambda service: None
 
     def is_rescue(self, request: Request) -> bool:
         """Whether it is to bring back traffic that is lost."""
@@ -98,6 +99,16 @@ def before_write(record: Restoration, now: Situation) -> Hold | None:
             by=Obstacle.PAUSE,
             reason=f"paused by {now.pause.by}" + (f": {now.pause.reason}" if now.pause.reason else ""),
         )
+    return intervened(record, now)
+
+
+def intervened(record: Restoration, now: Situation) -> Hold | None:
+    """Only a person who could know of the intervention may ask for a move, or for its end."""
+    request, found = record.request, now.intervention(record.request.service)
+    if found is None or request.cancelled_by not in (None, FORELIGHT):
+        return None
+    if request.automatic or record.name in found.interrupted:
+        return Hold(by=Obstacle.INTERVENTION, reason=f"someone has changed {request.service}: {found.reason}")
     return None
 
 
@@ -180,7 +191,8 @@ def _may_hurry(record: Restoration, now: Situation) -> bool:
 
 
 def _lacks_room(record: Restoration, now: Situation, in_a_hurry: bool) -> Hold | None:
-    moving = [other.status for other in now.recent if other.status.phase in _MOVING]
+    under_way = (other.status for other in now.recent if other.status.phase in _MOVING)
+    moving = [status for status in under_way if not (status.hold and status.hold.by == Obstacle.INTERVENTION)]
     if len(moving) >= (most := now.guards.moves_at_once(in_a_hurry=in_a_hurry)):
         return Hold(by=Obstacle.MOVES_AT_ONCE, reason=f"{most} moves are under way")
     if record.status.new is None or record.status.was_lit:

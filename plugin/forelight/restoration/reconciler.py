@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from forelight.clock import Clock
 from forelight.errors import BusyError, DeviceError, StoreError, UnreachableError, WritesStoppedError, describe_failure
 from forelight.events import EventStream
-from forelight.restoration.guards import before_write
+from forelight.restoration.guards import before_write, intervened
 from forelight.restoration.ledger import Step
 from forelight.restoration.make_before_break import MakeBeforeBreak
 from forelight.restoration.record import FORELIGHT, Hold, Obstacle, Phase
@@ -14,6 +14,7 @@ from forelight.restoration.run import Run
 from forelight.restoration.sequence import RECHECK_S, RETRY_S
 from forelight.restoration.swing import Swing
 
+_PASSING = (Obstacle.OBSERVE, Obstacle.PAUSE, Obstacle.INTERVENTION, Obstacle.DEVICE)
 _STEP_OF: dict[Phase, Step] = {
     Phase.DRAIN: "drain",
     Phase.UNDRAIN: "undrain",
@@ -37,7 +38,9 @@ class Reconciler:
         clock: Clock,
         events: EventStream,
         patience_s: float,
+        before_step: Callable[[Run], None],
     ) -> None:
+        self._before_step = before_step
         self._events = events
         self._records = records
         self._sequences = sequences
@@ -76,6 +79,8 @@ class Reconciler:
     async def _attempt(self, run: Run) -> float:
         status = run.status
         sequence = self._sequences[status.method]
+        if not self._records.holds(run):
+            raise WritesStoppedError("this move is no longer this process's")
         if hold := before_write(run.record, sequence.situation()):
             status.hold = hold
             return RECHECK_S
@@ -87,13 +92,14 @@ class Reconciler:
             return remaining_s
         try:
             hold = status.hold
+            self._before_step(run)
             wait_s = await sequence.step(run)
-            if status.hold is hold and hold and hold.by in (Obstacle.OBSERVE, Obstacle.PAUSE, Obstacle.DEVICE):
+            if status.hold is hold and hold and hold.by in _PASSING:
                 status.hold = run.troubled_since_s = None
         except WritesStoppedError as error:
             if not self._records.holds(run):
                 raise
-            status.hold = Hold(by=Obstacle.PAUSE, reason=str(error))
+            status.hold = intervened(run.record, sequence.situation()) or Hold(by=Obstacle.PAUSE, reason=str(error))
             return RETRY_S
         except DeviceError as error:
             return self._after_failure(run, error, reversible)

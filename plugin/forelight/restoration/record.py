@@ -14,6 +14,7 @@ from forelight.schema import Name, Strict
 Goal = Literal["prepare", "move", "revert", "protect", "undrain", "adopt", "release", "retire"]
 RETIRING = ("retire", "release")
 """The goals for a service that has left the config."""
+InterventionKind = Literal["shut-down", "removed", "moved"]
 FORELIGHT = "forelight"
 """Stands where a person's name would, for what the loop does by itself."""
 EXPIRY = "expiry"
@@ -105,6 +106,7 @@ class Obstacle(StrEnum):
     OBSERVE = "observe"
     PAUSE = "pause"
     APPROVAL = "approval"
+    INTERVENTION = "intervention"
     FROZEN = "frozen"
     MAINTENANCE = "maintenance"
     CIRCUIT_BREAKER = "circuit-breaker"
@@ -236,9 +238,11 @@ class Suspicion(Strict):
 class Intervention(Strict):
     """A loss of signal that someone seems to have meant. While it stands, Forelight writes nothing for the service."""
 
-    kind: Literal["shut-down", "removed", "moved"]
+    kind: InterventionKind
     reason: str
     time_s: float
+    interrupted: tuple[Name, ...] = ()
+    """The restorations that were unfinished then. Whoever asked for them did not know of it."""
 
 
 class ServiceState(Strict):

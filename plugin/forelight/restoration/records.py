@@ -3,7 +3,7 @@
 A failed write is treated as a crash: the copy is dropped, device writes stop, and all is read again from the store.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -179,7 +179,10 @@ class Records:
         await self.saver.ended(run.request.service)
         self._require_lead(run)
 
-    def create(self, request: Request, trace: AlarmTrace | None = None) -> Run:
+    def create(
+        self, request: Request, trace: AlarmTrace | None = None, read_s: Iterable[tuple[float, float]] = ()
+    ) -> Run:
+        """`read_s` is when devices were being asked, since the alarm."""
         self._require_lead(None)
         name = derived_name(request.service, self._clock.now_s(), len(self._runs), len(self._finished))
         record = Restoration(name=name, request=request, status=Status(created_s=self._clock.now_s()))
@@ -187,6 +190,7 @@ class Records:
         if trace:
             run.stopwatch.alarm(trace)
             run.alarm_polled_s = trace.asked_s
+        run.stopwatch.device_spans_s += read_s
         run.stopwatch.worked("playbook")
         run.close_books()
         self.saver.add(request.service, Write(partial(self.store.create, self._copy(run)), name))

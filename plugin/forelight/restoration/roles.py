@@ -4,8 +4,9 @@ Every method may be called again after a crash, and must then find and keep what
 Failures are `DeviceError`s. A driver checks the write gate before each write, and lets `WritesStoppedError` pass.
 """
 
+import math
 from collections.abc import Mapping
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from forelight.network.inventory import Service
 from forelight.network.lightpath import DeviceObject, Lightpath, LinePort
@@ -83,6 +84,36 @@ class Selector(Protocol):
         """Make it unselectable. Refuses if it carries an end's traffic, or if anything else leads the client to it."""
 
 
+class Inquiry(NamedTuple):
+    service: Service
+    lightpath: Lightpath
+    others: tuple[Lightpath, ...] = ()
+    """The service's other paths, which are no news."""
+    silent: frozenset[str] = frozenset()
+    """Devices that are known not to answer."""
+    lit_s: float = math.inf
+    """Only a device that has started since then can have lost the lightpath in a reboot."""
+
+
+class Alteration(NamedTuple):
+    device: str
+    kind: Literal["shut-down", "removed", "rebooted"]
+    what: str
+
+
+class Inspection(NamedTuple):
+    alterations: tuple[Alteration, ...] = ()
+    elsewhere: Lightpath | None = None
+    """A whole path, built by someone else, on which the service runs instead."""
+
+
+class Inspector(Protocol):
+    def inspect(self, inquiry: Inquiry) -> Inspection:
+        """How the lightpath's configuration differs from a working one. It only reads, and skips what it cannot."""
+
+
 class Drivers(NamedTuple):
     paths: PathDriver
     selector: Selector
+    inspector: Inspector | None = None
+    """Without one, every loss of signal is taken for a fault."""

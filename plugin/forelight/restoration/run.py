@@ -1,6 +1,7 @@
 """An unfinished restoration in the leader's memory: its record, and what need not survive a restart."""
 
 import math
+from concurrent.futures import Future
 
 from forelight.clock import Clock
 from forelight.network.lightpath import Lightpath
@@ -38,6 +39,8 @@ class Run:
         self.confirmation: AlarmTrace | None = None
         self.alarm_polled_s = math.inf
         """When the poll that raised its alarm was sent, on the monotonic clock."""
+        self.inspected: Future[None] | None = None
+        """Done once the devices have said whether a person has changed its service."""
         self._sleep: tuple[Step, float] | None = None
 
     @property

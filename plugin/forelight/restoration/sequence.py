@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from forelight.clock import Clock
-from forelight.errors import DeviceError, RefusedError
+from forelight.errors import DeviceError, RefusedError, WritesStoppedError
 from forelight.network.inventory import Service
 from forelight.network.lightpath import Lightpath
 from forelight.network.plant import Plant
-from forelight.restoration.guards import Situation, before_switch
+from forelight.restoration.guards import Situation, before_switch, intervened
 from forelight.restoration.health import Health
 from forelight.restoration.planning import suspect_spans
 from forelight.restoration.record import Phase
@@ -21,7 +21,7 @@ from forelight.restoration.settings import RestorationSettings
 from forelight.restoration.verification import Verdict, Verifier
 from forelight.scheduling import Urgency
 from forelight.scheduling.metering import DeviceMeter, charged_to
-from forelight.scheduling.owner import Owner
+from forelight.scheduling.owner import Owner, result_of
 
 RETRY_S = 1.0
 RECHECK_S = 5.0
@@ -79,6 +79,13 @@ class Sequence:
         return progress.wait_s
 
     async def write(self, run: Run, action: Callable[..., Progress], *arguments: object) -> Progress:
+        if run.inspected and not run.inspected.done():
+            began_s = self.clock.monotonic_s()
+            await result_of(run.inspected)
+            run.stopwatch.device_spans_s.append((began_s, self.clock.monotonic_s()))
+        state = self.records.services.get(run.request.service)
+        if state and state.intervention and (hold := intervened(run.record, self.situation())):
+            raise WritesStoppedError(hold.reason)
         progress = await self.call(run, action, *arguments)
         if progress.plan and progress.plan not in run.status.plans:
             run.status.plans.append(progress.plan)

@@ -5,7 +5,9 @@ record, before the request goes out, and keeps that mark until its service has b
 watch over a marked lightpath whose service is not there, because it may yet appear.
 """
 
+import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from forelight.drivers.context import Context
@@ -16,7 +18,7 @@ from forelight.drivers.controller.restconf import ControllerOptions, NotSentErro
 from forelight.drivers.controller.turn import Turn
 from forelight.errors import BusyError, RefusedError, UnreachableError
 from forelight.network.imported import Circuit
-from forelight.network.lightpath import DeviceObject, Lightpath
+from forelight.network.lightpath import DeviceObject, Lightpath, LinePort
 from forelight.network.plant import Fibre
 from forelight.restoration.roles import Progress, Work
 from forelight.scheduling.waiting import Turns
@@ -53,6 +55,7 @@ class ControllerPaths:
         self._name_map: NameMap | None = None
         self._one_reader = Turns()
         self._listing: Listing | None = None
+        self._ever_listed: set[frozenset[LinePort]] = set()
         context.plant.on_change(self._forget_names)
 
     def stage(self, work: Work) -> Progress:
@@ -117,6 +120,14 @@ class ControllerPaths:
 
     def account(self) -> Account:
         return Account(self._controller.survey(), self._controller.circuits(), self._options.node_names)
+
+    def listed_on(self, lightpath: Lightpath, since_s: float) -> list[Lightpath] | None:
+        """The controller's services on its ports, as listed no earlier than then. None if it never had one there."""
+        ports, found = frozenset(lightpath.ports), []
+        for circuit in self._list(since_s).on_ports.get(ports, ()):
+            with suppress(RefusedError):
+                found.append(self._as_built(lightpath, circuit))
+        return found if lightpath.objects or ports in self._ever_listed else None
 
     def _create(self, key: str, attempt: _Attempt, lightpath: Lightpath) -> None:
         if attempt.may_appear and self._waited_s(attempt) < RESEND_AFTER_S:
@@ -234,11 +245,13 @@ class ControllerPaths:
         if self._waited_s(attempt) > self._options.work_timeout_s:
             raise RefusedError(f"{self._label} has failed for {self._options.work_timeout_s:g} s {task}")
 
-    def _list(self) -> Listing:
+    def _list(self, since_s: float = -math.inf) -> Listing:
         with self._one_reader:
             listing = self._listing
-            if listing is None or self._now_s() - listing.time_s > LIST_LASTS_S:
-                listing = self._listing = Listing(self._controller.circuits(), self._map(), self._plant, self._now_s())
+            if listing is None or listing.time_s < max(self._now_s() - LIST_LASTS_S, since_s):
+                asked_s = self._now_s()
+                listing = self._listing = Listing(self._controller.circuits(), self._map(), self._plant, asked_s)
+                self._ever_listed.update(listing.on_ports)
             return listing
 
     def _map(self, afresh: bool = False) -> NameMap:

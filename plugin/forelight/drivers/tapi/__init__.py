@@ -6,9 +6,9 @@ from pathlib import Path
 from forelight.config import anchored
 from forelight.drivers.context import Context
 from forelight.drivers.controller.documents import load
+from forelight.drivers.controller.inspection import drivers_with
 from forelight.drivers.controller.paths import ControllerPaths
 from forelight.drivers.controller.restconf import Restconf
-from forelight.drivers.selector import NetconfSelector
 from forelight.drivers.tapi.api import LABEL, Tapi, TapiOptions, circuits_in
 from forelight.drivers.tapi.topology import TapiTopology, context_in
 from forelight.network.imported import ImportedNetwork, imported
@@ -21,7 +21,7 @@ __all__ = ["TapiOptions", "build", "from_documents", "import_network"]
 def build(context: Context) -> Drivers:
     options = anchored(context.config.driver.options(TapiOptions), context.config.folder)
     restconf = context.resources.enter_context(closing(Restconf(options, LABEL)))
-    return Drivers(ControllerPaths(context, Tapi(restconf, options), options), NetconfSelector(context))
+    return drivers_with(context, ControllerPaths(context, Tapi(restconf, options), options))
 
 
 def import_network(options: TapiOptions) -> ImportedNetwork:

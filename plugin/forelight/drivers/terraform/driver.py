@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from forelight.drivers.context import Context
+from forelight.drivers.inspection import NetconfInspector
 from forelight.drivers.terraform.archive import PlanArchive
 from forelight.drivers.terraform.changes import Change
 from forelight.drivers.terraform.operations import PortPair
@@ -46,7 +47,8 @@ def build_drivers(context: Context) -> Drivers:
 
     context.scheduler.run("terraform-open", open_early, AWAIT_LEAD_S)
     selector = TerraformSelector(context, operations, states, apply)
-    return Drivers(TerraformPaths(operations, states, apply, selector), selector)
+    inspector = NetconfInspector(context, operations.selector)
+    return Drivers(TerraformPaths(operations, states, apply, selector), selector, inspector)
 
 
 class TerraformSelector:

@@ -6,9 +6,9 @@ from pathlib import Path
 from forelight.config import anchored
 from forelight.drivers.context import Context, keep_in_step
 from forelight.drivers.controller.documents import load
+from forelight.drivers.controller.inspection import drivers_with
 from forelight.drivers.controller.paths import ControllerPaths
 from forelight.drivers.controller.restconf import ControllerOptions, Restconf
-from forelight.drivers.selector import NetconfSelector
 from forelight.drivers.transportpce.api import LABEL, TransportPce, circuits_in
 from forelight.drivers.transportpce.mounts import MountSource, MountWire
 from forelight.drivers.transportpce.topology import OpenRoadmTopology
@@ -24,7 +24,7 @@ __all__ = ["ControllerOptions", "build", "build_source", "from_documents", "impo
 def build(context: Context) -> Drivers:
     options = anchored(context.config.driver.options(ControllerOptions), context.config.folder)
     restconf = context.resources.enter_context(closing(Restconf(options, LABEL)))
-    return Drivers(ControllerPaths(context, TransportPce(restconf), options), NetconfSelector(context))
+    return drivers_with(context, ControllerPaths(context, TransportPce(restconf), options))
 
 
 def build_source(context: Context) -> MountSource:

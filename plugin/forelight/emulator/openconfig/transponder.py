@@ -64,7 +64,16 @@ class TerminalDevice(OpenConfigModel):
 
     def light(self, name: str, slots: Slots) -> None:
         self.set(_channel(name, {"frequency": str(round(slots.centre_thz * 1e6))}))
-        self.set(_port(name, "ENABLED"))
+        self.enable(name, True)
+
+    def enable(self, name: str, is_enabled: bool) -> None:
+        self.set(_port(name, "ENABLED" if is_enabled else "DISABLED"))
+
+    def clear(self, name: str) -> None:
+        """As it was before any service used it."""
+        self.enable(name, False)
+        index = next(index for index, channel in self._by_index.items() if channel == name)
+        self.set(configured(TERMINAL, "channel", {"index": index, "description": f"line {index}"}))
 
     def changed(self, before: Changes) -> None:
         for index, name in self._by_index.items():

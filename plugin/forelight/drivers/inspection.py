@@ -1,0 +1,139 @@
+"""Reading whether a lightpath is still configured as it was, and if not, where its service runs now."""
+
+from collections.abc import Collection
+from concurrent.futures import Future
+from contextlib import suppress
+
+from forelight.drivers.context import Context
+from forelight.drivers.openconfig_transponder import transponder_at
+from forelight.drivers.roadm import Roadm
+from forelight.drivers.transponder import Laser
+from forelight.errors import DeviceError
+from forelight.netconf import openroadm_edits as xml
+from forelight.netconf.batches import Result, Steps, read_config, start, together
+from forelight.netconf.ports import port_map
+from forelight.netconf.uptime import started_s
+from forelight.network.inventory import End, Service
+from forelight.network.lightpath import Lightpath, LinePort, derived_name
+from forelight.network.plant import degree_port, is_degree
+from forelight.network.spectrum import SLOT_THZ, Slots
+from forelight.restoration.roles import Alteration, Inquiry, Inspection, Position, Selector
+from forelight.scheduling.waiting import results, wait
+
+
+class NetconfInspector:
+    def __init__(self, context: Context, selector: Selector) -> None:
+        self._plant, self._fleet, self._scheduler, self._selector = (
+            context.plant,
+            context.fleet,
+            context.scheduler,
+            selector,
+        )
+
+    def inspect(self, inquiry: Inquiry) -> Inspection:
+        """One read of each device, unless that shows a change."""
+        path, plant = inquiry.lightpath, self._plant
+        hops = plant.crossings(path) if all(map(plant.is_managed, path.route)) else []
+        roadms = [Roadm(self._fleet[hop.device], hop, path) for hop in hops if hop.device not in inquiry.silent]
+        reads = [self._start(roadm.name, roadm.alteration()) for roadm in roadms]
+        lasers = self.lasers(inquiry)
+        found = [*at_line_ports(path, lasers), *filter(None, map(_answer, reads))]
+        with suppress(DeviceError):
+            if elsewhere := self._elsewhere(inquiry, lasers, is_gone=any(one.kind == "removed" for one in found)):
+                return Inspection(tuple(found), elsewhere)
+        return Inspection(tuple(self._dated(one, inquiry.lit_s) for one in found))
+
+    def lasers(self, inquiry: Inquiry) -> dict[LinePort, Laser]:
+        """Of all the service's line ports whose devices answer."""
+
+        def read(end: End) -> Steps[dict[LinePort, Laser]]:
+            session, ports = self._fleet[end.device], [LinePort(device=end.device, name=name) for name in end.ports]
+            lines = [transponder_at(session, port, inquiry.lightpath) for port in ports]
+            return dict(zip(ports, (yield from together([line.laser() for line in lines])), strict=True))
+
+        reads = [self._start(end.device, read(end)) for end in inquiry.service.ends if end.device not in inquiry.silent]
+        return {port: laser for read in reads for port, laser in (_answer(read) or {}).items()}
+
+    def _elsewhere(self, inquiry: Inquiry, lasers: dict[LinePort, Laser], is_gone: bool) -> Lightpath | None:
+        """A whole path between the service's ends that Forelight does not know, and that has taken its place."""
+        service, path = inquiry.service, inquiry.lightpath
+        for ports in dict.fromkeys((path.ports, self._plant.other_ports(path))):
+            a, z = (lasers.get(port) for port in ports)
+            if not (a and z and a.centre_thz and a.is_on and z.is_on and z.is_tuned_to(a.centre_thz)):
+                continue
+            is_known = any(one.ports == ports and a.is_tuned_to(one.slots.centre_thz) for one in inquiry.others)
+            is_in_its_place = is_gone or (ports != path.ports and not is_known and self._selects(service, ports))
+            if is_in_its_place and not is_known and (found := self._trace(path, ports, a.centre_thz)):
+                return None if found.runs_like(path) and ports == path.ports else found
+        return None
+
+    def _selects(self, service: Service, ports: tuple[LinePort, LinePort]) -> bool:
+        return all(map(Position.carries, self._selector.read(service), ports))
+
+    def _trace(self, path: Lightpath, ports: tuple[LinePort, LinePort], centre_thz: float) -> Lightpath | None:
+        plant, route, slots = self._plant, list[str](), None
+        site, entry = plant.site_of(ports[0].device), plant.add_drop_port(ports[0])
+        while site in plant.roadm_at and len(route) <= len(plant.roadm_at):
+            roadm = plant.roadm_at[site]
+            leaves_by, width = results([self._start(roadm.name, self._onwards(roadm.name, entry, centre_thz))])[0]
+            slots = slots or width
+            if not (leaves_by and is_degree(leaves_by)):
+                place = port_map(self._fleet[roadm.name]).place
+                has_arrived = leaves_by and site == plant.site_of(ports[1].device)
+                if route and slots and has_arrived and place(leaves_by or "") == place(plant.add_drop_port(ports[1])):
+                    return found_instead(path, tuple(route), slots, ports)
+                break
+            link = plant.fibre_at(roadm, leaves_by)
+            if not (isinstance(link, str) and plant.is_managed(link)):
+                break
+            route.append(link)
+            site = plant.topology.links[link].far_end(site)
+            entry = degree_port(plant.roadm_at[site].degrees[link])
+        return None
+
+    def _onwards(self, roadm: str, entry: str, centre_thz: float) -> Steps[tuple[str | None, Slots | None]]:
+        """The port by which the channel leaves a ROADM, and its slots there."""
+        there = yield from read_config(xml.node("interface"), xml.node("roadm-connections"))
+        ports = port_map(self._fleet[roadm])
+        near = (
+            one for one in there.on(ports.place(entry), "nmc") if abs((one.centre_thz or 0) - centre_thz) < SLOT_THZ / 2
+        )
+        sources = {one.name for one in near}
+        for connection in there.connections.values():
+            if connection.source in sources and (far := there.interfaces.get(connection.destination)):
+                media = (there.interfaces[name] for name in far.parents if name in there.interfaces)
+                return ports.port_at(far.place), next((one.slots for one in media if one.slots), far.slots)
+        return None, None
+
+    def _dated(self, alteration: Alteration, lit_s: float) -> Alteration:
+        with suppress(DeviceError):
+            if (at_s := started_s(self._fleet[alteration.device])) is not None and at_s >= lit_s:
+                return alteration._replace(kind="rebooted")
+        return alteration
+
+    def _start(self, device: str, steps: Steps[Result]) -> Future[Result]:
+        return start(self._scheduler, self._fleet[device], steps, writes=False, lane="inspection")
+
+
+def at_line_ports(path: Lightpath, lasers: dict[LinePort, Laser]) -> Collection[Alteration]:
+    found = []
+    for port, laser in ((port, lasers[port]) for port in path.ports if port in lasers):
+        if not laser.is_tuned_to(path.slots.centre_thz):
+            what = "has no optical channel" if laser.centre_thz is None else f"is tuned to {laser.centre_thz:.5f} THz"
+            found.append(Alteration(port.device, "removed", f"{port.subject} {what}"))
+        elif not laser.is_on:
+            found.append(Alteration(port.device, "shut-down", f"{port.subject} is out of service"))
+    return found
+
+
+def found_instead(path: Lightpath, route: tuple[str, ...], slots: Slots, ports: tuple[LinePort, LinePort]) -> Lightpath:
+    name = derived_name(path.service, "found instead of", path.name)
+    return Lightpath(
+        name=name, service=path.service, route=route, slots=slots, ports=ports, mode=path.mode, ownership="foreign"
+    )
+
+
+def _answer(read: Future[Result]) -> Result | None:
+    """A device that cannot be read shows no change."""
+    wait(read)
+    return None if isinstance(read.exception(), DeviceError) else read.result()
