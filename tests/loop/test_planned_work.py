@@ -52,6 +52,7 @@ def test_the_busiest_link_of_sweden_is_cut_in_a_window_across_a_restart(ring):
     net.restart(after_s=30)
     done = until(net, work, "done", 3000)
     assert (done.message, {name: net.route(name) for name in homes}) == ("", homes)
+    assert net.seen("maintenance.not-clear") == []
     assert all(row["at_home"] for row in net.control.services())
     assert {name for name in homes if net.lost_ms(name)} == planned.keys()
     assert max(map(net.lost_ms, homes)) <= 50

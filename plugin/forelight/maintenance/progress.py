@@ -88,7 +88,8 @@ class Progress:
             elif any(path and spans & plant.spans(path) for path in paths):
                 moves.left.setdefault(run.request.service, MOVING)
         moves.left |= unknown_places(plant, work.window.places) | strangers(plant, self.records, spans)
-        moves.left |= unread_links(plant, self.health.surveyed, spans)
+        if status.phase != Stage.CLEAR:  # A restart is no reason to take that back.
+            moves.left |= unread_links(plant, self.health.surveyed, spans)
         is_early = now.now_s < work.window.start_s + NOTE_LOSS_FOR_S or status.phase == Stage.SCHEDULED
         return moves.step(
             phase=Stage.CLEARING if moves.left else Stage.CLEAR,
