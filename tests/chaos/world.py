@@ -9,6 +9,7 @@ from forelight.clock import VirtualClock
 from forelight.control import Control
 from forelight.emulator.lab import Lab, ServicePlan
 from forelight.events import EventStream
+from forelight.history import History
 from forelight.loop.assembly import assemble
 from forelight.network.gnpy_network import import_network
 from forelight.network.ring import ring_network
@@ -99,13 +100,14 @@ class World:
                 habits |= {"counter_refresh_s": [10], "selector_lag_s": [2, 5, 12]} if "ROADM" not in name else {}
                 habit = chance.choice(sorted(habits))
                 setattr(device.habits, habit, chance.choice(habits[habit]))
-        self.database = HookedDatabase(None)
+        self.database, self.history = HookedDatabase(None), History()
         self.listeners = []
         self.scheduler = self.loop = None
         self.resources = ExitStack()
         self._process = ExitStack()
         self._schedulers = self.resources.enter_context(ExitStack())
         self.resources.callback(self.database.close)
+        self.resources.callback(self.history.close)
         self.resources.callback(lambda: self._process.close())
 
     def draw_services(self, sites):
@@ -117,6 +119,7 @@ class World:
         self._schedulers.callback(self.scheduler.close)
         seen = SteppedScheduler(self.scheduler, clock_step_s)
         parts = {"topology": self.lab.topology, "connect": self.lab.connect, "database": self.database}
+        parts["history"] = self.history
         self.loop = self._process.enter_context(assemble(self.config, seen, EventStream(*self.listeners), **parts))
         self.control = Control(
             self.config, self.loop.records.store, self.loop.journal, seen, topology=self.lab.topology

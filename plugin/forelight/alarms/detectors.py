@@ -53,11 +53,12 @@ class Panel:
         own = self.monitor.observe(readings)
         if not self._others:
             return own
+        carried = [alarm for one in own.carried if (alarm := self._merge(self._own_name, one))]
         said = [(self._own_name, alarm) for alarm in own.alarms]
         heard = self._ask_others(lambda detector: list(map(Alarm.model_validate, detector.observe(readings).alarms)))
         said += [(name, _signed(alarm, name)) for name, alarms in heard.items() for alarm in alarms]
         changes = (self._merge(name, alarm) for name, alarm in said if alarm.subject in self._standing)
-        return own._replace(alarms=[alarm for alarm in changes if alarm])
+        return own._replace(alarms=[alarm for alarm in changes if alarm], carried=carried)
 
     def _merge(self, name: str, alarm: Alarm) -> Alarm | None:
         voices = self._standing[alarm.subject].setdefault(alarm.kind, {})

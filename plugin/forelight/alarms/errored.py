@@ -1,6 +1,7 @@
 """The `errored` alarm: uncorrectable blocks are lost traffic, however good the margin looks between them."""
 
 import math
+from typing import Any
 
 from forelight.alarms.alarm import Alarm, Stage
 from forelight.alarms.settings import AlarmSettings
@@ -21,6 +22,12 @@ class ErroredSeconds:
     @property
     def idle(self) -> bool:
         return self._last_errored_s == -math.inf
+
+    def state(self) -> list[Any]:
+        return [self._is_raised, self._has_repeated, self._burst_began_s, self._last_errored_s]
+
+    def resume(self, state: list[Any]) -> None:
+        self._is_raised, self._has_repeated, self._burst_began_s, self._last_errored_s = state
 
     def update(self, reading: Reading, dark: bool) -> Alarm | None:
         """Returns the change of stage, if there is one."""

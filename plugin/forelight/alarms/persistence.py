@@ -1,6 +1,6 @@
 """The persistence filter: k of the last n readings raise, and only a run of clearly good ones clears."""
 
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, NonNegativeFloat, model_validator
 
@@ -24,14 +24,14 @@ class Persistence(Strict):
 class PersistenceFilter:
     """One filter for one subject. A reading that is neither `bad` nor `good` lies in the hysteresis band."""
 
-    __slots__ = ("_good_count", "_good_since_s", "_recent", "_settings", "raised", "since_s")
+    __slots__ = ("_good_count", "_good_since_s", "_may_be_over", "_recent", "_settings", "raised", "since_s")
 
     def __init__(self, settings: Persistence) -> None:
         self._settings = settings
         self._recent = 0
         self._good_count = 0
         self._good_since_s = 0.0
-        self.raised = False
+        self.raised = self._may_be_over = False
         self.since_s = 0.0
         """The first reading that counted towards the last change."""
 
@@ -46,13 +46,15 @@ class PersistenceFilter:
             return False
         settings = self._settings
         if self.raised:
+            may_be_over, self._may_be_over = self._may_be_over, False
             if bad or not good:
                 self._good_count = 0
                 return False
             if not self._good_count:
                 self._good_since_s = time_s
             self._good_count += 1
-            if self._good_count < settings.clear_after or time_s - self._good_since_s < settings.clear_hold_s:
+            is_early = self._good_count < settings.clear_after or time_s - self._good_since_s < settings.clear_hold_s
+            if is_early and not may_be_over:
                 return False
             self.force(False, self._good_since_s)
             return True
@@ -64,6 +66,15 @@ class PersistenceFilter:
         self.raised = bad and lasted and may_raise
         return self.raised
 
+    def state(self) -> list[Any]:
+        return [self.raised, self.since_s, self._recent, self._good_count, self._good_since_s]
+
+    def resume(self, state: list[Any], gap_s: float) -> None:
+        """After a gap in which it could have cleared, one good reading is enough: no old alarm may start a move."""
+        self.raised, self.since_s, self._recent, self._good_count, self._good_since_s = state
+        self._may_be_over = self.raised and gap_s >= self._settings.clear_hold_s
+
     def force(self, raised: bool, since_s: float) -> None:
         """Set the state without evidence, and forget what had been counted."""
         self.raised, self.since_s, self._recent, self._good_count = raised, since_s, 0, 0
+        self._may_be_over = False

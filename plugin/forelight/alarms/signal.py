@@ -1,8 +1,9 @@
 """Watches the signal quality of live subjects: readings in, alarms out."""
 
+import json
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from time import perf_counter
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from forelight.alarms.alarm import Alarm
+from forelight.alarms.alarm import Alarm, Kind
 from forelight.alarms.drawing import draw_figure, draw_text, save_figure
 from forelight.alarms.errored import ErroredSeconds
 from forelight.alarms.evidence import Evidence, Explanation, explain
@@ -44,7 +45,19 @@ __all__ = [
 
 _READINGS_THAT_PROVE_A_CLOCK_STEP = 3
 _LATEST_DELIVERY_S = 10
+_QUIET_CHECKPOINT_S = 60.0
+_CHECKPOINTS_AT_ONCE = 200
+"""Beside those of subjects whose alarms have changed."""
 _DEFAULT_SETTINGS = AlarmSettings()
+
+
+class Levels(NamedTuple):
+    """Of the readings that counted. NaN where a level is not known, as the margin is in the dark."""
+
+    subjects: list[str]
+    time_s: Floats
+    margin_db: Floats
+    laser_current_ma: Floats
 
 
 class Observation(NamedTuple):
@@ -52,6 +65,9 @@ class Observation(NamedTuple):
     """Changes of stage only."""
     features_s: float = 0.0
     inference_s: float = 0.0
+    carried: Sequence[Alarm] = ()
+    """Those that stood before a restart, each with its subject's first reading since. They come before the changes."""
+    levels: Levels | None = None
 
 
 class Outlook(NamedTuple):
@@ -78,6 +94,7 @@ class _Subject:
     first_s: float | None = None
     is_clean: bool = False
     """It has been read before, and has lost no blocks lately."""
+    standing: dict[Kind, Alarm] = field(default_factory=dict)
 
 
 class SignalMonitor:
@@ -89,6 +106,9 @@ class SignalMonitor:
         self._subjects: dict[str, _Subject] = {}
         self._names: list[str] = []
         self._free_slots: list[int] = []
+        self._resumed: set[str] = set()
+        """Subjects with alarms from before a restart, and no reading since."""
+        self._unsaved_since_s = np.zeros(0)
         course.readers()  # built now, so that the first alarm does not wait for them
 
     def watch(self, subject: str, mode: Mode, warning_horizon_s: float | None = None) -> None:
@@ -106,6 +126,8 @@ class SignalMonitor:
             self._detector.forget(watched.slot)
             self._histories.reset(watched.slot)
             self._free_slots.append(watched.slot)
+            self._unsaved_since_s[watched.slot] = math.inf
+            self._resumed.discard(subject)
 
     def observe(self, readings: Sequence[Reading]) -> Observation:
         started_s = perf_counter()
@@ -119,8 +141,13 @@ class SignalMonitor:
         fresh = [row for row in in_time_order if telling[row] and self._accept(subjects[row], times[row], darks[row])]
         in_doubt = (row for row in in_time_order if readings[row].uncorrectable_blocks or not subjects[row].is_clean)
         errored = [alarm for row in in_doubt if (alarm := self._errored(subjects[row], readings[row], darks[row]))]
+        carried = (
+            self._carried([*(readings[row].subject for row in fresh), *(alarm.subject for alarm in errored)])
+            if self._resumed
+            else []
+        )
         if not fresh:
-            return Observation(errored)
+            return Observation(self._noted(errored), carried=carried)
         slots = np.array([subjects[row].slot for row in fresh])
         by_slot = slots.argsort(kind="stable")
         slots, rows = slots[by_slot], np.array(fresh)[by_slot]
@@ -129,7 +156,42 @@ class SignalMonitor:
             found = self._detector.detect(self._names, slots, time_s, levels[rows], dark[rows])
         self._histories.add(slots, time_s, found.figures[:, 0], values[rows, -1])
         alarms = sorted([*found.alarms, *errored], key=lambda alarm: alarm.time_s)
-        return Observation(alarms, prepared_s + found.features_s, found.inference_s)
+        self._unsaved_since_s[slots] = np.minimum(self._unsaved_since_s[slots], time_s)
+        names, margins_db = [self._names[slot] for slot in slots.tolist()], found.figures[:, 0]
+        seen = Levels(names, time_s, np.where(dark[rows], np.nan, margins_db), values[rows, -1])
+        return Observation(self._noted(alarms), prepared_s + found.features_s, found.inference_s, carried, seen)
+
+    def checkpoints(self, now_s: float) -> dict[str, str]:
+        """For `resume`, of the subjects that are due. A quiet one changes little, and is due once a minute."""
+        waited_s = np.where(self._detector.unsettled, _QUIET_CHECKPOINT_S, 0) + now_s - self._unsaved_since_s
+        due = np.flatnonzero(waited_s >= _QUIET_CHECKPOINT_S)
+        most = _CHECKPOINTS_AT_ONCE + np.count_nonzero(waited_s == math.inf)
+        due = due[np.argsort(-waited_s[due])[:most]]
+        self._unsaved_since_s[due] = math.inf
+        return {self._names[slot]: self._checkpoint(self._subjects[self._names[slot]]) for slot in due.tolist()}
+
+    @staticmethod
+    def has_alarms(checkpoint: str) -> bool:
+        return '"alarms": []' not in checkpoint
+
+    def resume(self, subject: str, checkpoint: str, now_s: float) -> None:
+        """Go on from a checkpoint, unless the subject has another mode by now, or has raised an alarm of its own."""
+        watched, saved = self._subjects.get(subject), json.loads(checkpoint)
+        if not watched or watched.standing or saved["limit_db"] != watched.mode.osnr_limit_db:
+            return
+        self._detector.resume(watched.slot, saved, abs(now_s - saved["time_s"]))
+        self._histories.reset(watched.slot)
+        watched.time_s, watched.dark, set_back_s = saved["time_s"], saved["dark"], max(saved["time_s"] - now_s, 0)
+        if set_back_s:
+            self._detector.follow_clock(watched.slot, now_s)
+            watched.time_s = -math.inf
+        if saved["errors"]:
+            watched.errors, watched.is_clean = ErroredSeconds(self.settings), False
+            watched.errors.resume(saved["errors"])
+        for fields in saved["alarms"]:
+            alarm = Alarm(**fields | {name: fields[name] - set_back_s for name in ("time_s", "since_s")})
+            watched.standing[alarm.kind] = alarm
+            self._resumed.add(subject)
 
     def outlook(self, subject: str) -> Outlook | None:
         """None until the subject has shown light."""
@@ -158,21 +220,47 @@ class SignalMonitor:
         state, history = self._detector.trends.states.take([watched.slot]), self._histories.copy(watched.slot)
         return partial(_evidence, self.model, subject, replace(watched), state, history)
 
+    def _checkpoint(self, subject: _Subject) -> str:
+        own = {
+            "limit_db": subject.mode.osnr_limit_db,
+            "time_s": subject.time_s,
+            "dark": subject.dark,
+            "errors": subject.errors and subject.errors.state(),
+            "alarms": [alarm.model_dump() for alarm in subject.standing.values()],
+        }
+        return json.dumps(own | self._detector.state(subject.slot))
+
+    def _carried(self, subjects: list[str]) -> list[Alarm]:
+        heard = sorted(self._resumed.intersection(subjects))
+        self._resumed.difference_update(heard)
+        return [alarm for subject in heard for alarm in self._subjects[subject].standing.values()]
+
+    def _noted(self, alarms: list[Alarm]) -> list[Alarm]:
+        for alarm in alarms:
+            subject = self._subjects[alarm.subject]
+            subject.standing[alarm.kind], self._unsaved_since_s[subject.slot] = alarm, -math.inf
+            if alarm.stage == "cleared":
+                del subject.standing[alarm.kind]
+        return alarms
+
     def _take_slot(self) -> int:
         if not self._free_slots:
             known, slots = len(self._names), max(8, len(self._names) * 3 // 2)
             self._detector.grow(slots)
             self._histories.grow(slots)
+            self._unsaved_since_s = np.append(self._unsaved_since_s, np.full(slots - known, math.inf))
             self._names += [""] * (slots - known)
             self._free_slots = list(reversed(range(known, slots)))
         return self._free_slots.pop()
 
     def _errored(self, subject: _Subject, reading: Reading, dark: bool) -> Alarm | None:
         if subject.first_s is None:
-            subject.first_s, subject.is_clean = reading.time_s, True
+            subject.first_s, subject.is_clean = reading.time_s, subject.errors is None
+        # A counter's first reading holds all that it has ever counted.
+        if reading.uncorrectable_blocks and 0 <= reading.time_s - subject.first_s <= BLOCKS_HOLD_S:
+            return None
         if subject.errors is None:
-            # A counter's first reading holds all that it has ever counted.
-            if not reading.uncorrectable_blocks or 0 <= reading.time_s - subject.first_s <= BLOCKS_HOLD_S:
+            if not reading.uncorrectable_blocks:
                 return None
             subject.errors = ErroredSeconds(self.settings)
         alarm = subject.errors.update(reading, dark)

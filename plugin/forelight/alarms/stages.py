@@ -1,7 +1,8 @@
 """One subject's signal alarms: what each reading suggests goes in, and changes of stage come out."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import astuple
+from typing import Any, NamedTuple
 
 from forelight.alarms.alarm import Kind, Stage
 from forelight.alarms.persistence import Persistence, PersistenceFilter
@@ -49,6 +50,16 @@ class Stages:
     @property
     def idle(self) -> bool:
         return not (self._dark or self._steps.standing) and all(each.idle for each in self._filters)
+
+    def state(self) -> list[Any]:
+        steps = [astuple(step) for step in self._steps.standing]
+        return [self._dark, self._falling, steps, [each.state() for each in self._filters]]
+
+    def resume(self, state: list[Any], gap_s: float) -> None:
+        self._dark, self._falling, steps, filters = state
+        self._steps.standing = [Step(*step) for step in steps]
+        for each, its_state in zip(self._filters, filters, strict=True):
+            each.resume(its_state, gap_s)
 
     def forget_counts(self) -> None:
         for each in self._filters:

@@ -1,7 +1,7 @@
 """Sudden losses of margin. A step says nothing of what comes next, so only a fall that follows it may be forecast."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
@@ -128,8 +128,11 @@ class Steps:
 class PastSteps:
     """One subject's reported steps, by which a repeat is recognised."""
 
-    def __init__(self) -> None:
-        self._steps: deque[tuple[float, float]] = deque(maxlen=_STEPS_REMEMBERED)
+    def __init__(self, state: Iterable[Sequence[float]] = ()) -> None:
+        self._steps: deque[Sequence[float]] = deque(state, maxlen=_STEPS_REMEMBERED)
+
+    def state(self) -> list[Sequence[float]]:
+        return list(self._steps)
 
     def add(self, step: Step) -> dict[str, float]:
         """What an alarm says of the step: its size, how many like it came before, and how far apart."""

@@ -1,11 +1,12 @@
 """From columns of levels to alarms. The live monitor and the replay of a file are both thin shells around this."""
 
 import math
+from base64 import b64decode, b64encode
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import product
 from time import perf_counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from forelight.alarms.steps import PastSteps, least_step_db, sudden_loss_db
 from forelight.models.forecast.features import NAMES, Features, descent, features, marked, stirring
 from forelight.models.forecast.levels import MARGIN
 from forelight.models.forecast.model import Belief, ForecastModel
-from forelight.models.forecast.trends import READINGS_BEFORE_USUAL, States, Trends, fall_db, level_db
+from forelight.models.forecast.trends import READINGS_BEFORE_USUAL, STATE, States, Trends, fall_db, level_db
 from forelight.telemetry.recording import Bools, Floats, Indices
 
 FIGURES = ("margin_db", "usual_margin_db", "ttf_s", "ttf_low_s", "ttf_high_s")
@@ -58,6 +59,8 @@ class TrendDetector:
         self._stages: dict[int, Stages] = {}
         self._past_steps: defaultdict[int, PastSteps] = defaultdict(PastSteps)
         self._busy = np.zeros(0, bool)
+        self.unsettled = np.zeros(0, bool)
+        """Whether a slot's last reading was one of its first, or under its usual levels."""
         self.trends = Trends()
         self.warning_horizon_s = np.zeros(0)
         self.grow(slots)
@@ -66,6 +69,7 @@ class TrendDetector:
         more = slots - len(self._busy)
         self.trends.grow(slots)
         self._busy = np.append(self._busy, np.zeros(more, bool))
+        self.unsettled = np.append(self.unsettled, np.zeros(more, bool))
         self.warning_horizon_s = np.append(self.warning_horizon_s, np.full(more, self._settings.warning_horizon_s))
 
     def follow_clock(self, slot: int, time_s: float) -> None:
@@ -81,6 +85,24 @@ class TrendDetector:
         self._past_steps.pop(slot, None)
         self._busy[slot] = False
 
+    def state(self, slot: int) -> dict[str, Any]:
+        """All that is known of a slot, for JSON."""
+        return {
+            "trend": b64encode(self.trends.states[slot : slot + 1].tobytes()).decode(),
+            "stages": self._stages[slot].state() if slot in self._stages else None,
+            "steps": self._past_steps[slot].state() if slot in self._past_steps else None,
+        }
+
+    def resume(self, slot: int, state: dict[str, Any], gap_s: float) -> None:
+        (trend,) = np.frombuffer(b64decode(state["trend"]), STATE)
+        self.forget(slot)
+        self.trends.states[slot] = trend
+        if state["stages"]:
+            self._stages[slot], self._busy[slot] = Stages(self._settings, self._degradation), True
+            self._stages[slot].resume(state["stages"], gap_s)
+        if state["steps"]:
+            self._past_steps[slot] = PastSteps(state["steps"])
+
     def detect(self, names: Sequence[str], slots: Indices, time_s: Floats, levels: Floats, dark: Bools) -> Detection:
         """A slot's rows are adjacent and in time order. A row with no margin counts only if it is dark."""
         started_s, inference_s = perf_counter(), 0.0
@@ -94,6 +116,7 @@ class TrendDetector:
             figures[rows, 0], figures[rows, 1] = margin_db, margin_db + fall
             signs = self._level_signs(margin_db, fall)
             is_asked = stirring(latest) & (latest["count"] > READINGS_BEFORE_USUAL)
+            self.unsettled[slots[rows]] = is_asked | (latest["count"] <= READINGS_BEFORE_USUAL + 1)
             for stirs, states in block.states(np.flatnonzero(is_asked)):
                 least_db = least_step_db(figures[rows[stirs], 1], self._settings.degradation_db)
                 lost_db[rows[stirs]] = lost = sudden_loss_db(states, least_db)

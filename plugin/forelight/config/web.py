@@ -23,6 +23,7 @@ NOTABLE_EVENTS = (
     "maintenance.worse",
     "device.lost",
     "store.away",
+    "history.away",
     "loop.paused",
     "loop.resumed",
 )

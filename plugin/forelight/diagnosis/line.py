@@ -1,8 +1,9 @@
 """What the powers at ROADMs and amplifiers say about each span, in each direction."""
 
+import json
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import chain
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from itertools import chain, product
 from typing import NamedTuple
 
 from forelight.diagnosis.baselines import Baselines, LastingBaselines
@@ -41,9 +42,10 @@ class LinePowers:
         """The readings of a device that `is_unread` may be from before the fault, and count for nothing."""
         self._is_unread = is_unread
         self._latest = latest
-        self._normal, self._usual = Baselines(), LastingBaselines()
+        self._normal, self._usual = Baselines("normal"), LastingBaselines("usual")
         self._plant, self._line_version = plant, 0
         self._launches: dict[str, Launches] = {}
+        self._saved_launches: dict[str, tuple[Pair, Pair]] = {}
         self._unjudged: dict[str, tuple[float, Pair]] = {}
         self._load_changed_s: dict[str, float] = {}
         self._own_changes: set[str] = set()
@@ -60,7 +62,7 @@ class LinePowers:
     def ways(self, link: str, from_site: str) -> list[SpanWay]:
         return self._ways[link, from_site]
 
-    def remember(self, harms: Harms) -> None:
+    def remember(self, harms: Harms, faulty_spans: Container[str] = ()) -> None:
         for link in self._links:
             self._follow_launches(link, harms)
         for way in chain.from_iterable(self._ways.values()):
@@ -71,8 +73,35 @@ class LinePowers:
             if due and not self._is_dark(way):
                 for part, values in (("loss", (self._loss_db(way),)), ("gain", self._gains_db(way))):
                     if part in due and not math.isnan(values[0]):
-                        self._normal.add((way, part), sent.time_s, values)
+                        self._normal.add((way, part), sent.time_s, values, is_suspect=way.span in faulty_spans)
                         self._usual.add((way, part), sent.time_s, values)
+
+    def forget(self, links: Iterable[str]) -> None:
+        """Take them as they are now for normal."""
+        for link in (self._links[name] for name in links):
+            self._launches[link.name] = Launches(len(link.spans) == 1)
+            for way in (*self._ways[link.name, link.a], *self._ways[link.name, link.z]):
+                for baselines, part in product((self._normal, self._usual), ("loss", "gain")):
+                    baselines.forget((way, part))
+
+    def take_unsaved(self) -> dict[str, str | None]:
+        unsaved = self._normal.take_unsaved() | self._usual.take_unsaved()
+        for link, launches in self._launches.items():
+            if (levels := (launches.levels_dbm, launches.faults_db)) != self._saved_launches.get(link):
+                self._saved_launches[link], unsaved[f"launches {link}"] = levels, json.dumps(levels)
+        return unsaved
+
+    def recall(self, saved: Mapping[str, str]) -> None:
+        self._normal.recall(saved)
+        self._usual.recall(saved)
+        for link, launches in self._launches.items():
+            if text := saved.get(f"launches {link}"):
+                self._launches[link] = Launches(launches.has_one_span, *map(tuple, json.loads(text)))  # type: ignore[arg-type]
+
+    def lit_losses_db(self) -> dict[SpanWay, float]:
+        """NaN where it is not known."""
+        ways = chain.from_iterable(self._ways.values())
+        return {way: self._loss_db(way) for way in ways if not (self._is_dark(way) or self._straddles_load_change(way))}
 
     def load_changed(self, links: Iterable[str], now_s: float) -> None:
         """Forelight itself is lighting or removing channels there."""

@@ -57,27 +57,42 @@ class Examiner:
         self.line = LinePowers(plant, latest, is_unread)
         self._plant = plant
         self._latest = latest
-        self._normal = Baselines()
+        self._normal = Baselines("receiver")
         self._path_at: dict[str, str] = {}
+
+    def forget(self, path: Lightpath) -> None:
+        """Take it and its spans as they are now for normal."""
+        self.line.forget(path.route)
+        for port in path.ports:
+            self._normal.forget(self._key(port.subject))
+
+    def take_unsaved(self) -> dict[str, str | None]:
+        """For `recall`: what has been learnt since the last call, and None for what was forgotten."""
+        return self._normal.take_unsaved() | self.line.take_unsaved()
+
+    def recall(self, saved: Mapping[str, str]) -> None:
+        self._normal.recall(saved)
+        self.line.recall(saved)
+        self._path_at = dict(self._normal.keys()) | self._path_at
 
     def remember(self, healthy: Iterable[Lightpath]) -> None:
         due: defaultdict[Mode, list[Reading]] = defaultdict(list)
         for path in healthy:
             for subject in (port.subject for port in path.ports):
                 if self._path_at.get(subject) != path.name:
+                    self._normal.forget(self._key(subject))
                     self._path_at[subject] = path.name
-                    self._normal.forget(subject)
                 reading = self._latest.get(subject)
-                if reading and not reading.loss_of_signal and self._normal.is_due(subject, reading.time_s):
+                if reading and not reading.loss_of_signal and self._normal.is_due(self._key(subject), reading.time_s):
                     due[self._mode(path)].append(reading)
         for mode, readings in due.items():
             for reading, levels_db in zip(readings, _levels_db(readings, mode), strict=True):
-                self._normal.add(reading.subject, reading.time_s, levels_db)
+                self._normal.add(self._key(reading.subject), reading.time_s, levels_db)
 
     def symptoms(self, path: Lightpath) -> Symptoms:
         readings = [reading for port in path.ports if (reading := self._latest.get(port.subject))]
         ends = {
-            reading.subject: EndChange(*self._normal.change(reading.subject, levels_db))
+            reading.subject: EndChange(*self._normal.change(self._key(reading.subject), levels_db))
             for reading, levels_db in zip(readings, _levels_db(readings, self._mode(path)), strict=True)
             if self._path_at.get(reading.subject) == path.name
         }
@@ -99,7 +114,7 @@ class Examiner:
             )
             readings = [one for one in own if one and one.time_s >= since_s]
             for reading, levels_db in zip(readings, _levels_db(readings, self._mode(path)), strict=True):
-                end = EndChange(*self._normal.change(reading.subject, levels_db))
+                end = EndChange(*self._normal.change(self._key(reading.subject), levels_db))
                 has_lost_lock = reading.loss_of_signal and (reading.rx_power_dbm or NO_LIGHT_DBM) > NO_LIGHT_DBM
                 falls_db += [math.inf] if has_lost_lock else [-end.effective_osnr_db, -end.osnr_db, -end.rx_power_dbm]
         worst_db = _most(falls_db)
@@ -109,6 +124,9 @@ class Examiner:
         """Both ways along a path, as each link and the site at which the light enters it."""
         sites = self._plant.sites(path)
         return list(zip(path.route, sites, strict=False)), list(zip(path.route[::-1], sites[::-1], strict=False))
+
+    def _key(self, subject: str) -> tuple[str, str | None]:
+        return subject, self._path_at.get(subject)
 
     def _mode(self, path: Lightpath) -> Mode:
         return self._plant.mode_of(self._plant.services[path.service]) or plain_limit()

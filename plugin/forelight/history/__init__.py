@@ -4,6 +4,7 @@ Nothing is imported or opened until a part is used, so commands that need no his
 are safe on any thread, and raise `HistoryError` while the database is away.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -27,6 +28,8 @@ class History:
         self.settings = settings or HistorySettings()
         self.is_shared = self.settings.url is not None
         """Other replicas read and write it too."""
+        self.on_request: Callable[[], None] = lambda: None
+        """A loop in this process sets it, to hear at once of what a person asks for."""
 
     @classmethod
     def of(cls, config: Config) -> Self:

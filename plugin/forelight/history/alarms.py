@@ -37,6 +37,14 @@ class Alarms:
                 connection.execute(_CHANGE, row | {"number": entry.id})
             return entry.id or int(connection.execute(_ADD, row).scalar_one())
 
+    def add_unless_known(self, entry: AlarmEntry, within_s: float) -> int:
+        """Another replica may have written the same alarm, with a time that is a little off."""
+        alarm = entry.alarm
+        with self._connections.writing(alone=True):
+            near = self.latest(since_s=alarm.time_s - within_s, until_s=alarm.time_s + within_s, service=min(entry.services, default=None), with_evidence=False)
+            same = (one.id for one in near if (one.alarm.subject, one.alarm.kind, one.alarm.stage) == (alarm.subject, alarm.kind, alarm.stage))
+            return next(same, None) or self.add(entry)
+
     def latest(
         self,
         *,

@@ -35,6 +35,7 @@ class Connections:
         self._only: sql.Connection | None = None
         """A database in memory is one connection."""
         self._writing: ContextVar[sql.Connection | None] = ContextVar("writing", default=None)
+        self.failures = 0
         self.dialect = "postgresql" if settings.url else "sqlite"
         self.place = settings.url.rpartition("@")[2].partition("?")[0] if settings.url else str(settings.file)
 
@@ -55,6 +56,7 @@ class Connections:
                 finally:
                     self._only.rollback()
         except (SQLAlchemyError, OSError) as error:
+            self.failures += 1
             cause = " ".join(str(getattr(error, "orig", None) or error).split())
             raise HistoryError(f"the history {self.place} failed: {cause}") from None
 

@@ -1,11 +1,18 @@
-"""What the history holds beside measurements. It needs no database library, so any command may import it."""
+"""What the history holds. It needs no database library, so any command may import it."""
 
-from typing import Any, Literal, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
 from forelight.alarms.alarm import Alarm
+from forelight.network.inventory import Service, receiver
+from forelight.network.lightpath import Lightpath
 
+if TYPE_CHECKING:
+    from forelight.telemetry.recording import Floats
+
+Quantity = Literal["margin_db", "span_loss_db", "laser_current_ma"]
 Judgement = Literal["right", "false", "unsure"]
 
 
@@ -59,3 +66,37 @@ class Spell(NamedTuple):
     """None while it lasts."""
     service: str
     incident: str | None = None
+
+
+class Commissioned(NamedTuple):
+    margin_db: float
+    time_s: float
+
+
+class Measured(NamedTuple):
+    """Readings of one quantity, in any order: a subject, a time and a value for each."""
+
+    quantity: Quantity
+    subjects: Sequence[str]
+    time_s: "Sequence[float] | Floats"
+    values: "Sequence[float] | Floats"
+    """NaN where there was no light."""
+
+
+def fibre(span: str, taker: str) -> str:
+    """The subject of a span's loss in the direction of the device `taker`."""
+    return f"{span} > {taker}"
+
+
+def span_of(subject: str) -> str:
+    """The span of a subject that `fibre` gave."""
+    return subject.rpartition(" > ")[0]
+
+
+def ends_of(service: Service) -> str:
+    return " ".join(sorted(receiver(end.device, min(end.ports)) for end in service.ends))
+
+
+def commissioning_key(subject: str, path: Lightpath) -> str:
+    """A service that comes back to a route finds its margin there again."""
+    return f"{subject} {path.route_text}"

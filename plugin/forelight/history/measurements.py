@@ -10,7 +10,8 @@ import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from hashlib import blake2b
-from typing import Any, Literal, NamedTuple
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 import sqlalchemy as sql
@@ -18,10 +19,12 @@ from numpy.typing import NDArray
 
 from forelight.history.bins import BIN_S, BINS_A_WEEK, WEEK_S, Bins, Totals, means_of, merged, packed, unpacked
 from forelight.history.connections import Connections
+from forelight.history.entries import Measured, Quantity, fibre, span_of
 from forelight.history.tables import blocks, series, weeks
 from forelight.telemetry.recording import Floats, run_starts
 
-Quantity = Literal["margin_db", "span_loss_db", "laser_current_ma"]
+__all__ = ["Means", "Measured", "Measurements", "Quantity", "fibre", "span_of"]
+
 STEPS: dict[str, float] = {"margin_db": 0.01, "span_loss_db": 0.01, "laser_current_ma": 0.05}
 """To which a bin's values are rounded."""
 MAX_FULL_BYTES = 500_000_000
@@ -33,32 +36,12 @@ _AT_ONCE = 500
 _ADD_BLOCK = blocks.insert()
 
 
-class Measured(NamedTuple):
-    """Readings of one quantity, in any order: a subject, a time and a value for each."""
-
-    quantity: Quantity
-    subjects: Sequence[str]
-    time_s: Sequence[float] | Floats
-    values: Sequence[float] | Floats
-    """NaN where there was no light."""
-
-
 class Means(NamedTuple):
     subjects: list[str]
     time_s: Floats
     """When each bin begins, without gaps."""
     mean: NDArray[np.float32]
     """A line for each subject and a column for each bin. NaN where a bin is empty."""
-
-
-def fibre(span: str, taker: str) -> str:
-    """The subject of a span's loss in the direction of the device `taker`."""
-    return f"{span} > {taker}"
-
-
-def span_of(subject: str) -> str:
-    """The span of a subject that `fibre` gave."""
-    return subject.rpartition(" > ")[0]
 
 
 @lru_cache(maxsize=200_000)
@@ -71,18 +54,27 @@ class Measurements:
     def __init__(self, connections: Connections) -> None:
         self._connections = connections
         self._named: set[int] = set()
+        """The series that are known to be in their table, unless a transaction has failed since."""
+        self._failures = 0
 
     def add(self, batches: Iterable[Measured]) -> None:
         """Keep the last few seconds' readings in full. They reach the bins with the next `bin_blocks`.
 
-        Call it outside any transaction: it remembers which series it has named.
+        NaN is kept only for a margin, where it says that there was no light.
         """
+        if self._failures != self._connections.failures:
+            self._named, self._failures = set(), self._connections.failures
         ids, times_s, values = list[int](), list[float](), list[float]()
         unnamed: dict[int, tuple[Quantity, str]] = {}
         for quantity, subjects, time_s, measured in batches:
+            time_s, measured = np.asarray(time_s, float).tolist(), np.asarray(measured, float).tolist()
+            if quantity != "margin_db" and math.isnan(sum(measured)):
+                is_known = [not math.isnan(value) for value in measured]
+                subjects = list(compress(subjects, is_known))
+                time_s, measured = (list(compress(column, is_known)) for column in (time_s, measured))
             ids += (own := [_series_id(quantity, subject) for subject in subjects])
-            times_s.extend(time_s)
-            values.extend(measured)
+            times_s += time_s
+            values += measured
             if not self._named.issuperset(own):
                 unnamed |= {one: (quantity, subject) for one, subject in zip(own, subjects, strict=True)}
         if not ids:
@@ -105,9 +97,14 @@ class Measurements:
             self._name({_series_id(quantity, subject): (quantity, subject)})
             self._add_to_bins({_series_id(quantity, subject): Totals.of(time_s, values)})
 
-    def bin_blocks(self) -> None:
+    def unbinned_shards(self) -> list[int]:
+        return [
+            one for (one,) in self._connections.rows(sql.select(blocks.c.shard).where(~blocks.c.is_binned).distinct())
+        ]
+
+    def bin_blocks(self, shards: Iterable[int] | None = None) -> None:
         """Add to the bins all that `add` has kept since the last call, in one short transaction for each shard."""
-        for (shard,) in self._connections.rows(sql.select(blocks.c.shard).where(~blocks.c.is_binned).distinct()):
+        for shard in self.unbinned_shards() if shards is None else shards:
             due = blocks.c.id.in_(
                 sql.select(blocks.c.id).where(blocks.c.shard == shard, ~blocks.c.is_binned).limit(_AT_ONCE)
             )

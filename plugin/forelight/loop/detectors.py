@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from forelight.alarms.alarm import Alarm
 from forelight.alarms.detectors import Detector, Panel
-from forelight.alarms.signal import Evidence, Observation, SignalMonitor
+from forelight.alarms.signal import Evidence, Levels, Observation, SignalMonitor
 from forelight.drivers.context import Context
 from forelight.errors import InputError
 from forelight.host.plugins import Plugin
@@ -20,6 +20,8 @@ class ScoredBatch(NamedTuple):
     new_readings: list[Reading]
     features_done_s: float
     inference_done_s: float
+    carried: Sequence[Alarm]
+    levels: Levels | None
 
 
 def build_signal(context: Context, plugin: Plugin) -> SignalMonitor:
@@ -46,7 +48,9 @@ class Scorer:
         observation = self.panel.observe(new) if new else Observation([])
         scored_s, evidence_later = self._clock.monotonic_s(), self.panel.monitor.evidence_later
         alarms = [(one, None if one.stage == "cleared" else evidence_later(one.subject)) for one in observation.alarms]
-        return ScoredBatch(alarms, new, scored_s - observation.inference_s, scored_s)
+        return ScoredBatch(
+            alarms, new, scored_s - observation.inference_s, scored_s, observation.carried, observation.levels
+        )
 
     def _report(self, name: str, error: Exception) -> None:
         reason = f"{type(error).__name__}: {error}"

@@ -1,26 +1,28 @@
-"""One fault is one incident, however many services it touches."""
+"""One fault is one incident, however many services it touches. It lasts until its repair, or a person ends it."""
 
 import math
 from collections import deque
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel
-
 from forelight.alarms.alarm import Alarm
 from forelight.diagnosis.findings import Diagnoser, Finding
 from forelight.diagnosis.line import MeasuredLoss
 from forelight.diagnosis.symptoms import Examiner
 from forelight.drivers.context import Context
+from forelight.history.entries import Incident
+from forelight.loop.repairs import Evidence
+from forelight.loop.suspects import SOUND_FOR_S
 from forelight.network.lightpath import Lightpath, derived_name
 from forelight.restoration.admission import MAX_GATHER_S
 from forelight.restoration.health import Health
-from forelight.restoration.record import Phase, Status
+from forelight.restoration.record import Phase, ServiceState, Status
 from forelight.restoration.records import Records
 from forelight.restoration.responder import Diagnosis
 
-CLOSE_AFTER_S = 600.0
-"""Services with more margin feel the same fault later."""
+LATELY_S = 600.0
+"""Services with more margin feel the same fault later. Digging leaves nothing to repair, and is over after this."""
+PROGRESS_EVERY_S = 1.0
 CLOSED_KEPT = 200
 CUT_REVIEW_S = 5.0
 REMEMBERED_AT_ONCE = 1000
@@ -28,27 +30,18 @@ REMEMBERED_AT_ONCE = 1000
 _CHANGES_LOAD = (Phase.SETTLE, Phase.BREAK, Phase.ROLLBACK)
 
 
-class Incident(BaseModel):
-    name: str
-    opened_s: float
-    closed_s: float | None = None
-    cause: str
-    place: str | None
-    spans: list[str]
-    sure: bool
-    reason: str
-    services: list[str] = []
-
-
 class _Known(NamedTuple):
     finding: Finding
     incident: Incident
     alarms: list[Alarm]
     found_s: float
+    lightpath: str
 
 
 class Incidents:
     def __init__(self, context: Context, records: Records, health: Health, poll_now: Callable[[str], None]) -> None:
+        self.on_change: Callable[[], None] = lambda: None
+        """Called when there is something to save."""
         self._plant = context.plant
         self._clock = context.scheduler.clock
         self._events = context.events
@@ -56,10 +49,15 @@ class Incidents:
         self._records = records
         self._health = health
         self._poll_now = poll_now
-        self._examiner = Examiner(context.plant, health.latest, self._is_unread)
+        self.examiner = Examiner(context.plant, health.latest, self._is_unread)
         self._needed_s: dict[str, float] = {}
-        self._diagnoser = Diagnoser(context.plant, self._examiner, context.config.diagnosis_model)
+        self._diagnoser = Diagnoser(context.plant, self.examiner, context.config.diagnosis_model)
+        self._evidence = Evidence(context.plant, records, health, self.is_sound)
         self._open: dict[str, Incident] = {}
+        """One that a person has closed stays here while its alarms stand, or they would open another."""
+        self._unsaved: dict[str, Incident] = {}
+        self._repaired_since_s: dict[str, float] = {}
+        self._progressed_s = -math.inf
         self._closed: deque[Incident] = deque(maxlen=CLOSED_KEPT)
         self._felt_s: dict[str, float] = {}
         self._findings: dict[str, _Known] = {}
@@ -70,6 +68,40 @@ class Incidents:
         """Copies of those that can still change."""
         return [*self._closed, *(incident.model_copy() for incident in self._open.values())]
 
+    def take_unsaved(self) -> dict[str, tuple[Incident, bool]]:
+        """Each with whether it is still followed."""
+        unsaved, self._unsaved = self._unsaved, {}
+        return {name: (incident.model_copy(), name in self._open) for name, incident in unsaved.items()}
+
+    def recall(self, followed: list[Incident], latest: list[Incident]) -> None:
+        """Go on from the history's. They replace any that this loop has opened for the same faults meanwhile."""
+        own, self._open = self._open, {incident.name: incident for incident in followed}
+        for incident in followed:
+            self._felt_s[incident.name] = incident.restored_s or self._clock.now_s()
+            self._unsaved.pop(incident.name, None)
+        for incident in (one for one in own.values() if one.name in self._unsaved):
+            if any((one.place, one.spans) == (incident.place, incident.spans) for one in followed):
+                del self._unsaved[incident.name]
+            else:
+                self._open[incident.name] = incident
+        ended = {one.name: one for one in (*latest, *self._unsaved.values()) if one.name not in self._open}
+        self._closed, self._findings = deque(ended.values(), maxlen=max(CLOSED_KEPT, len(ended))), {}
+
+    def note_closed(self, stored: list[Incident]) -> None:
+        for theirs in stored:
+            if theirs.closed_by and (incident := self._open.get(theirs.name)) and incident.closed_s is None:
+                self._change(incident, state="closed", closed_s=theirs.closed_s, closed_by=theirs.closed_by)
+                self._announce("closed", incident)
+
+    def follow(self, state: ServiceState) -> None:
+        """A service may have been renamed."""
+        for incident in self._open.values() if state.former_names else ():
+            former = set(state.former_names).difference(self._records.services)
+            self._change(incident, services=[state.name if one in former else one for one in incident.services])
+
+    def name_of(self, service: str) -> str | None:
+        return self._findings[service].incident.name if service in self._findings else None
+
     def of(self, service: str) -> Finding | None:
         """About its signal. None without an alarm, and while the powers along its route are being read."""
         return self._findings[service].finding if service in self._findings else None
@@ -79,10 +111,10 @@ class Incidents:
 
         None if they cannot be measured now. A fault that shows in no power reading leaves a span sound.
         """
-        return self._examiner.line.is_sound(span)
+        return self.examiner.line.is_sound(span)
 
     def losses(self, span: str) -> list[MeasuredLoss]:
-        return self._examiner.line.losses(span)
+        return self.examiner.line.losses(span)
 
     def diagnosed_alarms(self, path: Lightpath) -> Iterator[tuple[Alarm, Diagnosis | None]]:
         known = self._findings.get(path.service)
@@ -94,7 +126,7 @@ class Incidents:
 
     def _digging(self, alarm: Alarm, spans: frozenset[str]) -> tuple[Finding, Incident]:
         finding = Finding("digging", alarm.subject, spans, True, f"{alarm.subject} hears its fibre being shaken")
-        return finding, self._file(finding, alarm)
+        return finding, self._file(finding, [alarm])
 
     def remember_normal(self) -> None:
         for run in self._records.runs():
@@ -102,39 +134,41 @@ class Incidents:
         self._unremembered = self._unremembered or list(self._records.services)
         names, self._unremembered = self._unremembered[:REMEMBERED_AT_ONCE], self._unremembered[REMEMBERED_AT_ONCE:]
         working = (self._records.services[name].working for name in names)
-        self._examiner.remember(path for path in working if not self._health.alarms_on(path))
-        self._examiner.line.remember(self._is_harmed)
-        self._health.cut_spans = self._examiner.line.cut_spans()
+        self.examiner.remember(path for path in working if not self._health.alarms_on(path))
+        faults = (one for one in self._open.values() if one.closed_s is None and (one.sure or one.state == "open"))
+        self.examiner.line.remember(self._is_harmed, {span for one in faults for span in one.spans})
+        self._health.cut_spans = self.examiner.line.cut_spans()
 
     def note_load(self, status: Status, phase: Phase) -> None:
         """Call it for each phase that a restoration has been in: some take no time."""
         path = status.old if phase == Phase.BREAK else status.new
         if phase in _CHANGES_LOAD and path:
-            self._examiner.line.load_changed(path.route, self._clock.now_s())
+            self.examiner.line.load_changed(path.route, self._clock.now_s())
 
     def review(self, alarmed_services: Collection[str], undecided: Collection[str] = ()) -> None:
         """The loss of the `undecided` may yet prove to be meant. Their powers are read meanwhile."""
         now_s, paths = self._clock.now_s(), [self._records.services[name].working for name in sorted(alarmed_services)]
         alarmed = {path.service: alarms for path in paths if (alarms := self._health.alarms_on(path))}
-        findings = {service: known for service, known in self._findings.items() if service in alarmed}
+        lightpaths = {path.service: path.name for path in paths if path.service in alarmed}
+        findings = {name: known for name, known in self._findings.items() if known.lightpath == lightpaths.get(name)}
+        self._findings = findings
         due = [path for path in paths if path.service in alarmed and self._is_due(path, alarmed[path.service])]
         due = [path for path in due if path.service not in undecided]
         for path, fresh in zip(due, self._diagnoser.diagnose(due), strict=True):
             service, alarms = path.service, alarmed[path.service]
             finding = self._narrowed(fresh, findings[service].finding if service in findings else None)
-            findings[service] = _Known(finding, self._file(finding, alarms[0], service), alarms, now_s)
+            findings[service] = _Known(finding, self._file(finding, alarms, service), alarms, now_s, path.name)
         for path in paths:
             for shaking in self._health.vibrating_over(path):
                 self._enrol(self._digging(*shaking)[1], path.service)
-        self._findings = findings
         self._felt_s |= {known.incident.name: now_s for known in findings.values()}
         for shaking in self._health.vibrating.values():
             self._digging(*shaking)
-        for incident in [one for one in self._open.values() if now_s > self._felt_s[one.name] + CLOSE_AFTER_S]:
-            incident.closed_s = now_s
-            self._closed.append(self._open.pop(incident.name))
-            del self._felt_s[incident.name]
-            self._announce("closed", incident)
+        if self._open and now_s >= self._progressed_s + PROGRESS_EVERY_S:
+            self._progressed_s = now_s
+            self._note_moves()
+            for incident in list(self._open.values()):
+                self._progress(incident, now_s)
 
     @property
     def any_open(self) -> bool:
@@ -142,14 +176,12 @@ class Incidents:
 
     def devices_along(self, path: Lightpath) -> set[str]:
         """Those whose readings locate a fault on it."""
-        ways = (
-            way for hops in self._examiner.directions(path) for hop in hops for way in self._examiner.line.ways(*hop)
-        )
+        ways = (way for hops in self.examiner.directions(path) for hop in hops for way in self.examiner.line.ways(*hop))
         return {way.feeder for way in ways if way.feeder} | {port.device for port in path.ports}
 
     def _is_harmed(self, link: str, since_s: float) -> bool | None:
         paths = (self._records.services[name].working for name in self._records.reservations.services_on([link]))
-        return self._examiner.is_harmed((path for path in paths if link in path.route), since_s)
+        return self.examiner.is_harmed((path for path in paths if link in path.route), since_s)
 
     def _is_unread(self, device: str) -> bool:
         """Whether its last readings may be from before a fault that is known of."""
@@ -185,25 +217,26 @@ class Incidents:
         if finding.sure or (earlier and earlier.sure):
             return finding if finding.sure else earlier or finding
         for incident in self._open.values():
-            if incident.sure and incident.cause != "digging" and finding.spans.intersection(incident.spans):
+            if incident.sure and incident.cause != "digging" and self._may_explain(incident, finding):
                 # Its own evidence is missing, so it still avoids its whole route.
                 return Finding(
                     incident.cause, incident.place, finding.spans.union(incident.spans), False, incident.reason
                 )
         return finding
 
-    def _file(self, finding: Finding, alarm: Alarm, service: str | None = None) -> Incident:
+    def _file(self, finding: Finding, alarms: list[Alarm], service: str | None = None) -> Incident:
         facts: dict[str, Any] = finding._asdict() | {"spans": sorted(finding.spans)}
-        incident = next((one for one in self._open.values() if _is_same_fault(one, finding, service)), None)
+        own = self.name_of(service or "")
+        known = sorted(self._open.values(), key=lambda one: one.name != own)
+        incident = next((one for one in known if self._is_same_fault(one, finding, alarms, service)), None)
         if incident is None:
-            name = derived_name("incident", alarm.subject, self._clock.now_s())
-            incident = self._open[name] = Incident(name=name, opened_s=alarm.time_s, **facts)
-            incident.services = [service] if service else []
+            name = derived_name("incident", alarms[0].subject, finding.place, self._clock.now_s())
+            incident = self._open[name] = Incident(name=name, opened_s=alarms[0].time_s, **facts)
+            self._change(incident, services=[service] if service else [], receivers=[alarms[0].subject])
             self._announce("opened", incident)
         elif finding.sure and (finding.cause != "digging" or not incident.sure):
             is_news = (incident.cause, incident.place) != (finding.cause, finding.place)
-            for key, value in facts.items():
-                setattr(incident, key, value)
+            self._change(incident, **facts)
             if is_news:
                 self._announce("updated", incident)
         elif not incident.sure and (shared := finding.spans.intersection(incident.spans)):
@@ -211,27 +244,94 @@ class Incidents:
         self._felt_s[incident.name] = self._clock.now_s()
         if service:
             self._enrol(incident, service)
+            if new := [one.subject for one in alarms if one.subject not in incident.receivers]:
+                self._change(incident, receivers=[*incident.receivers, *dict.fromkeys(new)])
         return incident
+
+    def _is_same_fault(self, incident: Incident, finding: Finding, alarms: list[Alarm], service: str | None) -> bool:
+        if incident.closed_s is not None and max(alarm.time_s for alarm in alarms) > incident.closed_s:
+            return False
+        overlaps = not finding.spans.isdisjoint(incident.spans)
+        if finding.sure and incident.sure:
+            led_to_it = "digging" in (incident.cause, finding.cause) and overlaps and self._was_felt_lately(incident)
+            return incident.place == finding.place or led_to_it
+        is_own = not incident.sure and self.name_of(service or "") == incident.name
+        if not finding.sure:
+            return is_own or self._may_explain(incident, finding) or (overlaps and service in incident.services)
+        # It would give the incident its place, which a later fault on the same route must not.
+        is_later_cut = finding.cause == "cut" and max(one.since_s for one in alarms) > incident.opened_s + LATELY_S
+        return (is_own or (overlaps and incident.state == "open")) and not is_later_cut
+
+    def _may_explain(self, incident: Incident, finding: Finding) -> bool:
+        """An incident that is only waiting for evidence of its repair says nothing about a new alarm."""
+        shared = finding.spans.intersection(incident.spans)
+        return bool(shared) and (self._was_felt_lately(incident) or any(self.is_sound(one) is False for one in shared))
+
+    def _was_felt_lately(self, incident: Incident) -> bool:
+        return self._clock.now_s() <= self._felt_s[incident.name] + LATELY_S
+
+    def _note_moves(self) -> None:
+        """Those that its alarms asked for, and those that people began while it was felt."""
+        for record in self._records.recent():
+            trigger, service = record.request.trigger, record.request.service
+            name = (trigger and trigger.incident) or (None if record.finished else self.name_of(service))
+            if (incident := self._open.get(name or "")) and record.name not in incident.moves:
+                self._change(incident, moves=[*incident.moves, record.name])
+
+    def _progress(self, incident: Incident, now_s: float) -> None:
+        name, evidence = incident.name, self._evidence
+        is_felt = self._felt_s[name] >= now_s
+        # After a restart a service has neither alarms nor readings. One that has another fault is over this one.
+        doubtful = (one for one in incident.services if self.name_of(one) in (name, None))
+        is_clear = (incident.restored_s is not None and not is_felt) or all(map(evidence.is_clear_of, doubtful))
+        is_clear = is_clear and not (is_felt and incident.cause == "digging")
+        if incident.closed_s is not None:
+            if is_clear and not is_felt:
+                self._retire(incident)
+            return
+        if is_clear != (incident.restored_s is not None):
+            state = "traffic restored" if is_clear else "open"
+            self._change(incident, state=state, restored_s=now_s if is_clear else None)
+        if incident.cause == "digging":
+            is_over = not self._was_felt_lately(incident)
+        elif is_clear and not is_felt and evidence.shows_repair(incident):
+            is_over = now_s >= self._repaired_since_s.setdefault(name, now_s) + SOUND_FOR_S
+        else:
+            is_over = False
+            self._repaired_since_s.pop(name, None)
+        if is_over:
+            self._change(incident, state="repaired", closed_s=now_s)
+            self._retire(incident)
+            self._announce("closed", incident)
+
+    def _retire(self, incident: Incident) -> None:
+        self._closed.append(self._open.pop(incident.name))
+        self._repaired_since_s.pop(incident.name, None)
+        del self._felt_s[incident.name]
+        self._unsaved[incident.name] = incident
+        self.on_change()
+
+    def _change(self, incident: Incident, **changes: object) -> None:
+        for key, value in changes.items():
+            if getattr(incident, key) != value:
+                setattr(incident, key, value)
+                # Its figures follow each poll, and can wait for the next write.
+                if key != "reason":
+                    self.on_change()
+                self._unsaved[incident.name] = incident
 
     def _narrow_down(self, incident: Incident, shared: frozenset[str]) -> None:
         """Without powers, the fault is likeliest where the lightpaths that suffer together all pass."""
         links = sorted(self._plant.links_of(shared))
-        incident.spans = sorted(shared)
+        self._change(incident, spans=sorted(shared))
         if len(incident.services) > 1 and len(links) == 1 and incident.place != links[0]:
-            incident.place, incident.reason = links[0], f"the lightpaths that suffer share only {links[0]}"
+            self._change(incident, place=links[0], reason=f"the lightpaths that suffer share only {links[0]}")
             self._announce("updated", incident)
 
     def _enrol(self, incident: Incident, service: str) -> None:
         if service not in incident.services:
-            incident.services = [*incident.services, service]
+            self._change(incident, services=[*incident.services, service])
 
     def _announce(self, what: str, incident: Incident) -> None:
-        details = incident.model_dump(include={"cause", "place", "sure", "reason", "services"})
+        details = incident.model_dump(include={"cause", "place", "sure", "reason", "services", "state", "closed_by"})
         self._events.emit(f"incident.{what}", self._clock.now_s(), incident.name, **details)
-
-
-def _is_same_fault(incident: Incident, finding: Finding, service: str | None) -> bool:
-    if finding.sure and incident.sure:
-        led_to_it = "digging" in (incident.cause, finding.cause) and not finding.spans.isdisjoint(incident.spans)
-        return incident.place == finding.place or led_to_it
-    return not finding.spans.isdisjoint(incident.spans) or (not incident.sure and service in incident.services)

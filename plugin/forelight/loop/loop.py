@@ -7,7 +7,6 @@ then takes its steps. Workers do the I/O and the scoring, and other threads read
 
 import math
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,12 +14,14 @@ from forelight.alarms.alarm import Alarm
 from forelight.config import Config
 from forelight.drivers.context import Context
 from forelight.drivers.routers import ConfiguredRouters
-from forelight.errors import HistoryError, StoreError, WritesStoppedError, describe_failure
+from forelight.errors import StoreError, WritesStoppedError, describe_failure
+from forelight.history.entries import Incident
 from forelight.loop.audits import ROUND_S, Audits
 from forelight.loop.comparing import Comparing
 from forelight.loop.freshness import Freshness
+from forelight.loop.history_writer import HistoryWriter
 from forelight.loop.horizons import SET_UPS_CONSIDERED, Horizons
-from forelight.loop.incidents import Incident, Incidents
+from forelight.loop.incidents import Incidents
 from forelight.loop.inventory import Inventory
 from forelight.loop.listening import Listening
 from forelight.loop.model_versions import model_digests
@@ -30,6 +31,7 @@ from forelight.loop.planned_work import PlannedWork
 from forelight.loop.playbook_file import PlaybookFile
 from forelight.loop.polling import Poller
 from forelight.loop.receivers import Receivers
+from forelight.loop.remembering import Remembering
 from forelight.loop.replicas import Replicas
 from forelight.loop.suspects import Suspects
 from forelight.loop.watch import Watch
@@ -99,11 +101,13 @@ class Loop:
         reads = Reads(source, owner, lambda name: name in plant.devices and plant.devices[name].role == "transponder")
         self.poller = Poller(context, owner, reads, health)
         freshness = Freshness(health, clock, events, self.poller.reading_lasts_s, config.poll_period_s)
-        self.watch = Watch(context, owner, health, journal, freshness)
+        self.history_writer = HistoryWriter(owner, events, journal.history)
+        self.watch = Watch(context, owner, health, self.history_writer, freshness)
         self.receivers = Receivers(plant, self.watch)
         self.comparing = Comparing(context, owner, records, drivers.paths, health)
         self.picture = Picture(context, owner, records, health, self.watch, journal)
         self._incidents = Incidents(context, records, health, self.poller.poll_now)
+        self.memory = Remembering(context, owner, records, health, self.watch, self._incidents, self.history_writer)
         self._suspects = Suspects(plant, records, health, self._incidents.is_sound, clock, events)
         self._responder = Responder(config.restoration.retry_after_s, model_digests(config))
         planner = Planner(plant, self.router, records, health, self._incidents.is_sound)
@@ -149,12 +153,14 @@ class Loop:
         self.watch.on_alarm, self.records.saver.on_failure = self._wake_decision, self._on_failed_save
         self.records.on_service_change, self.inventory.on_change = self._on_service_change, self._on_inventory_change
         self.people.on_change, self.comparing.on_service_differs = self._on_inspection, self.people.look_into
-        self.picture.notices = partial(self.inventory.notices, self._audits.removal_problems)
         self.picture.receivers, self.picture.differences = lambda: self.receivers.states, self.comparing.rows
         self.comparing.on_change, self.events.labels_of = self.picture.renew, self.plant.labels_of
+        self.picture.notices = self._notices
+        self.memory.on_change, self.history_writer.on_change = self._wake_decision, self._renew_views
         self.records.follow_services(self.records.store.services())
         self.receivers.start()
         self.comparing.start()
+        self.memory.start()
         self.poller.start()
         self.owner.run("normal", self._remember_normal)
         self.owner.run("housekeeping", self._housekeeping)
@@ -213,6 +219,10 @@ class Loop:
     def vibration_levels(self) -> list[dict[str, Any]]:
         return self.listening.levels() if self.listening else []
 
+    def _notices(self) -> list[str]:
+        notices, problem = self.inventory.notices(self._audits.removal_problems), self.history_writer.problem
+        return [*notices, f"nothing is being recorded: {problem}"] if problem else notices
+
     def _decide(self) -> float | None:
         try:
             self._review()
@@ -235,7 +245,9 @@ class Loop:
         alarmed = self.watch.alarmed_services().union(self._services_on(self.health.vibrating_spans()))
         meant = {name for name in alarmed if self.records.services[name].intervention}
         undecided = self.people.review(alarmed | self.watch.stale_services())
-        self._incidents.review(alarmed := alarmed - meant, undecided)
+        alarmed -= meant
+        if self.memory.is_scribe():
+            self._incidents.review(alarmed, undecided)
         for service in alarmed:
             if finding := self._incidents.of(service):
                 self._suspects.note(service, finding)
@@ -271,7 +283,8 @@ class Loop:
             if concerns and (run is None or (not run.request.trigger and run.status.phase == Phase.PENDING)):
                 request = self._responder.request(service, concerns, playbook, self.records.recent(), now_s)
                 run = self.records.create(request, trace, self.people.read_s(service)) if request else None
-            if run and run.request.trigger:
+            is_unheard = not concerns and self.health.is_unheard(self.records.services[service].working)
+            if run and run.request.trigger and not is_unheard:
                 changes, is_escalation = self._responder.amendment(run.record, concerns, playbook, now_s)
                 if is_escalation and trace:
                     run.confirmation, run.alarm_polled_s = trace, trace.asked_s
@@ -308,6 +321,7 @@ class Loop:
             self.watch.unfollow(name)
             self.health.selected.pop(name, None)
             self.picture.renew()
+        self.memory.follow(name)
 
     def _on_inspection(self, service: str) -> None:
         self._resumed += [run for run in self.records.runs() if run.request.service == service and run.status.hold]
@@ -368,6 +382,7 @@ class Loop:
             await records.take_over(term, self.clock.now_s() - self.playbook_file.playbook.guards.memory_s)
             self._note_store(None)
             self.events.emit("loop.leading", self.clock.now_s(), "loop", resumed=len(records.runs()))
+            self.memory.take_over()
             self._suspects.load()
             self.planned_work.wake()
             self._audits.survey()
@@ -376,7 +391,8 @@ class Loop:
             self._resumed = records.runs()
         self.inventory.answer()
         if (self._pause is None) != (pause is None):
-            self.events.emit("loop.paused" if pause else "loop.resumed", self.clock.now_s(), "loop")
+            facts = {"by": pause.by, "reason": pause.reason or None} if pause else {}
+            self.events.emit("loop.paused" if pause else "loop.resumed", self.clock.now_s(), "loop", **facts)
             self._resumed = records.runs()
         self._pause = pause
 
@@ -399,8 +415,6 @@ class Loop:
         before_s = now_s - self.config.restoration.retention_days * 86_400
         try:
             self.watch.set_horizons(await self.owner.call(Urgency.POLL, self.warning_horizons_s, states))
-            with suppress(HistoryError):
-                await self.owner.call(Urgency.AUDIT, lambda: self.journal.history.alarms.prune(before_s))
             if self.records.leading:
                 self.records.forget_finished(now_s - self.playbook_file.playbook.guards.memory_s)
                 await self.owner.call(Urgency.AUDIT, self.records.store.prune, before_s)

@@ -1,7 +1,7 @@
 """From readings to standing alarms. All that arrived since the last turn is scored in one batch."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from functools import partial
 
@@ -9,9 +9,10 @@ from forelight.alarms.alarm import Alarm
 from forelight.alarms.signal import Evidence, SignalMonitor
 from forelight.drivers.context import Context
 from forelight.loop.alarm_pool import AlarmPool
-from forelight.loop.detectors import Scorer
+from forelight.loop.detectors import ScoredBatch, Scorer
 from forelight.loop.freshness import Freshness
-from forelight.loop.journal_writer import JournalWriter
+from forelight.loop.history_writer import HistoryWriter
+from forelight.loop.journal_writer import JournalWriter, LateEvidence
 from forelight.loop.member_report import Sighting
 from forelight.network.lightpath import Lightpath
 from forelight.network.modes import Mode, plain_limit
@@ -21,20 +22,24 @@ from forelight.restoration.record import ServiceState
 from forelight.scheduling import Result
 from forelight.scheduling.owner import Owner
 from forelight.scheduling.waiting import fulfil
-from forelight.stores.journal import Journal
 from forelight.telemetry.reading import Reading
 from forelight.telemetry.reads import Read
 
+OUT_OF_USE = "the path is no longer in use"
 BACKLOG_POLLS = 30
 """Past this many unscored polls for each device, the oldest readings are dropped, except losses of signal."""
 
 
 class Watch:
-    def __init__(self, context: Context, owner: Owner, health: Health, journal: Journal, freshness: Freshness) -> None:
+    def __init__(
+        self, context: Context, owner: Owner, health: Health, writer: HistoryWriter, freshness: Freshness
+    ) -> None:
         self.on_alarm: Callable[[], None] = lambda: None
         self.on_change: Callable[[], None] = lambda: None
         """Called when `status` should show something new."""
         self.on_readings: Callable[[list[Reading]], None] = lambda readings: None
+        self.on_scored: Callable[[ScoredBatch | None], None] = lambda scores: None
+        """Called once the health has taken a batch, or has let old readings go."""
         self.expecting: Callable[[frozenset[str]], str | None] = lambda spans: None
         """Names the window of planned work that is open over any of these spans."""
         self.pool: AlarmPool | None = None
@@ -49,7 +54,7 @@ class Watch:
         self._health = health
         self._freshness = freshness
         self._scorer = Scorer(context)
-        self._journal_writer = JournalWriter(owner, context.events, journal, self._scorer.panel.monitor.model)
+        self._journal_writer = JournalWriter(owner, context.events, writer, self._scorer.panel.monitor.model)
         self._backlog: list[Read] = []
         self._for_detectors: list[Callable[[], None]] = []
         self._answers: list[Callable[[], None]] = []
@@ -76,14 +81,20 @@ class Watch:
         self._owner.post(look)
         return answer
 
-    def follow(self, state: ServiceState) -> None:
+    def resume(self, checkpoints: Mapping[str, str]) -> None:
+        """Go on from where an earlier loop was. Its alarms stand again once their receivers have been read."""
+        for subject, checkpoint in checkpoints.items():
+            self._tell_detectors(self._scorer.panel.monitor.resume, subject, checkpoint, self._clock.now_s())
+        self._health.unheard |= {one for one, text in checkpoints.items() if SignalMonitor.has_alarms(text)}
+
+    def follow(self, state: ServiceState, reason: str = OUT_OF_USE) -> None:
         """Watch the receivers of a service's lit paths, and no others: a dark standby raises no alarm."""
         paths, before = {port.subject: path for path in state.lit for port in path.ports}, self._states.get(state.name)
         mode = self._plant.mode_of(state.working)
         for subject in sorted({*self._subjects_of(state.name), *(paths.keys() & self.path_of.keys())}):
             is_same = subject in paths and paths[subject].name == self._health.watching.get(subject)
             if not is_same or self._modes[subject] is not mode:
-                self._forget(subject)
+                self._forget(subject, reason)
         self._states[state.name] = state
         self.path_of.update(paths)
         new = [(path, port) for path in state.lit for port in path.ports if port.subject not in self._health.watching]
@@ -153,13 +164,19 @@ class Watch:
                 self._health.polled_s[read.device] = max(read.polled_s, self._health.polled_s.get(read.device, 0))
         if scores:
             self.on_readings(scores.new_readings)
+            for alarm in scores.carried:
+                if alarm.subject not in self._just_forgotten:
+                    self._take_own(alarm, self._trace_from_now(alarm), None, is_news=False)
             read_of = {one.subject: read for read in reads for one in read.readings} if scores.alarms else {}
             for alarm, evidence in scores.alarms:
                 if alarm.subject not in self._just_forgotten:
                     _, _, asked_s, answered_s, _ = read_of.get(alarm.subject, reads[-1])
                     counted_s = asked_s - (alarm.time_s - alarm.since_s) / self._clock.speed
-                    self._take_own(alarm, AlarmTrace(counted_s, asked_s, answered_s, *scores[2:]), evidence)
-        if (scores and scores.alarms) or self._health.awaited:
+                    self._take_own(alarm, AlarmTrace(counted_s, asked_s, answered_s, *scores[2:4]), evidence)
+        unheard = self._health.unheard
+        if unheard and scores and scores.levels:
+            self._health.unheard = unheard.difference(scores.levels.subjects)
+        if (scores and (scores.alarms or scores.carried)) or self._health.awaited or unheard != self._health.unheard:
             self.on_alarm()
         # Only now, when the readings that were waiting have been taken.
         if began_s >= self._expiry_s - 1e-6:
@@ -167,6 +184,7 @@ class Watch:
             if has_gone_stale:
                 self.on_alarm()
                 self.on_change()
+        self.on_scored(scores)
         for _ in range(asked):  # After an error above, they stay for the next turn.
             self._answers.pop(0)()
         return max(self._expiry_s - self._clock.now_s(), 0)
@@ -187,17 +205,19 @@ class Watch:
         old = {subject for subject, at_s in self._forgotten_s.items() if read.asked_s <= at_s}
         return read._replace(readings=[one for one in read.readings if not (one.loss_of_signal and one.subject in old)])
 
-    def _take_own(self, alarm: Alarm, trace: AlarmTrace, evidence: Callable[[], Evidence] | None) -> None:
+    def _take_own(self, alarm: Alarm, trace: AlarmTrace, evidence: LateEvidence, is_news: bool = True) -> None:
         if evidence:
             self.evidence_of[alarm.subject] = evidence
         if self.pool is None:
-            self._raise(alarm, trace)
+            self._raise(alarm, trace, is_news=is_news)
         elif change := self.pool.take_own(
             Sighting(alarm=alarm, lightpath=self._health.watching.get(alarm.subject, ""))
         ):
-            self._raise(change.alarm, trace)
+            self._raise(change.alarm, trace, is_news=is_news)
 
-    def _raise(self, alarm: Alarm, trace: AlarmTrace | None, evidence: Callable[[], Evidence] | None = None) -> None:
+    def _raise(
+        self, alarm: Alarm, trace: AlarmTrace | None, evidence: LateEvidence = None, is_news: bool = True
+    ) -> None:
         subject, path = alarm.subject, self.path_of[alarm.subject]
         if alarm.stage != "cleared":
             alarm = alarm.during(self.expecting(self._plant.spans(path)))
@@ -206,17 +226,19 @@ class Watch:
         standing = {kind: other for kind, other in self._health.alarms.get(subject, {}).items() if kind != alarm.kind}
         if trace and alarm.stage != "cleared":
             standing[alarm.kind], self.traces[path.service] = alarm, trace
-            self._journal_writer.keep(alarm, [path.service], evidence or self.evidence_of.get(subject))
+            if is_news:
+                self._journal_writer.keep(alarm, [path.service], evidence or self.evidence_of.get(subject))
         if standing:
             self._health.alarms[subject] = standing
         else:
             self._health.alarms.pop(subject, None)
         is_standby = path is not self._states[path.service].working
-        alarm.publish(self._events, service=path.service, **{"standby": True} if is_standby else {})
+        if is_news:
+            alarm.publish(self._events, service=path.service, **{"standby": True} if is_standby else {})
         self.on_change()
 
-    def _forget(self, subject: str) -> None:
-        now_s, details = self._clock.now_s(), {"reason": "the path is no longer in use"}
+    def _forget(self, subject: str, reason: str = OUT_OF_USE) -> None:
+        now_s, details = self._clock.now_s(), {"reason": reason}
         for kind in self._health.alarms.get(subject, ()):
             alarm = Alarm(stage="cleared", kind=kind, subject=subject, time_s=now_s, since_s=now_s, details=details)
             self._raise(alarm, None)
@@ -228,6 +250,7 @@ class Watch:
             known.pop(subject, None)
         self._forgotten_s[subject] = self._clock.monotonic_s()
         self._just_forgotten.add(subject)
+        self._health.unheard -= {subject}
 
     def _watch(self, subject: str, service: str) -> None:
         mode = self._modes[subject] or plain_limit()

@@ -48,6 +48,10 @@ class Admission:
             # The route of one that waits for room is chosen again when there is some.
             if run.awaits_room and not run.request.cancelled_by and lacks_room(run.record, now):
                 continue
+            # Its alarm is from before a restart, and may be over.
+            state = self._records.services.get(run.request.service) if run.request.trigger else None
+            if state and self._health.is_unheard(state.working) and not self._health.alarms_on(state.working):
+                continue
             if self._review(run, now) or run.status.phase != Phase.PENDING:
                 self._records.save(run)
                 self._wake(run)

@@ -37,6 +37,8 @@ class Health:
         self.suspect_spans: frozenset[str] = frozenset()
         self.selected: dict[str, tuple[str, tuple[Lightpath, ...]]] = {}
         """By service: the name of its working path, and the paths that its selectors were found on instead."""
+        self.unheard: frozenset[str] = frozenset()
+        """Receivers that had an alarm before a restart, and have not been read since."""
         self.awaited = False
         """A restoration is waiting for the next readings."""
 
@@ -66,6 +68,9 @@ class Health:
 
     def alarms_on(self, lightpath: Lightpath) -> list[Alarm]:
         return [alarm for subject in self._subjects(lightpath) for alarm in self.alarms.get(subject, {}).values()]
+
+    def is_unheard(self, lightpath: Lightpath) -> bool:
+        return any(port.subject in self.unheard and port.subject not in self.stale for port in lightpath.ports)
 
     def is_down(self, lightpath: Lightpath) -> bool:
         """An `errored` alarm also stands between its bursts, while the traffic flows."""

@@ -1,0 +1,171 @@
+"""When each service is down, going by its receivers alone, and when anybody is watching it at all."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+
+from forelight.clock import Clock
+from forelight.history.entries import Spell, ends_of
+from forelight.models.forecast.levels import margin_db
+from forelight.network.lightpath import Lightpath
+from forelight.network.modes import plain_limit
+from forelight.network.plant import Plant
+from forelight.restoration.health import Health
+from forelight.restoration.record import ServiceState
+from forelight.restoration.records import Records
+from forelight.telemetry.reading import Reading
+
+SELECTOR_SEEN_WITHIN_S = 30.0
+"""A selector takes a good standby by itself. That is believed for this long, until an audit has had time to see it."""
+UP = math.inf
+"""In place of the time since when something has been down. None stands for not known."""
+
+
+class Outages:
+    def __init__(
+        self,
+        plant: Plant,
+        records: Records,
+        health: Health,
+        clock: Clock,
+        path_of: Mapping[str, Lightpath],
+        incident_of: Callable[[str], str | None],
+    ) -> None:
+        self.on_outage: Callable[[], None] = lambda: None
+        """Called when one begins or ends."""
+        self._plant, self._records, self._health, self._clock = plant, records, health, clock
+        self._path_of, self._incident_of = path_of, incident_of
+        self._watched: dict[str, Spell] = {}
+        self._down: dict[str, Spell] = {}
+        """Both by the service's ends, while they last."""
+        self._last_watched_s: dict[str, float] = {}
+        self._up_since_s: dict[str, float] = {}
+        self._on_standby_since_s: dict[str, float] = {}
+        self._ends: dict[str, str] = {}
+        """By service."""
+        self._unsettled: set[str] = set()
+        """The services that are looked at in each review."""
+        self._unsaved: dict[tuple[str, str, float], Spell] = {}
+        self._reviewed_s = -math.inf
+
+    def follow(self, service: str) -> None:
+        """It is new, has moved or has gone."""
+        if service in self._records.services:
+            self._ends[service] = ends_of(self._plant.services[service])
+            self._unsettled.add(service)
+        elif (ends := self._ends.pop(service, None)) and ends not in self._ends.values():
+            self._stop_watching(ends, self._clock.now_s())
+            self._end_outage(ends, self._last_watched_s.pop(ends, 0.0))
+
+    def review(self, readings: Iterable[Reading]) -> None:
+        """Call it with the new readings, once they are in the health."""
+        health, now_s = self._health, self._clock.now_s()
+        subjects = [one.subject for one in readings if one.loss_of_signal or one.uncorrectable_blocks]
+        due = set[str]()
+        if now_s >= self._reviewed_s + self._clock.speed or len(self._unsettled) < 100:
+            due, self._unsettled, self._reviewed_s = self._unsettled, set(), now_s
+            subjects += health.stale
+        due.update(path.service for subject in (*subjects, *health.alarms) if (path := self._path_of.get(subject)))
+        for service in due & self._ends.keys():
+            self._look_at(self._records.services[service], self._ends[service], now_s)
+
+    def take_unsaved(self) -> dict[tuple[str, str, float], Spell]:
+        for ends, spell in self._down.items():
+            if spell.incident is None and (incident := self._incident_of(spell.service)):
+                self._down[ends] = self._save(spell._replace(incident=incident))
+        unsaved, self._unsaved = self._unsaved, {}
+        return unsaved
+
+    def recall(self, spells: list[Spell], last_seen_s: float) -> None:
+        """Go on from the spells of an earlier loop, which watched until `last_seen_s`."""
+        for spell in (one for one in spells if one.kind == "watched"):
+            if spell.end_s is None:
+                spell = self._save(spell._replace(end_s=max(last_seen_s, spell.start_s)))
+            self._last_watched_s[spell.ends] = spell.end_s or 0.0
+        known = set(self._ends.values())
+        for spell in (one for one in spells if one.kind == "down" and one.end_s is None):
+            own = self._down.get(spell.ends)
+            if own:
+                self._unsaved.pop(own[:3], None)
+            self._down[spell.ends] = spell
+            if spell.ends not in known or (spell.ends in self._watched and not own):
+                self._end_outage(spell.ends, self._last_watched_s.get(spell.ends, 0.0))
+
+    def start_afresh(self) -> None:
+        """Another replica has kept the record meanwhile."""
+        self._watched, self._down, self._unsaved, self._unsettled = {}, {}, {}, set(self._ends)
+
+    def _look_at(self, state: ServiceState, ends: str, now_s: float) -> None:
+        down_since_s = self._down_since_s(state, now_s)
+        if down_since_s is None:
+            stale = self._health.stale
+            stale_s = [stale[port.subject] for port in state.working.ports if port.subject in stale]
+            if stale_s:
+                self._stop_watching(ends, min(stale_s))
+        elif down_since_s == UP:
+            if ends in self._down:
+                self._end_outage(ends, now_s if ends in self._watched else self._last_watched_s.get(ends, 0.0))
+        elif ends not in self._down:
+            start_s = min(max(down_since_s, self._up_since_s.get(ends, -math.inf)), now_s)
+            self._down[ends] = self._save(Spell("down", ends, start_s, None, state.name))
+            self.on_outage()
+        if down_since_s is not None and ends not in self._watched:
+            start_s = max(min(down_since_s, now_s), self._last_watched_s.get(ends, -math.inf))
+            self._watched[ends] = self._save(Spell("watched", ends, min(start_s, now_s), None, state.name))
+        if down_since_s != UP or state.name in self._on_standby_since_s:
+            self._unsettled.add(state.name)
+
+    def _down_since_s(self, state: ServiceState, now_s: float) -> float | None:
+        """Each end selects alone, and the service is down if either receives nothing."""
+        carrying = self._health.carrying(state)
+        paths = [*carrying, *(path for path in state.lit if path not in carrying)]
+        seen = [[self._receiver_down_since_s(path, end) for path in paths] for end in (0, 1)]
+        selected = [_latest(at_end[: len(carrying)]) for at_end in seen]
+        best = [_latest(at_end) for at_end in seen]
+        if best == selected:
+            self._on_standby_since_s.pop(state.name, None)
+        elif now_s > self._on_standby_since_s.setdefault(state.name, now_s) + SELECTOR_SEEN_WITHIN_S:
+            best = selected if self._records.leading and None not in selected else best
+        down_s = [since_s for since_s in best if since_s is not None and since_s != UP]
+        return min(down_s) if down_s else None if None in best else UP
+
+    def _receiver_down_since_s(self, path: Lightpath, end: int) -> float | None:
+        subject = path.ports[end].subject
+        if (reading := self._health.latest.get(subject)) is None:
+            return None
+        alarms = self._health.alarms.get(subject, {})
+        if reading.loss_of_signal or "loss-of-signal" in alarms:
+            return reading.time_s
+        if reading.uncorrectable_blocks and "errored" in alarms:
+            return reading.time_s
+        # A spike in the readings loses no blocks, and blocks are still counted for a poll after a repair.
+        below = alarms.get("below-limit") if reading.uncorrectable_blocks is None else None
+        if reading.uncorrectable_blocks or below:
+            margin = margin_db(reading, self._plant.mode_of(path) or plain_limit())
+            if margin is not None and margin < 0:
+                return below.since_s if below else reading.time_s
+        return UP
+
+    def _stop_watching(self, ends: str, time_s: float) -> None:
+        if spell := self._watched.pop(ends, None):
+            self._last_watched_s[ends] = end_s = max(time_s, spell.start_s)
+            self._save(spell._replace(end_s=end_s))
+
+    def _end_outage(self, ends: str, time_s: float) -> None:
+        if spell := self._down.pop(ends, None):
+            self._save(
+                spell._replace(
+                    end_s=max(time_s, spell.start_s), incident=spell.incident or self._incident_of(spell.service)
+                )
+            )
+            self._up_since_s[ends] = math.nextafter(self._clock.now_s(), math.inf)
+            self.on_outage()
+
+    def _save(self, spell: Spell) -> Spell:
+        self._unsaved[spell[:3]] = spell
+        return spell
+
+
+def _latest(down_since_s: list[float | None]) -> float | None:
+    """Since when all of some receivers have been down: UP if one is, and None if that is not known."""
+    known = [since_s for since_s in down_since_s if since_s is not None]
+    return max(known) if known and (UP in known or down_since_s[0] is not None) else None
