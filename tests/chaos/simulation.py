@@ -22,6 +22,7 @@ from greenlet import greenlet
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from chaos.judge import Judge
+from chaos.memory import Memory
 from chaos.promises import Promises
 from chaos.routers import RouterHappenings, RouterJudge, RouterWorld
 from chaos.truth import Truth
@@ -64,6 +65,7 @@ class Run:
         self.chance, self.lab, self.clock = world.chance, world.lab, world.clock
         self.truth = Truth(world)
         self.judge, self.promises = self.new_judge(self.truth), Promises(self.truth)
+        self.memory = Memory(world, self.truth)
         self._tell = tell
         self._scale = 8 if world.config.timing == "field" else 1
         self._agenda, self._order, self._lasting = [], count(), []
@@ -88,6 +90,7 @@ class Run:
                 self._happen(ending)
             self._pass(CALM_S, until=lambda: self._is_at_rest() and self.windows.is_at_rest())
             self._errors += self.windows.verdict()
+            self._errors += self.memory.verdict()
             return [*self._errors, *self.promises.verdict(), *self.judge.verdict(), *self._faults_in_records()]
 
     def _write_story(self):

@@ -102,7 +102,7 @@ class World:
                 setattr(device.habits, habit, chance.choice(habits[habit]))
         self.database, self.history = HookedDatabase(None), History()
         self.listeners = []
-        self.scheduler = self.loop = None
+        self.scheduler = self.loop = self.stopped_s = None
         self.resources = ExitStack()
         self._process = ExitStack()
         self._schedulers = self.resources.enter_context(ExitStack())
@@ -127,11 +127,13 @@ class World:
         self.loop.start()
 
     def kill_loop(self):
+        self.stopped_s = self.clock.now_s()
         self._process.close()
         self.scheduler = VirtualScheduler(self.clock, self.lab)
 
     def depose_loop(self):
         """It loses the lead, but keeps its sessions and their locks."""
+        self.stopped_s = self.clock.now_s()
         self.loop.records.store.close()
         frozen = self.resources.enter_context(self._process.pop_all())
         return frozen.close

@@ -21,9 +21,12 @@ from forelight.config import Config
 from forelight.config.declared import as_last_accepted
 from forelight.control.exports import MoveExport, export_move, export_verdicts
 from forelight.control.maintenance import Imported, Selection, cancel_window, window_named
+from forelight.control.past import MarginRow, commissioned, downtime, margin_row
 from forelight.control.service_rows import ServiceRow, former_names, service_row
+from forelight.control.stories import Story, story
 from forelight.errors import ForelightError, InputError
-from forelight.history.entries import AlarmEntry, Judgement
+from forelight.history.downtime import Availability, Downtime, Outage
+from forelight.history.entries import AlarmEntry, Incident, Judgement, ends_of
 from forelight.network.inventory import Autonomy
 from forelight.network.lightpath import DeviceObject, derived_name
 from forelight.restoration.latency import percentiles
@@ -43,6 +46,7 @@ if TYPE_CHECKING:
 _RECENT = (10, 100, 1000, sys.maxsize)
 
 Count = Annotated[int, Field(ge=1, le=1000)]
+Days = Annotated[float, Field(gt=0, le=36_500)]
 Objects = dict[Name, tuple[DeviceObject, ...]]
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -212,6 +216,60 @@ class Control:
         self.history.alarms.judge(entry.id, verdict)
         return entry.model_copy(update={"verdict": verdict})
 
+    @operation("GET")
+    def incidents(self, count: Count = 20) -> list[Incident]:
+        """All incidents that have not ended, and the latest that have, newest first."""
+        return self.history.incidents.latest(count)[::-1]
+
+    @operation("GET")
+    def incident(self, name: Name) -> Story:
+        """One incident with its timeline and margins, who was down, and an estimate of that without Forelight."""
+        incident = self.history.incidents.named(name)
+        moves = list(filter(None, map(self.store.restoration, incident.moves)))
+        return story(
+            incident, self.history, moves, self._downtime(None, incident.opened_s).outages(), self._clock.now_s()
+        )
+
+    @operation("POST")
+    def close_incident(self, name: Name, by: str) -> Incident:
+        """End an incident without evidence of its repair. Its alarms and suspect spans stay as they are."""
+        if (incident := self.history.incidents.named(name)).closed_s is not None:
+            raise InputError(f"{name} has already ended: {incident.state}")
+        self.history.incidents.close(name, self._clock.now_s(), by)
+        self.history.request("close", by, self._clock.now_s())
+        return self.history.incidents.named(name)
+
+    @operation("GET")
+    def outages(self, service: Name | None = None, days: Days | None = None) -> list[Outage]:
+        """Each spell of lost traffic, going by the readings, oldest first."""
+        return self._downtime(service, self._clock.now_s() - days * 86_400 if days else -math.inf).outages()
+
+    @operation("GET")
+    def availability(self, service: Name | None = None, days: Days = 30) -> list[Availability]:
+        """For how long each service was down, up and unwatched in the last days."""
+        since_s = (now_s := self._clock.now_s()) - days * 86_400
+        return self._downtime(service, since_s).availability(since_s, now_s)
+
+    @operation("GET")
+    def margins(self, service: Name | None = None) -> list[MarginRow]:
+        """Each service's margin at commissioning, and what it has lost since."""
+        names = [self.config.service_named(service).name] if service else self.config.services_by_name
+        states = self._loop.records.view.services if self._loop else self.store.services()
+        margins = self._loop.memory.commissioning.margins if self._loop else commissioned(self.history)
+        signals = snapshot.signals_now(self._clock) if (snapshot := self._snapshot()) else {}
+        return [margin_row(states[name], margins, signals.get(name)) for name in names if name in states]
+
+    @operation("POST")
+    def reset_margin(self, service: Name, by: str) -> None:
+        """Take a service's present levels, and those of its spans, for normal. That ends a `degradation`."""
+        wanted, snapshot = self.config.service_named(service), self._snapshot()
+        if not self.store.has_leader():
+            raise ForelightError("no loop is running; start `forelight run` first")
+        signal = snapshot.signals_now(self._clock).get(wanted.name) if snapshot else None
+        if signal and (signal.state == "down" or any("failure-forecast" in alarm for alarm in signal.alarms)):
+            raise ForelightError(f"{wanted.name} is down or failing, and that must not become normal")
+        self.history.request(f"reset {ends_of(wanted)}", by, self._clock.now_s())
+
     @operation("POST")
     def reroute(self, service: Name, by: str, avoid: tuple[Name, ...] = (), accept_outage: bool = False) -> Restoration:
         """Ask for a move off the spans or links in `avoid`, or else off the whole present route."""
@@ -363,6 +421,10 @@ class Control:
 
         held = AttachedNetwork(self._loop, time.sleep, is_running=True) if self._loop else self._attachment
         return nullcontext(held) if held else attach(self.config)
+
+    def _downtime(self, service: str | None, since_s: float) -> Downtime:
+        running_at_s = self._clock.now_s() if self.store.has_leader() else None
+        return downtime(self.config, self.history, service, since_s, running_at_s)
 
     def _snapshot(self) -> Snapshot | None:
         """What a stopped loop last saw says nothing about now."""

@@ -4,9 +4,11 @@ Nothing is imported or opened until a part is used, so commands that need no his
 are safe on any thread, and raise `HistoryError` while the database is away.
 """
 
+import json
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
+from secrets import token_hex
 from typing import TYPE_CHECKING, Self
 
 from forelight.config import Config
@@ -79,6 +81,11 @@ class History:
         from forelight.history.memory import Memory
 
         return Memory(self.connections)
+
+    def request(self, key: str, by: str, time_s: float) -> None:
+        """Tell the loops of something that a person wants. Each sees it within a few seconds."""
+        self.memory.save({("request", key): json.dumps({"by": by, "time_s": time_s, "once": token_hex(4)})})
+        self.on_request()
 
     def prune(self, now_s: float) -> None:
         before_s = now_s - self.settings.keep_days * 86_400

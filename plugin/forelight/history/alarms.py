@@ -41,8 +41,17 @@ class Alarms:
         """Another replica may have written the same alarm, with a time that is a little off."""
         alarm = entry.alarm
         with self._connections.writing(alone=True):
-            near = self.latest(since_s=alarm.time_s - within_s, until_s=alarm.time_s + within_s, service=min(entry.services, default=None), with_evidence=False)
-            same = (one.id for one in near if (one.alarm.subject, one.alarm.kind, one.alarm.stage) == (alarm.subject, alarm.kind, alarm.stage))
+            near = self.latest(
+                since_s=alarm.time_s - within_s,
+                until_s=alarm.time_s + within_s,
+                service=min(entry.services, default=None),
+                with_evidence=False,
+            )
+            same = (
+                one.id
+                for one in near
+                if (one.alarm.subject, one.alarm.kind, one.alarm.stage) == (alarm.subject, alarm.kind, alarm.stage)
+            )
             return next(same, None) or self.add(entry)
 
     def latest(

@@ -32,6 +32,8 @@ class Outages:
     ) -> None:
         self.on_outage: Callable[[], None] = lambda: None
         """Called when one begins or ends."""
+        self.ended_s: dict[str, float] = {}
+        """By service, the length of all the outages that this loop has seen end."""
         self._plant, self._records, self._health, self._clock = plant, records, health, clock
         self._path_of, self._incident_of = path_of, incident_of
         self._watched: dict[str, Spell] = {}
@@ -157,6 +159,7 @@ class Outages:
                     end_s=max(time_s, spell.start_s), incident=spell.incident or self._incident_of(spell.service)
                 )
             )
+            self.ended_s[spell.service] = self.ended_s.get(spell.service, 0) + max(time_s - spell.start_s, 0)
             self._up_since_s[ends] = math.nextafter(self._clock.now_s(), math.inf)
             self.on_outage()
 

@@ -1,5 +1,6 @@
 """The loop's memory: what goes to the history, and what comes back from it at a start or a change of leader."""
 
+import json
 import math
 from collections import deque
 from collections.abc import Callable, Collection
@@ -28,7 +29,18 @@ START_WAITS_S = 2.0
 LOSSES_EVERY_S = 10.0
 BIN_EVERY_S = 750.0
 BETWEEN_SHARDS_S = 2.0
-_KEPT_EVENTS = ("alarm.cleared", "config.", "device.", "history.", "loop.", "maintenance.", "restoration.", "span.")
+_KEPT_EVENTS = (
+    "alarm.cleared",
+    "config.",
+    "device.",
+    "history.",
+    "loop.",
+    "maintenance.",
+    "margin.",
+    "operator.",
+    "restoration.",
+    "span.",
+)
 _TOO_MANY = ("restoration.step", "restoration.phase", "restoration.overrun", "loop.error", "loop.overloaded")
 
 
@@ -158,8 +170,6 @@ class Remembering:
         history = self._history
         memory = {kind: history.memory.recall(kind) for kind in ("loop", "baseline", "commissioned", "request")}
         memory["trend"], spells = history.memory.recall("trend", subjects), history.spells.lasting_past(math.inf)
-        if starts_s := [spell.start_s for spell in spells if spell.kind == "down"]:
-            spells = history.spells.lasting_past(min(starts_s) - 1)
         return _Recalled(memory, history.incidents.followed(), history.incidents.latest(CLOSED_KEPT), spells)
 
     def _apply(self, recalled: _Recalled) -> None:
@@ -198,17 +208,18 @@ class Remembering:
                         self._incidents.recall([one for one in latest if one.closed_s is None], latest)
                     self.on_change()
                 for name, service in self._context.plant.services.items() if new else ():
-                    if f"reset {ends_of(service)}" in new:
-                        self._reset(name)
+                    if (key := f"reset {ends_of(service)}") in new:
+                        self._reset(name, json.loads(requests[key])["by"])
                 self._requests = requests
         return WRITE_EVERY_S * self._clock.speed if history.settings.url or history.settings.file else None
 
-    def _reset(self, service: str) -> None:
+    def _reset(self, service: str, by: str) -> None:
         state = self._records.services[service]
         self._health.start_afresh(state.working)
         self._watch.follow(state, "its margin was reset")
         self._incidents.examiner.forget(state.working)
         self.commissioning.reset(state.working)
+        self._context.events.emit("margin.reset", self._clock.now_s(), service, by=by)
         self.on_change()
 
     async def _bin(self) -> float:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from forelight.events import EventStream
+from forelight.restoration.record import FORELIGHT
 from forelight.restoration.run import Run
 
 
@@ -27,9 +28,12 @@ def announcements(run: Run, events: EventStream, now_s: float) -> list[Callable[
             emit("overrun", step=row.step, budget_ms=row.budget_ms, **times_ms)
     run.stopwatch.closed_rows = max(closed_rows, run.stopwatch.closed_rows)
 
-    facts = {"goal": request.goal, "route": list(status.new.route) if status.new else None}
+    facts: dict[str, Any] = {"goal": request.goal, "route": list(status.new.route) if status.new else None}
     if run.record.finished:
         outcome = {"method": status.method, "diversity": status.diversity, "wall_ms": round(status.wall_ms, 3)}
+        people = {"requested_by": request.requested_by, "cancelled_by": request.cancelled_by}
+        facts |= {key: by for key, by in people.items() if by != FORELIGHT}
+        facts["approved_by"] = request.approval and request.approval.by
         emit(status.phase, **facts, **outcome, **status.drain_facts, outage_s=status.outage_s, reason=status.reason)
     elif in_new_phase:
         emit("phase", phase=str(status.phase), **facts, method=status.method, reason=status.reason)

@@ -9,6 +9,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from forelight.control.past import margin_row
 from forelight.discovery.differences import Kind
 from forelight.errors import StoreError
 from forelight.loop.loop import Loop
@@ -75,6 +76,7 @@ class Metrics(Collector):
             yield from _of_loop(self.loop)
             yield from _of_restorations(self.loop)
             yield from _of_planned_work(self.loop)
+            yield from _of_memory(self.loop)
             with suppress(StoreError):
                 yield from _of_store(self.loop)
 
@@ -134,6 +136,19 @@ def _of_planned_work(loop: Loop) -> Iterator[Metric]:
         "maintenance_services_left", "Those that cannot go, or have not gone or come home.", left, "maintenance"
     )
     yield _family("maintenance_added_loss_db", "Of each span that came back worse.", worse, "maintenance", "span")
+
+
+def _of_memory(loop: Loop) -> Iterator[Metric]:
+    writer, margins = loop.history_writer, loop.memory.commissioning.margins
+    unended = Tally((one.state,) for one in loop.incidents() if one.closed_s is None)
+    rows = (margin_row(state, margins, None) for state in loop.records.view.services.values())
+    commissioned = {(row["service"],): db for row in rows if (db := row["commissioned_db"]) is not None}
+    down_s = {(name,): seconds for name, seconds in loop.memory.outages.ended_s.copy().items()}
+    yield _family("history_up", "Whether the history can be written.", writer.problem is None)
+    yield _family("history_lost_readings_total", "Readings dropped while it could not.", writer.lost_readings)
+    yield _family("incidents", "Incidents that have not ended.", unended, "state")
+    yield _family("service_outage_seconds_total", "Of the outages that have ended.", down_s, "service")
+    yield _family("service_commissioned_margin_db", "Of the working path, at the worse end.", commissioned, "service")
 
 
 def _of_store(loop: Loop) -> Iterator[Metric]:

@@ -6,6 +6,7 @@ import socket
 import ssl
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from threading import Thread
 from typing import TYPE_CHECKING, Self
 
@@ -27,7 +28,7 @@ from forelight.web.metrics import Metrics
 from forelight.web.streams import Streams
 from forelight.web.tls import tls_files
 from forelight.web.tokens import Keyring, beside_database, generated_token, named_tokens_path
-from forelight.web.webhooks import THREAD_NAME, Courier
+from forelight.web.webhooks import THREAD_NAME, Courier, is_ours_to_tell
 
 if TYPE_CHECKING:
     from forelight.emulator.faults import BaseFault
@@ -66,7 +67,7 @@ class Server:
 
     def __enter__(self) -> Self:
         config = self._config
-        couriers = [
+        couriers = self._couriers = [
             Courier(hook, lambda name, why: self._tell("webhook.failed", name, why)) for hook in config.webhooks
         ]
         with ExitStack() as resources:
@@ -94,6 +95,8 @@ class Server:
     def serving(self, loop: Loop, lab: "Lab | None" = None, played: Sequence["BaseFault"] = ()) -> Iterator[None]:
         """With a lab, faults can be injected, and those `played` in it can be repaired."""
         self._clock = loop.clock
+        for courier in self._couriers:
+            courier.is_ours = partial(is_ours_to_tell, loop)
         if self.url is None:
             yield
             return

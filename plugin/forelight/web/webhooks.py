@@ -6,6 +6,7 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 import httpx
@@ -15,9 +16,14 @@ from forelight.errors import InputError
 from forelight.events import Event, to_json
 from forelight.web.feed import Batch
 
+if TYPE_CHECKING:
+    from forelight.loop.loop import Loop
+
 TIMEOUT_S = 10.0
 RETRY_AFTER_S = (1.0, 2.0, 4.0, 8.0, 15.0, 30.0, 60.0)
 THREAD_NAME = "webhook"
+HANDOVER_S = 15.0
+_OF_ONE_REPLICA = ("store.", "history.", "operator.", "loop.error", "loop.overloaded", "loop.started")
 _MAY_PASS = {408, 425, 429}
 
 # httpx logs each request's URL, which would reach the log of a program that embeds Forelight.
@@ -32,6 +38,8 @@ class Courier:
     ) -> None:
         self.name = webhook.name
         self.outcomes = Counter({"delivered": 0, "failed": 0, "missed": 0})
+        self.is_ours: Callable[[Event], bool] = lambda event: True
+        """Whether this replica is the one to tell of it. It may wait to find out."""
         self._webhook = webhook
         self._on_failure = on_failure
         self._retry_after_s = retry_after_s
@@ -43,7 +51,8 @@ class Courier:
         self.outcomes["missed"] += batch.missed
         for event in batch.events:
             name = event["event"]
-            if not name.startswith("webhook.") and any(fnmatchcase(name, wanted) for wanted in self._webhook.events):
+            is_wanted = any(fnmatchcase(name, wanted) for wanted in self._webhook.events)
+            if is_wanted and not name.startswith("webhook.") and self.is_ours(event):
                 self._deliver(event)
 
     def _deliver(self, event: Event) -> None:
@@ -87,6 +96,21 @@ class Courier:
         if address.scheme not in ("http", "https") or not address.hostname:
             raise InputError(f"webhook {self.name}: {path or 'its url'} is not an http or https URL")
         return url
+
+
+def is_ours_to_tell(loop: "Loop", event: Event) -> bool:
+    """Replicas see the same faults, so only the leader tells of them. While none can lead, each does.
+
+    A follower holds an event back for a while, in case the leader has just died.
+    """
+    if loop.records.store.members is None or event["event"].startswith(_OF_ONE_REPLICA):
+        return True
+    until_s = min(event["time"], loop.clock.now_s()) + HANDOVER_S
+    while not (loop.records.leading or loop.store_problem):
+        if loop.clock.now_s() >= until_s:
+            return False
+        time.sleep(0.2)
+    return True
 
 
 def _sentence(event: Event) -> str:

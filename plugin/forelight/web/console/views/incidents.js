@@ -37,7 +37,7 @@ export function incidents() {
   ];
 }
 
-export function incidentCard({ name, opened_s, closed_s, cause, place, sure, reason, services }) {
+export function incidentCard({ name, state: stage, opened_s, closed_s, cause, place, sure, reason, services }) {
   const when = (time_s) => clock(time_s, state.live.time_s);
   const named = services.slice(0, SERVICES_NAMED).map((service, index) => [index > 0 && ", ", serviceLink(service)]);
   return h(
@@ -46,7 +46,7 @@ export function incidentCard({ name, opened_s, closed_s, cause, place, sure, rea
     h(
       "h3",
       h("span", cause === "unsure" ? "Unknown cause" : words(cause), place && ` at ${place}`),
-      closed_s === null ? badge("confirmed", "Open") : badge("ok", "Closed"),
+      badge(closed_s !== null ? "ok" : stage === "open" ? "confirmed" : "warning", words(stage)),
     ),
     h("p", reason),
     h(
@@ -56,6 +56,13 @@ export function incidentCard({ name, opened_s, closed_s, cause, place, sure, rea
       services.length > 0 && [" · ", named],
       services.length > SERVICES_NAMED && ` and ${services.length - SERVICES_NAMED} more`,
     ),
+    closed_s === null &&
+      action("Close", {
+        route: "close_incident",
+        body: { name },
+        done: `Closed ${name}.`,
+        question: "Close this incident, though there is no evidence of its repair?",
+      }),
   );
 }
 

@@ -1,11 +1,11 @@
 // Every service in a table, and one of them in full.
 
 import { h } from "../dom.js";
-import { count, decibels, duration, words } from "../format.js";
+import { clock, count, decibels, duration, words } from "../format.js";
 import { networkMap } from "../map.js";
-import { action, badge, choice, decisions, empty, facts, panel, phaseBadge, table } from "../parts.js";
+import { action, badge, choice, decisions, empty, facts, panel, phaseBadge, table, waiting } from "../parts.js";
 import { byUrgency, condition, CONDITIONS, routeText, rowOf } from "../services.js";
-import { address, change, state } from "../state.js";
+import { address, change, detail, state } from "../state.js";
 import { receivers } from "./signal.js";
 
 const ROWS_SHOWN = 500;
@@ -111,5 +111,29 @@ function service(row) {
     panel("about", [name, conditionBadge(row), z !== null && buttons], about, move && decisions(move)),
     panel("atlas", "Route", networkMap("service", row)),
     panel("signal", "Signal", receivers(name)),
+    panel("past", "Last 30 days", past(name)),
+  ];
+}
+
+function past(service) {
+  const [totals, margin] = ["availability", "margins"].map((route) => detail(route, { service }));
+  const outages = detail("outages", { service, days: 30 }).value ?? [];
+  if (!totals.value) return waiting(totals);
+  const { availability, unknown_s } = totals.value[0];
+  const line = (one) =>
+    h("tr", h("td", clock(one.start_s, state.live.time_s)), h("td", duration(one.duration_s), one.ongoing && " so far"));
+  return [
+    facts({
+      Available: availability !== null && `${(100 * availability).toFixed(3)}% of the time watched`,
+      "Not watched": duration(unknown_s),
+      "Margin at commissioning": decibels(margin.value?.[0]?.commissioned_db),
+    }),
+    outages.length ? table(["Outage", "Lasted"], outages.slice(-10).toReversed().map(line)) : empty("No outage."),
+    action("Reset margin", {
+      route: "reset_margin",
+      body: { service },
+      done: `${service} learns its margin anew.`,
+      question: `Take the present levels of ${service} and its spans for normal?`,
+    }),
   ];
 }

@@ -1,0 +1,71 @@
+"""What the loop must remember: outages as the witness saw them, and alarms and incidents across a restart."""
+
+import math
+from collections import Counter
+from itertools import pairwise
+
+from forelight.history.entries import ends_of
+
+
+class Memory:
+    def __init__(self, world, truth):
+        self._world, self._truth = world, truth
+        self._has_stepped, self._alarms, self._standing, self._incidents = False, Counter(), {}, set()
+        self._violations = []
+        world.listeners.append(self._on_event)
+
+    def verdict(self):
+        """Call it once the loop is at rest."""
+        history = self._world.history
+        kept = Counter(
+            _mark(one.alarm.subject, one.alarm.kind, one.alarm.time_s)
+            for one in history.alarms.latest(with_evidence=False)
+        )
+        yield from self._violations
+        yield from (f"the alarm {mark} is not in the history" for mark in self._alarms.keys() - kept)
+        stored = {incident.name for incident in history.incidents.latest(1000)}
+        yield from (f"{name} is not in the history" for name in self._incidents - stored)
+        # With a clock that was an hour off, nothing says when things really happened.
+        for service in () if self._has_stepped else self._world.config.services:
+            yield from self._wrong_outages(service)
+
+    def _on_event(self, event):
+        name, now_s = event["event"], self._world.clock.now_s()
+        if name == "loop.started":
+            self._has_stepped |= abs(event["time"] - now_s) > 1
+            # What was announced in the very moment of a kill had no time to be written.
+            self._alarms = Counter({mark: at_s for mark, at_s in self._alarms.items() if at_s != self._world.stopped_s})
+            self._standing = {key: one for key, one in self._standing.items() if one[1] != self._world.stopped_s}
+        elif name == "incident.opened":
+            self._incidents.add(event["subject"])
+        elif name == "alarm.cleared":
+            self._standing.pop((event["subject"], event["kind"]), None)
+        elif name in ("alarm.warning", "alarm.confirmed"):
+            key = event["subject"], event["kind"]
+            if self._standing.get(key, [None])[0] == name and "step_db" not in event:
+                self._violations.append(f"{key} was raised again at {now_s}, though it stood")
+            self._standing[key], self._alarms[_mark(*key, event["time"])] = (name, now_s), now_s
+
+    def _wrong_outages(self, service):
+        """Wherever it was watched, the record and the witness may differ for two polls at a time."""
+        truth, now_s = self._truth, self._world.clock.now_s()
+        slack_s = 2 * truth.poll_s + truth.refresh_s + truth.round_trip_s + truth.lag_s
+        rows = self._world.control.outages(service.name)
+        recorded = [(row["start_s"], row["start_s"] + row["duration_s"]) for row in rows]
+        true = [(start_s, end_s or now_s) for start_s, end_s in truth.lab.witness.outages(service.name)]
+        spells = self._world.history.spells.lasting_past(-math.inf, ends_of(service))
+        watched = [(one.start_s, one.end_s or now_s) for one in spells if one.kind == "watched"]
+        for start_s, end_s in recorded:
+            if not any(start_s - slack_s <= until_s and since_s <= end_s + slack_s for since_s, until_s in true):
+                yield f"{service.name} has an outage on record at {start_s} that never happened"
+        for start_s, end_s in pairwise(sorted({at_s for spell in (*recorded, *true, *watched) for at_s in spell})):
+            is_recorded, is_true, is_watched = (
+                any(since_s < (start_s + end_s) / 2 < until_s for since_s, until_s in each)
+                for each in (recorded, true, watched)
+            )
+            if is_watched and is_recorded != is_true and end_s - start_s > slack_s:
+                yield f"{service.name} is on record as {'down' if is_recorded else 'up'} from {start_s} to {end_s}"
+
+
+def _mark(subject, kind, time_s):
+    return subject, kind, round(time_s, 3)
