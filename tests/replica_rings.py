@@ -79,8 +79,9 @@ class Replica(SqliteStore):
 class ReplicaRing(ExitStack):
     """The leader's share has no transponder, so it learns of each service from the two followers."""
 
-    def __init__(self, *services, profile="instant", **options):
+    def __init__(self, *services, profile="instant", history=None, **options):
         super().__init__()
+        self.history = history
         self.lab = Lab.ring(3, services or None, clock=VirtualClock(), profile=profile)
         self.scheduler, self.witness = VirtualScheduler(self.lab.clock, self.lab), self.lab.witness
         self.database = Database(None)
@@ -92,13 +93,18 @@ class ReplicaRing(ExitStack):
             if [owner["XPDR-A"], owner["XPDR-B"]] == names[1:]:
                 break
         self.leader = None
-        self.leader, self.at_a, self.at_b = map(self.add, names, (0.0, -40.0, 40.0))
+        self.leader, self.at_a, self.at_b = map(self.add, names, (0.0, 0.3, -0.3) if history else (0.0, -40.0, 40.0))
 
     def add(self, name, ahead_s=0.0):
         replica, journal = Replica(self, name, ahead_s), Database(None)
         self.callback(journal.close)
         self.replicas.append(replica)
-        parts = {"topology": self.lab.topology, "connect": replica.connect, "database": journal}
+        parts = {
+            "topology": self.lab.topology,
+            "connect": replica.connect,
+            "database": journal,
+            "history": self.history,
+        }
         with patch("forelight.stores.sqlite.build", return_value=replica):
             config, events = self.lab.config(**self.options), EventStream(replica.events.append)
             replica.loop = self.enter_context(assemble(config, replica, events, **parts))

@@ -1,7 +1,6 @@
 """What the loop must remember: outages as the witness saw them, and alarms and incidents across a restart."""
 
 import math
-from collections import Counter
 from itertools import pairwise
 
 from forelight.history.entries import ends_of
@@ -10,21 +9,18 @@ from forelight.history.entries import ends_of
 class Memory:
     def __init__(self, world, truth):
         self._world, self._truth = world, truth
-        self._has_stepped, self._alarms, self._standing, self._incidents = False, Counter(), {}, set()
+        self._has_stepped, self._announced, self._standing = False, {}, {}
         self._violations = []
         world.listeners.append(self._on_event)
 
     def verdict(self):
         """Call it once the loop is at rest."""
         history = self._world.history
-        kept = Counter(
-            _mark(one.alarm.subject, one.alarm.kind, one.alarm.time_s)
-            for one in history.alarms.latest(with_evidence=False)
-        )
+        alarms = (entry.alarm for entry in history.alarms.latest(with_evidence=False))
+        kept = {_mark(one.subject, one.kind, one.time_s) for one in alarms}
+        kept |= {incident.name for incident in history.incidents.latest(1000)}
         yield from self._violations
-        yield from (f"the alarm {mark} is not in the history" for mark in self._alarms.keys() - kept)
-        stored = {incident.name for incident in history.incidents.latest(1000)}
-        yield from (f"{name} is not in the history" for name in self._incidents - stored)
+        yield from (f"{mark} is not in the history" for mark in self._announced.keys() - kept)
         # With a clock that was an hour off, nothing says when things really happened.
         for service in () if self._has_stepped else self._world.config.services:
             yield from self._wrong_outages(service)
@@ -34,17 +30,20 @@ class Memory:
         if name == "loop.started":
             self._has_stepped |= abs(event["time"] - now_s) > 1
             # What was announced in the very moment of a kill had no time to be written.
-            self._alarms = Counter({mark: at_s for mark, at_s in self._alarms.items() if at_s != self._world.stopped_s})
-            self._standing = {key: one for key, one in self._standing.items() if one[1] != self._world.stopped_s}
+            stopped_s = self._world.stopped_s
+            self._announced = {mark: at_s for mark, at_s in self._announced.items() if at_s != stopped_s}
+            self._standing = {key: one for key, one in self._standing.items() if one[1] != stopped_s}
         elif name == "incident.opened":
-            self._incidents.add(event["subject"])
+            self._announced[event["subject"]] = now_s
         elif name == "alarm.cleared":
             self._standing.pop((event["subject"], event["kind"]), None)
         elif name in ("alarm.warning", "alarm.confirmed"):
             key = event["subject"], event["kind"]
-            if self._standing.get(key, [None])[0] == name and "step_db" not in event:
+            # A leader that thaws scores its last readings too, and each further step is an alarm of its own.
+            may_repeat = "step_db" in event or any(one.kind == "two leaders" for one in self._truth.troubles)
+            if self._standing.get(key, [None])[0] == name and not may_repeat:
                 self._violations.append(f"{key} was raised again at {now_s}, though it stood")
-            self._standing[key], self._alarms[_mark(*key, event["time"])] = (name, now_s), now_s
+            self._standing[key], self._announced[_mark(*key, event["time"])] = (name, now_s), now_s
 
     def _wrong_outages(self, service):
         """Wherever it was watched, the record and the witness may differ for two polls at a time."""

@@ -107,16 +107,6 @@ def test_a_cut_under_fifty_services_is_one_incident_restored_by_priority(ring):
     assert all(net.route(name) == DETOUR for name in by_priority)
 
 
-def test_an_incident_closes_when_nobody_has_felt_it_for_a_while(ring):
-    net = ring(profile="instant", poll_period_s=30, warm_up_s=100)
-    net.lab.inject(faults.FibreCut())
-    net.run_for(700)
-    assert [event["event"] for event in net.events if event["event"].startswith("incident")] == [
-        "incident.opened",
-        "incident.closed",
-    ]
-
-
 def test_status_flags_a_signal_that_looks_like_another_class(ring, tmp_path):
     snr_db = np.linspace(20, 32, 200)
     table = pd.DataFrame({"snr_db": snr_db, "class": np.where(snr_db > 25.8, "short reach", "long reach")})

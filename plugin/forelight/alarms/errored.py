@@ -29,6 +29,9 @@ class ErroredSeconds:
     def resume(self, state: list[Any]) -> None:
         self._is_raised, self._has_repeated, self._burst_began_s, self._last_errored_s = state
 
+    def may_be_over(self, time_s: float) -> bool:
+        return abs(time_s - self._last_errored_s) >= (self._window_s if self._has_repeated else self._clear_hold_s)
+
     def update(self, reading: Reading, dark: bool) -> Alarm | None:
         """Returns the change of stage, if there is one."""
         time_s = reading.time_s
@@ -40,7 +43,7 @@ class ErroredSeconds:
             self._burst_began_s = None
             is_clean = reading.measured_s == time_s and not reading.blocks_in_doubt
             clean_s = abs(time_s - self._last_errored_s) if is_clean else 0
-            is_over = self._is_raised and clean_s >= (self._window_s if self._has_repeated else self._clear_hold_s)
+            is_over = self._is_raised and is_clean and self.may_be_over(time_s)
             self._is_raised &= not is_over
             if clean_s >= self._window_s:
                 self._last_errored_s = -math.inf

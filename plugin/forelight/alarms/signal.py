@@ -15,6 +15,7 @@ from forelight.alarms.alarm import Alarm, Kind
 from forelight.alarms.drawing import draw_figure, draw_text, save_figure
 from forelight.alarms.errored import ErroredSeconds
 from forelight.alarms.evidence import Evidence, Explanation, explain
+from forelight.alarms.gaps import Gaps
 from forelight.alarms.history import Histories, History, Point, finite
 from forelight.alarms.settings import AlarmSettings
 from forelight.alarms.trend_detector import FIGURES, TrendDetector
@@ -103,6 +104,7 @@ class SignalMonitor:
     def __init__(self, settings: AlarmSettings = _DEFAULT_SETTINGS, model: ForecastModel | Path | None = None) -> None:
         self.settings, self.model = settings, open_model(model)
         self._detector, self._histories = TrendDetector(settings, self.model), Histories()
+        self._gaps = Gaps(self._detector, settings.persistence)
         self._subjects: dict[str, _Subject] = {}
         self._names: list[str] = []
         self._free_slots: list[int] = []
@@ -128,6 +130,7 @@ class SignalMonitor:
             self._free_slots.append(watched.slot)
             self._unsaved_since_s[watched.slot] = math.inf
             self._resumed.discard(subject)
+            self._gaps.forget(watched.slot)
 
     def observe(self, readings: Sequence[Reading]) -> Observation:
         started_s = perf_counter()
@@ -153,13 +156,15 @@ class SignalMonitor:
         slots, rows = slots[by_slot], np.array(fresh)[by_slot]
         time_s, prepared_s = np.array(times, float)[rows], perf_counter() - started_s
         with one_thread(len(rows)):
-            found = self._detector.detect(self._names, slots, time_s, levels[rows], dark[rows])
+            columns = self._names, slots, time_s, levels[rows], dark[rows]
+            again, found = self._gaps.take(*columns), self._detector.detect(*columns)
         self._histories.add(slots, time_s, found.figures[:, 0], values[rows, -1])
-        alarms = sorted([*found.alarms, *errored], key=lambda alarm: alarm.time_s)
+        alarms = self._noted(sorted([*again, *found.alarms, *errored], key=lambda alarm: alarm.time_s))
+        alarms += self._noted([ended for alarm in carried if (ended := self._unproven_errors(alarm))])
         self._unsaved_since_s[slots] = np.minimum(self._unsaved_since_s[slots], time_s)
         names, margins_db = [self._names[slot] for slot in slots.tolist()], found.figures[:, 0]
         seen = Levels(names, time_s, np.where(dark[rows], np.nan, margins_db), values[rows, -1])
-        return Observation(self._noted(alarms), prepared_s + found.features_s, found.inference_s, carried, seen)
+        return Observation(alarms, prepared_s + found.features_s, found.inference_s, carried, seen)
 
     def checkpoints(self, now_s: float) -> dict[str, str]:
         """For `resume`, of the subjects that are due. A quiet one changes little, and is due once a minute."""
@@ -182,6 +187,7 @@ class SignalMonitor:
         self._detector.resume(watched.slot, saved, abs(now_s - saved["time_s"]))
         self._histories.reset(watched.slot)
         watched.time_s, watched.dark, set_back_s = saved["time_s"], saved["dark"], max(saved["time_s"] - now_s, 0)
+        self._gaps.expect(watched.slot)
         if set_back_s:
             self._detector.follow_clock(watched.slot, now_s)
             watched.time_s = -math.inf
@@ -234,6 +240,19 @@ class SignalMonitor:
         heard = sorted(self._resumed.intersection(subjects))
         self._resumed.difference_update(heard)
         return [alarm for subject in heard for alarm in self._subjects[subject].standing.values()]
+
+    def _unproven_errors(self, carried: Alarm) -> Alarm | None:
+        """A first reading cannot show that blocks are still being lost, and an old alarm must not start a move."""
+        subject = self._subjects[carried.subject]
+        failures = [alarm for alarm in subject.standing.values() if alarm.is_failure]
+        if (
+            failures != [carried]
+            or carried.kind != "errored"
+            or not (subject.errors and subject.errors.may_be_over(subject.time_s))
+        ):
+            return None
+        subject.errors, subject.is_clean, at_s = None, True, subject.time_s
+        return Alarm(stage="cleared", kind="errored", subject=carried.subject, time_s=at_s, since_s=at_s)
 
     def _noted(self, alarms: list[Alarm]) -> list[Alarm]:
         for alarm in alarms:

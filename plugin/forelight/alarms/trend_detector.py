@@ -103,6 +103,12 @@ class TrendDetector:
         if state["steps"]:
             self._past_steps[slot] = PastSteps(state["steps"])
 
+    def go_back(self, slot: int, trend: States) -> None:
+        """To an earlier trend, so that the readings since can be taken again. Alarms that were raised stay."""
+        self.trends.states[slot] = trend[0]
+        if slot in self._stages:
+            self._stages[slot].forget_counts()
+
     def detect(self, names: Sequence[str], slots: Indices, time_s: Floats, levels: Floats, dark: Bools) -> Detection:
         """A slot's rows are adjacent and in time order. A row with no margin counts only if it is dark."""
         started_s, inference_s = perf_counter(), 0.0

@@ -71,9 +71,9 @@ class AlarmPool:
                 elif is_about_ours and (key not in self.heard or alarm.stage == "confirmed"):
                     self.heard[key] = sighting.model_copy(update={"alarm": alarm})
 
-    def changes(self) -> list[Sighting]:
-        """To what stands, since the last call."""
-        keys = sorted({*self.own, *self.heard, *self._standing})
+    def changes(self, is_unread: Callable[[str], bool]) -> list[Sighting]:
+        """To what stands, since the last call. Nothing clears at a receiver that has been handed over unread."""
+        keys = sorted({*self.own, *self.heard, *(key for key in self._standing if not is_unread(key[0]))})
         return [change for change in map(self._settle, keys) if change]
 
     def counts(self, key: Key) -> bool:

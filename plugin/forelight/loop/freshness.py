@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from forelight.clock import Clock
 from forelight.events import EventStream
@@ -39,6 +39,16 @@ class Freshness:
     def forget(self, subject: str) -> None:
         for known in (self._health.latest, self._health.stale, self._awaited_since_s):
             known.pop(subject, None)
+
+    def rest(self, devices: Collection[str]) -> None:
+        """They are no longer polled, so their receivers are not known, rather than stale."""
+        for device in devices:
+            self._health.polled_s.pop(device, None)
+            self._health.unreachable.pop(device, None)
+        for subject in [subject for subject, device in self._device_of.items() if device in devices]:
+            self.forget(subject)
+            if subject in self._health.watching:
+                self._awaited_since_s[subject] = self._clock.now_s()
 
     def take(self, device: str, readings: Iterable[Reading]) -> bool:
         """Returns whether a receiver that had no reading now has one."""

@@ -107,7 +107,9 @@ class Loop:
         self.comparing = Comparing(context, owner, records, drivers.paths, health)
         self.picture = Picture(context, owner, records, health, self.watch, journal)
         self._incidents = Incidents(context, records, health, self.poller.poll_now)
-        self.memory = Remembering(context, owner, records, health, self.watch, self._incidents, self.history_writer)
+        self.memory = Remembering(
+            context, owner, records, health, self.watch, self._incidents, self.picture, self.history_writer
+        )
         self._suspects = Suspects(plant, records, health, self._incidents.is_sound, clock, events)
         self._responder = Responder(config.restoration.retry_after_s, model_digests(config))
         planner = Planner(plant, self.router, records, health, self._incidents.is_sound)
@@ -144,6 +146,8 @@ class Loop:
             self._replicas = Replicas(
                 context, owner, members, records, health, self.watch, self.poller, along, on_vibration
             )
+            self._replicas.shares_history = lambda: journal.history.is_shared and not self.history_writer.problem
+            self._replicas.on_handover, self._replicas.on_rest = self.memory.resume, freshness.rest
             on_vibration = self._replicas.on_own_vibration
         self.listening = Listening(context, owner, records, on_vibration) if config.sensors else None
 
@@ -383,6 +387,8 @@ class Loop:
             self._note_store(None)
             self.events.emit("loop.leading", self.clock.now_s(), "loop", resumed=len(records.runs()))
             self.memory.take_over()
+            if self._replicas:
+                self._replicas.review()
             self._suspects.load()
             self.planned_work.wake()
             self._audits.survey()

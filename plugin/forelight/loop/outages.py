@@ -42,6 +42,9 @@ class Outages:
         self._last_watched_s: dict[str, float] = {}
         self._up_since_s: dict[str, float] = {}
         self._on_standby_since_s: dict[str, float] = {}
+        self._down_on: dict[str, str] = {}
+        self._switched_s: dict[str, float] = {}
+        """By service: the path on which it was last seen down, and when it was switched away from that."""
         self._ends: dict[str, str] = {}
         """By service."""
         self._unsettled: set[str] = set()
@@ -51,7 +54,9 @@ class Outages:
 
     def follow(self, service: str) -> None:
         """It is new, has moved or has gone."""
-        if service in self._records.services:
+        if state := self._records.services.get(service):
+            if state.standby and self._down_on.get(service) == state.standby.name:
+                self._switched_s.setdefault(service, self._clock.now_s())
             self._ends[service] = ends_of(self._plant.services[service])
             self._unsettled.add(service)
         elif (ends := self._ends.pop(service, None)) and ends not in self._ends.values():
@@ -104,12 +109,17 @@ class Outages:
             if stale_s:
                 self._stop_watching(ends, min(stale_s))
         elif down_since_s == UP:
+            self._down_on.pop(state.name, None)
+            back_s = self._switched_s.pop(state.name, now_s)
             if ends in self._down:
-                self._end_outage(ends, now_s if ends in self._watched else self._last_watched_s.get(ends, 0.0))
-        elif ends not in self._down:
-            start_s = min(max(down_since_s, self._up_since_s.get(ends, -math.inf)), now_s)
-            self._down[ends] = self._save(Spell("down", ends, start_s, None, state.name))
-            self.on_outage()
+                self._end_outage(ends, back_s if ends in self._watched else self._last_watched_s.get(ends, 0.0))
+        else:
+            self._down_on[state.name] = state.working.name
+            self._switched_s.pop(state.name, None)
+            if ends not in self._down:
+                start_s = min(max(down_since_s, self._up_since_s.get(ends, -math.inf)), now_s)
+                self._down[ends] = self._save(Spell("down", ends, start_s, None, state.name))
+                self.on_outage()
         if down_since_s is not None and ends not in self._watched:
             start_s = max(min(down_since_s, now_s), self._last_watched_s.get(ends, -math.inf))
             self._watched[ends] = self._save(Spell("watched", ends, min(start_s, now_s), None, state.name))
@@ -137,15 +147,13 @@ class Outages:
         alarms = self._health.alarms.get(subject, {})
         if reading.loss_of_signal or "loss-of-signal" in alarms:
             return reading.time_s
-        if reading.uncorrectable_blocks and "errored" in alarms:
-            return reading.time_s
         # A spike in the readings loses no blocks, and blocks are still counted for a poll after a repair.
-        below = alarms.get("below-limit") if reading.uncorrectable_blocks is None else None
-        if reading.uncorrectable_blocks or below:
+        below = alarms.get("below-limit")
+        if reading.uncorrectable_blocks or (below and reading.uncorrectable_blocks is None):
             margin = margin_db(reading, self._plant.mode_of(path) or plain_limit())
             if margin is not None and margin < 0:
                 return below.since_s if below else reading.time_s
-        return UP
+        return reading.time_s if reading.uncorrectable_blocks and "errored" in alarms and not below else UP
 
     def _stop_watching(self, ends: str, time_s: float) -> None:
         if spell := self._watched.pop(ends, None):

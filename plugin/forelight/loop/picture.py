@@ -29,6 +29,8 @@ class Picture:
         self, context: Context, owner: Owner, records: Records, health: Health, watch: Watch, journal: Journal
     ) -> None:
         self.latest: Snapshot | None = None
+        self.leaders: Snapshot | None = None
+        """On a follower that reads only its own share: it fills in the other services."""
         self.problem: Callable[[], str | None] = lambda: None
         self.notices: Callable[[], list[str]] = list
         self.receivers: Callable[[], Mapping[str, ServiceState]] = dict
@@ -83,6 +85,8 @@ class Picture:
         """On a worker. Returns the picture, and the CPU time that it took."""
         began_s = self._clock.thread_cpu_s()
         signals = (self.latest.signals if self.latest and not is_all else {}) | painter.signals(states)
+        theirs = leaders.signals_now(self._clock) if (leaders := self.leaders) else {}
+        signals |= {name: one for name, one in theirs.items() if name in signals and signals[name].state == "unknown"}
         takes_s = self._clock.thread_cpu_s() - began_s
         snapshot = Snapshot(
             time_s=painter.now_s,
@@ -93,7 +97,7 @@ class Picture:
             notices=notices,
             differences=self.differences(),
             signals=signals,
-            blind=painter.health.unreachable,
+            blind=(leaders.blind if leaders else {}) | painter.health.unreachable,
         )
         # Whoever reads the last one that was saved sees that it is old.
         with suppress(StoreError):

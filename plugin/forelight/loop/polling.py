@@ -32,6 +32,8 @@ class Poller:
         """Called when a device becomes unreachable, or answers again."""
         self.seldom: frozenset[str] = frozenset()
         """Polled on one beat in `SELDOM_BEATS`."""
+        self.idle: frozenset[str] = frozenset()
+        """Not polled at all."""
         self.polls = self.skipped_polls = 0
         self._context, self._owner, self._reads, self._health = context, owner, reads, health
         self._clock, self._period_s = owner.clock, context.config.poll_period_s
@@ -82,7 +84,7 @@ class Poller:
         now_s = self._clock.now_s()
         missed_beats = max(int((now_s - self.next_beat_s(group)) / self._period_s), 0)
         self._beats[group] += 1 + missed_beats
-        resting = self.seldom if self._beats[group] % SELDOM_BEATS > missed_beats else ()
+        resting = self.seldom if self._beats[group] % SELDOM_BEATS > missed_beats else self.idle
         for device in (device for device in self.groups[group] if device not in resting):
             self.skipped_polls += missed_beats + (not self._take_turn(device, now_s))
         return self.next_beat_s(group) - now_s

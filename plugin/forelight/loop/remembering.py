@@ -18,11 +18,13 @@ from forelight.loop.detectors import ScoredBatch
 from forelight.loop.history_writer import MAX_UNWRITTEN, WRITE_EVERY_S, HistoryWriter
 from forelight.loop.incidents import CLOSED_KEPT, Incidents
 from forelight.loop.outages import Outages
+from forelight.loop.picture import Picture
 from forelight.loop.watch import Watch
 from forelight.restoration.health import Health
 from forelight.restoration.records import Records
 from forelight.scheduling import Urgency
 from forelight.scheduling.owner import Owner, result_of
+from forelight.stores.journal import Snapshot
 
 START_WAITS_S = 2.0
 """For the history. After that the loop starts without it, and takes what it knew when it answers."""
@@ -60,6 +62,7 @@ class Remembering:
         health: Health,
         watch: Watch,
         incidents: Incidents,
+        picture: Picture,
         writer: HistoryWriter,
     ) -> None:
         self.on_change: Callable[[], None] = lambda: None
@@ -68,7 +71,7 @@ class Remembering:
         self.outages = Outages(context.plant, records, health, owner.clock, watch.path_of, incidents.name_of)
         self._context, self._owner, self._clock = context, owner, owner.clock
         self._records, self._health, self._watch, self._incidents = records, health, watch, incidents
-        self._writer, self._history = writer, writer.history
+        self._picture, self._writer, self._history = picture, writer, writer.history
         self._recall: Future[_Recalled] | None = None
         self._has_recalled = False
         self._events: deque[Event] = deque(maxlen=MAX_UNWRITTEN)
@@ -104,6 +107,7 @@ class Remembering:
         """Call it on taking the lead. An earlier leader may have written since this loop began."""
         if self._history.is_shared:
             self.outages.start_afresh()
+            self._picture.leaders = None
             self._has_recalled, self._recall = False, self._owner.start(None, self._read, [])
             self._writer.write_now()
 
@@ -114,7 +118,8 @@ class Remembering:
             with suppress(HistoryError):
                 self._resume(await self._owner.call(None, lambda: self._history.memory.recall("trend", subjects)))
 
-        self._owner.run(("trends", min(subjects)), fetch)
+        if subjects:
+            self._owner.run(("trends", min(subjects)), fetch)
 
     def _take(self, scores: ScoredBatch | None) -> None:
         if scores and (levels := scores.levels):
@@ -158,6 +163,8 @@ class Remembering:
         unwritten.incidents |= self._incidents.take_unsaved()
         unwritten.spells.update(self.outages.take_unsaved())
         unwritten.memory["loop", "seen"] = repr(now_s)
+        if self._history.is_shared and (picture := self._picture.latest):
+            unwritten.memory["picture", "leader"] = picture.model_dump_json(exclude_defaults=True)
         for kind, part in (("baseline", self._incidents.examiner), ("commissioned", self.commissioning)):
             unwritten.memory |= {(kind, key): text for key, text in part.take_unsaved().items()}
         if now_s >= self._losses_s + LOSSES_EVERY_S:
@@ -207,11 +214,20 @@ class Remembering:
                     else:  # So that it opens none again when it takes the lead.
                         self._incidents.recall([one for one in latest if one.closed_s is None], latest)
                     self.on_change()
+                if not self.is_scribe():
+                    self._picture.leaders = await self._owner.call(Urgency.POLL, self._read_picture)
                 for name, service in self._context.plant.services.items() if new else ():
                     if (key := f"reset {ends_of(service)}") in new:
                         self._reset(name, json.loads(requests[key])["by"])
                 self._requests = requests
-        return WRITE_EVERY_S * self._clock.speed if history.settings.url or history.settings.file else None
+        return WRITE_EVERY_S * self._clock.speed if history.is_shared or history.settings.file else None
+
+    def _read_picture(self) -> Snapshot | None:
+        """On a worker. It holds for longer by the time that it takes to come here."""
+        if not (text := self._history.memory.recall("picture").get("leader")):
+            return None
+        picture = Snapshot.model_validate_json(text)
+        return picture.model_copy(update={"valid_for_s": picture.valid_for_s + 2 * WRITE_EVERY_S})
 
     def _reset(self, service: str, by: str) -> None:
         state = self._records.services[service]

@@ -2,6 +2,7 @@
 
 A replica scores its own share, and every device that its owner does not answer for. It polls those on every beat, and
 so it does along any path that has an alarm or is being moved. It polls the rest seldom: enough to know what is normal.
+A follower that shares a history learns that from there, and leaves the rest alone.
 """
 
 import math
@@ -12,7 +13,7 @@ from forelight.alarms.alarm import Alarm
 from forelight.drivers.context import Context
 from forelight.loop.alarm_pool import AlarmPool
 from forelight.loop.member_report import MemberReport, Sighting
-from forelight.loop.polling import Poller
+from forelight.loop.polling import FIRST_REPLY_S, Poller
 from forelight.loop.shards import owners
 from forelight.loop.watch import Watch
 from forelight.network.inventory import receiver
@@ -20,6 +21,7 @@ from forelight.network.lightpath import Lightpath
 from forelight.restoration.health import Health
 from forelight.restoration.records import Records
 from forelight.restoration.store import Members
+from forelight.scheduling import Urgency
 from forelight.scheduling.owner import Owner
 
 LOOK_S = 0.5
@@ -40,6 +42,10 @@ class Replicas:
         devices_along: Callable[[Lightpath], set[str]],
         on_vibration: Callable[[Alarm, frozenset[str]], None],
     ) -> None:
+        self.shares_history: Callable[[], bool] = lambda: False
+        self.on_handover: Callable[[list[str]], None] = lambda receivers: None
+        """Called with those that another replica has scored until now."""
+        self.on_rest: Callable[[set[str]], None] = lambda devices: None
         self._context, self._owner, self._clock = context, owner, owner.clock
         self._members = members
         self._records = records
@@ -56,6 +62,7 @@ class Replicas:
         self._along: dict[str, set[str]] = {}
         self._wanted_s: dict[str, float] = {}
         self._unscored: frozenset[str] = frozenset()
+        self._unread_until_s: dict[str, float] = {}
         self._has_news = False
         self._follow_plant()
         context.plant.on_change(self._follow_plant)
@@ -83,14 +90,14 @@ class Replicas:
             self._wake()
 
     def _wake(self) -> None:
-        self._owner.run("replicas", self._review)
+        self._owner.run("replicas", self.review)
 
-    def _review(self) -> float:
+    def review(self) -> float:
         reports = self._read_reports()
         self._pool.hear(reports, self._sensors)
         self._choose_scored(reports)
         self._choose_polled()
-        self._raise(self._pool.changes())
+        self._raise(self._pool.changes(self._is_unread))
         # Only the leader is in a hurry to hear.
         self._members.publish(self._report().packed(), at_once=self._has_news and not self._records.leading)
         self._has_news = False
@@ -118,13 +125,30 @@ class Replicas:
             if device in kept or replica not in reports or device not in reports[replica].devices:
                 self._wanted_s[device] = now_s
         since_s = now_s - OVERLAP_POLLS * self._context.config.poll_period_s
-        self._unscored = frozenset(
-            device for device in self._replica_of if self._wanted_s.get(device, -math.inf) < since_s
+        before, self._unscored = (
+            self._unscored,
+            frozenset(device for device in self._replica_of if self._wanted_s.get(device, -math.inf) < since_s),
         )
 
+        if self.shares_history() and (taken := before - self._unscored):
+            self._unread_until_s |= dict.fromkeys(taken, now_s + FIRST_REPLY_S * self._clock.speed)
+            self.on_handover([subject for subject, device in self._device_of.items() if device in taken])
+
+    def _is_unread(self, subject: str) -> bool:
+        return self._clock.now_s() < self._unread_until_s.get(self._device_of.get(subject, ""), -math.inf)
+
     def _choose_polled(self) -> None:
-        seldom = self._unscored and self._unscored.difference(self._of_interest())
-        awakened, self._poller.seldom = self._poller.seldom - seldom, seldom
+        poller, fleet = self._poller, self._context.fleet
+        if self.shares_history() and not self._records.leading:
+            seldom = idle = self._unscored - {self._device_of.get(port or "") for port in self._sensors.values()}
+        else:
+            seldom, idle = self._unscored and self._unscored.difference(self._of_interest()), frozenset()
+        awakened, poller.seldom, poller.idle = (poller.seldom - seldom) | (poller.idle - idle), seldom, idle
+        read = idle & {*self._health.polled_s, *self._health.unreachable}
+        if resting := {device for device in read if not self._owner.is_running(("poll", device))}:
+            self.on_rest(resting)
+            for device in sorted(resting):
+                self._owner.start(Urgency.POLL, fleet[device].rest)
         for device in sorted(awakened):
             # A diagnosis must not compare its old powers with its neighbours' new ones.
             self._health.polled_s[device] = -math.inf

@@ -150,6 +150,12 @@ class Session:
             if wire is not None:
                 self._drop(wire)
 
+    def rest(self) -> None:
+        """Leave the device alone, until the next request opens the session again."""
+        self._end_subscription()
+        if wire := self._wire:
+            self._drop(wire)
+
     def _current_wire(self) -> Wire:
         if wire := self._wire:
             return wire
