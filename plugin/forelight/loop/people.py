@@ -160,8 +160,8 @@ class People:
         name, path = state.name, state.working
         try:
             if self._inspector and (service := self._plant.services.get(name)):
-                moves = (run.new for run in self._runs_of(name) if run.status.phase != Phase.PENDING)
-                others = (*state.lit[1:], *state.leftovers, *(one for one in moves if one.name != path.name))
+                moves = (run.status.new for run in self._runs_of(name) if run.status.phase != Phase.PENDING)
+                others = (*state.lit[1:], *state.leftovers, *(one for one in moves if one and one.name != path.name))
                 inquiry = Inquiry(service, path, others, frozenset(self._health.unreachable), self._lit_s(path))
                 found = await self._owner.call(urgency, self._inspector.inspect, inquiry)
                 now = self._records.services.get(name)
