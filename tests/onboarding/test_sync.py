@@ -3,10 +3,12 @@ import json
 import pytest
 
 from forelight.config import load_config
+from forelight.config.plant import load_plant
 from forelight.emulator.controllers import FRONTS
 from forelight.emulator.faults import FibreCut
 from forelight.errors import ForelightError
 from forelight.network.spectrum import Slots
+from forelight.onboarding.init import InitOptions, write_config
 from forelight.onboarding.sync import apply_differences, find_differences
 from rings import DETOUR, service
 
@@ -26,12 +28,11 @@ def synced(tmp_path):
     def sync(net, **settings):
         attached, path, writes = net.attach(**settings), tmp_path / "forelight.yaml", net.writes()
         path.write_text(attached.config.model_copy(update={"driver": net.lab.config().driver}).to_yaml())
-        differences = find_differences(attached).differences
-        apply_differences(path, path.read_bytes(), differences, net.lab.topology)
+        apply_differences(path, path.read_bytes(), compared := find_differences(attached))
         config = load_config(path)
         assert kinds(net.attach(devices=config.devices, services=config.services, receivers=config.receivers)) == []
         assert net.writes() == writes
-        return sorted((one.kind, one.subject) for one in differences), config
+        return sorted((one.kind, one.subject) for one in compared.differences), config
 
     return sync
 
@@ -143,26 +144,37 @@ def test_lit_ports_are_watched_until_their_service_is_found(estate, synced):
     assert list(config.services) == changed(truth.services, "svc-1", adopt=False, labels={"customer": "Acme"})
 
 
+def test_a_service_that_the_playbook_names_is_not_removed(estate, synced, tmp_path):
+    net, playbook = estate(service(ports=1)), tmp_path / "playbook.yaml"
+    playbook.write_text("rules: []\nguards: {autonomy: {svc-1: approve}}\n")
+    net.cease("svc-1")
+    with pytest.raises(ForelightError, match=r"was not changed: .*playbook.yaml: there is no service 'svc-1'"):
+        synced(net, playbook=playbook)
+
+
 def test_a_file_that_was_edited_meanwhile_is_left_alone(estate, tmp_path):
     net, path = estate(), tmp_path / "forelight.yaml"
     attached = net.attach(services=[])
     path.write_text(text := attached.config.to_yaml() + "# New.\n")
     with pytest.raises(ForelightError, match="edited it meanwhile"):
-        apply_differences(path, text[:-7].encode(), find_differences(attached).differences, net.lab.topology)
+        apply_differences(path, text[:-7].encode(), find_differences(attached))
     assert path.read_text() == text
 
 
-def test_sync_shows_first_and_then_adds_a_listed_device_with_its_service(emulate, forelight):
-    lab, served = emulate(3, [service(), service("new", z="C", adopt=False)])
-    path, table = served.folder / "ours.yaml", served.folder / "devices.csv"
-    fewer = {"services": served.services[:1], "devices": tuple(one for one in served.devices if one.name != "XPDR-C")}
-    path.write_text(text := f"# Ours.\n{served.model_copy(update=fewer).to_yaml()}")
+def test_sync_shows_first_and_then_adds_a_site_with_its_links_and_its_service(emulate, forelight, tmp_path):
+    lab, served = emulate(3, [service(adopt=False), service("new", z="C", adopt=False)])
+    path, table, fewer = tmp_path / "forelight.yaml", served.folder / "devices.csv", tmp_path / "fewer.csv"
+    fewer.write_text("".join(line for line in table.read_text().splitlines(keepends=True) if "-C" not in line))
+    write_config(path, [fewer], InitOptions(served.login, served.known_hosts))
     path.chmod(0o600)
+    text = path.read_text()
 
     shown = forelight("sync", "-c", path, "--from", table, "--json")
-    assert [json.loads(line)["subject"] for line in shown.stdout.splitlines()] == ["XPDR-C", "new"]
+    assert {"ROADM-C", "A-C", "B-C", "new"} < {json.loads(line).get("subject") for line in shown.stdout.splitlines()}
     assert path.read_text() == text
     forelight("sync", "-c", path, "--from", table, "--yes")
-    assert load_config(path).services == served.services
-    assert (path.read_text().startswith("# Ours.\n"), path.stat().st_mode & 0o777) == (True, 0o600)
+    plant = load_plant(load_config(path))
+    assert (tuple(plant.services.values()), plant.receivers) == (served.services, {})
+    assert all(map(plant.is_managed, lab.topology.links))
+    assert (path.read_text().count("\n#"), path.stat().st_mode & 0o777) == (text.count("\n#"), 0o600)
     assert not any(device.writes for device in lab.devices.values())

@@ -33,18 +33,21 @@ def sync(
     content = read_document(config)
     with attach(load_config(config)) as attached:
         newcomers = read_newcomers(attached, table, consent(accept_new_keys)) if table else None
-        differences, unread, moving = find_differences(attached, newcomers, mode)
+        compared = find_differences(attached, newcomers, mode)
+    differences, unread = compared.differences, compared.unread
     if wanted := set(map(canonical, subjects or ())):
         differences = [one for one in differences if canonical(one.subject) in wanted]
         if unknown := wanted.difference(canonical(one.subject) for one in differences):
             raise InputError(f"no difference is about {min(unknown)!r}")
     print_rows((one.row() | {"by_hand": not one.edits} for one in differences), as_json)
     notes = [f"not compared: {problem}" for problem in unread.values()]
-    print_notes(notes + [f"not compared, as it is being moved: {name}" for name in sorted(moving)], as_json)
+    if compared.network:
+        notes.append("--yes also adds the new sites and links to the network file, with lengths guessed as by `init`")
+    print_notes(notes + [f"not compared, as it is being moved: {name}" for name in sorted(compared.moving)], as_json)
     sys.stdout.flush()
     applicable = [one for one in differences if one.edits]
     if yes and applicable:
-        apply_differences(config, content, applicable, attached.plant.topology)
+        apply_differences(config, content, compared._replace(differences=applicable))
         print(plain(f"Changed {config}; differences applied: {len(applicable)}"), file=sys.stderr)
     elif applicable:
         print(f"Nothing was changed. With --yes, differences to apply: {len(applicable)}", file=sys.stderr)

@@ -5,6 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
+from forelight.network.imported import Section
+
 Kind = Literal[
     "new-service",
     "gone-service",
@@ -26,6 +28,13 @@ class Edit(NamedTuple):
     """None removes it."""
 
 
+class Unmapped(NamedTuple):
+    """A site, or a link between two, that the network file lacks."""
+
+    sites: tuple[str, ...]
+    sections: tuple[Section, ...] = ()
+
+
 class Difference(NamedTuple):
     kind: Kind
     subject: str
@@ -33,7 +42,8 @@ class Difference(NamedTuple):
     devices: frozenset[str]
     """Those whose replies show it."""
     edits: tuple[Edit, ...] = ()
-    """None, where a person must decide."""
+    """There are none where a person must decide."""
+    unmapped: Unmapped | None = None
 
     def row(self) -> dict[str, str]:
         return {"kind": self.kind, "subject": self.subject, "detail": self.detail}

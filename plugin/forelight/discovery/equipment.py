@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from forelight.discovery.differences import Difference, Edit, Kind, addition
+from forelight.discovery.differences import Difference, Edit, Kind, Unmapped, addition
 from forelight.discovery.network import Port, amplifier_spans
 from forelight.discovery.scan import Scan, full_name
+from forelight.network.gnpy_file import link_name
 from forelight.network.imported import Degree, ImportedLink
 from forelight.network.inventory import Device
 from forelight.network.lightpath import LinePort
@@ -35,7 +36,9 @@ class Equipment:
         site, roadms = device.site, {one.site for one in self.devices.values() if one.role == "roadm"}
         what = f"{device.role} at {site}" if site else device.role
         if site and site not in self._plant.topology.sites:
-            self._note("new-device", device.name, f"{what}: add that site to the network file", [])
+            self._note(
+                "new-device", device.name, f"{what}: add that site to the network file", [], unmapped=Unmapped((site,))
+            )
         elif device.role == "roadm" and site in roadms:
             self._note("new-device", device.name, f"{what}, which has another: correct the config by hand", [])
         else:
@@ -52,14 +55,20 @@ class Equipment:
         after = {name: {k: v for k, v in own.items() if k not in displaced} for name, own in before.items()}
         for line in sorted(moved, key=lambda line: sorted(line[:2])):
             a, z = line.a, line.z
-            sites = {self.devices[end.roadm].site for end in (a, z)}
-            parallel = (one.name for one in self._plant.topology.links.values() if {one.a, one.z} == sites)
+            sites = str(self.devices[a.roadm].site), str(self.devices[z.roadm].site)
+            parallel = (one.name for one in self._plant.topology.links.values() if {one.a, one.z} == {*sites})
             free = [link for link in parallel if link not in after[a.roadm] or link not in after[z.roadm]]
             if link := min(free, key=lambda link: link not in (link_at.get(a), link_at.get(z)), default=None):
                 after[a.roadm][link], after[z.roadm][link] = a.number, z.number
             else:
                 detail = f"{_fibre_text([a, z])}: add this link to the network file"
-                self._note("new-link", "-".join(sorted(map(str, sites))), detail, [a.roadm, z.roadm])
+                self._note(
+                    "new-link",
+                    link_name(*sites, 1),
+                    detail,
+                    [a.roadm, z.roadm],
+                    unmapped=Unmapped(sites, line.sections),
+                )
         changed = {link for name in before for link, _ in before[name].items() ^ after[name].items()}
         for link in sorted(changed):
             old, new = (
@@ -115,8 +124,16 @@ class Equipment:
         else:
             self._note("changed-link", link, f"{_fibre_text(new)}, not {_fibre_text(old)}", numbers, *edits)
 
-    def _note(self, kind: Kind, subject: str, detail: str, devices: Iterable[str], *edits: Edit) -> None:
-        self.differences.append(Difference(kind, subject, detail, frozenset(devices), edits))
+    def _note(
+        self,
+        kind: Kind,
+        subject: str,
+        detail: str,
+        devices: Iterable[str],
+        *edits: Edit,
+        unmapped: Unmapped | None = None,
+    ) -> None:
+        self.differences.append(Difference(kind, subject, detail, frozenset(devices), edits, unmapped))
 
 
 def _fibre_text(ends: Iterable[Degree]) -> str:

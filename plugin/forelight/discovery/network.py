@@ -87,8 +87,8 @@ def discover(listed: Sequence[Device], scans: Mapping[str, Scan], topology: Topo
 
 def placed(device: Device, found: Scan, topology: Topology) -> Device:
     """A listed device with its role and site, before its fibres are known."""
-    site = None
-    with suppress(*() if found.role == "roadm" else (InputError,)):
+    site = _site(device, found, None) if found.role == "roadm" else None
+    with suppress(InputError):
         site = _site(device, found, topology)
     return device.model_copy(update={"role": found.role, "site": site, "contentionless": found.contentionless})
 

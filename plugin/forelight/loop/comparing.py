@@ -9,7 +9,7 @@ from forelight.discovery.differences import Difference
 from forelight.discovery.scan import Scan, scan
 from forelight.drivers.context import Context
 from forelight.drivers.controller.listing import Account
-from forelight.errors import DeviceError
+from forelight.errors import DeviceError, ForelightError
 from forelight.restoration.health import Health
 from forelight.restoration.records import Records
 from forelight.restoration.roles import PathDriver
@@ -55,6 +55,7 @@ class Comparing:
         """An edited config is held against the last replies, which takes no new round."""
         now_s, plant, period_s = self._owner.clock.now_s, self._context.plant, self._context.config.sync.period_s
         if now_s() >= self._round_due_s - 1e-6:
+            self._round_due_s = now_s() + period_s  # Also now, so that a round that fails is not repeated at once.
             if self._records.leading:
                 await self._look(devices_to_scan(self._context.config, plant))
             else:
@@ -69,6 +70,7 @@ class Comparing:
 
     async def _look(self, devices: Iterable[str] | None) -> None:
         records, before, moving = self._records, dict(self._records.services), self._moving()
+        believed, self._doubtful = self.standing | (self._doubtful if devices is not None else {}), {}
         if devices is not None:
             await self._read(list(devices))
         moving |= self._moving() | {name for name, state in records.services.items() if state is not before.get(name)}
@@ -76,7 +78,6 @@ class Comparing:
         self._scans = {name: found for name, found in self._scans.items() if name in plant.devices}
         is_same_config, self._version = self._version == plant.version, plant.version
         if self._controller and self._account is None:
-            self._doubtful = {}
             return
         seen, states = Seen(dict(self._scans), self._account), {**records.departed, **records.services}
         differences = await self._owner.call(Urgency.AUDIT, compare, self._context.config, plant, states, moving, seen)
@@ -84,7 +85,6 @@ class Comparing:
         unread = set(devices_to_scan(self._context.config, plant)) - seen.scans.keys()
         # What cannot be judged now has not been put right.
         unjudged = {key: one for key, one in self.standing.items() if one.subject in moving or one.devices & unread}
-        believed = self.standing | (self._doubtful if devices is not None else {})
         self._stand((unjudged if is_same_config else {}) | {key: found[key] for key in found if key in believed})
         self._doubtful = {key: one for key, one in found.items() if key not in self.standing}
         self._confirm_due_s = self._owner.clock.now_s() + CONFIRM_AFTER_S
@@ -97,7 +97,7 @@ class Comparing:
                     self._scans[name] = await self._owner.call(Urgency.AUDIT, scan, self._context.fleet[name])
         if self._controller:
             self._account = None
-            with suppress(DeviceError):
+            with suppress(ForelightError):
                 self._account = await self._owner.call(Urgency.AUDIT, self._controller.account)
 
     def _moving(self) -> set[str]:

@@ -12,9 +12,11 @@ def link_name(a: str, z: str, number: int) -> str:
 
 
 class GnpyFile:
-    def __init__(self) -> None:
-        self._elements: list[dict[str, Any]] = []
-        self._connections: list[dict[str, str]] = []
+    def __init__(self, content: bytes = b"{}") -> None:
+        """`content` is a file to add to."""
+        self._document = json.loads(content)
+        self._elements: list[dict[str, Any]] = self._document.setdefault("elements", [])
+        self._connections: list[dict[str, str]] = self._document.setdefault("connections", [])
 
     def add_site(self, site: str, **details: object) -> None:
         roadm, transceiver = f"roadm {site}", f"trx {site}"
@@ -30,7 +32,7 @@ class GnpyFile:
         self._connect(f"roadm {start}", *fibres, f"roadm {end}")
 
     def content(self) -> bytes:
-        return json.dumps({"elements": self._elements, "connections": self._connections}, indent=1).encode()
+        return json.dumps(self._document, indent=1).encode()
 
     def _connect(self, *uids: str) -> None:
         self._connections += ({"from_node": start, "to_node": end} for start, end in pairwise(uids))

@@ -128,11 +128,13 @@ def _gnpy_file(site_of: dict[str, str], links: dict[str, ImportedLink]) -> bytes
     for site in sorted(site_of.values()):
         file.add_site(site)
     for name, line in sorted(links.items(), key=lambda link: sorted(link[1][:2])):
-        a, z = site_of[line.a.roadm], site_of[line.z.roadm]
-        for start, end, sections in ((a, z, line.sections), (z, a, line.sections[::-1])):
-            fibres = {f"fibre {name} from {start} {number}": _fibre(one) for number, one in enumerate(sections, 1)}
-            file.add_line(start, end, fibres)
+        add_link(file, name, site_of[line.a.roadm], site_of[line.z.roadm], line.sections)
     return file.content()
+
+
+def add_link(file: GnpyFile, name: str, a: str, z: str, sections: Sequence[Section]) -> None:
+    for start, end, along in ((a, z, sections), (z, a, sections[::-1])):
+        file.add_line(start, end, {f"fibre {name} from {start} {at}": _fibre(one) for at, one in enumerate(along, 1)})
 
 
 def _fibre(section: Section) -> tuple[float, float]:
