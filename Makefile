@@ -5,7 +5,7 @@ PYTHON ?= $(shell for python in python3 python3.12 python3.11; do \
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo demo-cluster test lint bench install cluster-tools pins
+.PHONY: demo demo-cluster test test-opendaylight lint bench install cluster-tools pins
 
 demo: $(INSTALLED)
 	$(BIN)/forelight demo
@@ -15,6 +15,9 @@ demo-cluster: cluster-tools
 
 test: cluster-tools
 	$(BIN)/pytest -n auto --dist loadgroup $(PYTEST_ARGS)
+
+test-opendaylight: $(INSTALLED)
+	$(BIN)/pytest -m controller $(PYTEST_ARGS) tests/peer
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -49,6 +49,9 @@ def emulate(
         ControllerChoice | None, typer.Option(help="Serve a controller too, and build paths through it.")
     ] = None,
     routers: RoutersOption = False,
+    schemas: Annotated[
+        Path | None, typer.Option(help="A folder of YANG files to hand out, so that a controller can mount the devices.")
+    ] = None,
     seed: SeedOption = 0,
     as_json: JsonOption = False,
 ) -> None:
@@ -74,6 +77,8 @@ def emulate(
         round_trip_s=delay_ms / 1000,
         routers=routers,
     )
+    if schemas:
+        lab.hand_out_schemas(schemas)
     # Printing stays on this thread, so that a slow terminal never holds up the devices. None asks to stop.
     events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
     lab.listen(events.put)

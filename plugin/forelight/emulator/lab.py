@@ -16,6 +16,7 @@ from forelight.emulator.ip_traffic import IpTraffic, Routing
 from forelight.emulator.optics import Optics
 from forelight.emulator.plans import ServicePlan, ServicePlanner, default_services, generate_services, ip_links
 from forelight.emulator.scenario import Scenario, load_scenario
+from forelight.emulator.schemas import Schemas
 from forelight.emulator.server import NetconfServer
 from forelight.emulator.timeline import Event, Timeline
 from forelight.emulator.witness import Witness
@@ -161,6 +162,11 @@ class Lab:
     def config(self, **overrides: Any) -> Config:
         """What an operator would write for this network."""
         return Config.model_validate(self._settings | overrides)
+
+    def hand_out_schemas(self, folder: Path) -> None:
+        """Lets every device answer `get-schema`, which a controller needs in order to mount it."""
+        for device in self.devices.values():
+            device.server.hand_out(Schemas(folder, device.server.model.modules))
 
     def connect(self, device: Device) -> Wire:
         if device.name not in self.devices:

@@ -9,6 +9,7 @@ from itertools import count
 from typing import Protocol
 
 from forelight.emulator.datastore import Changes, Datastore
+from forelight.emulator.schemas import MONITORING, Schemas
 from forelight.emulator.timeline import Stage, Timeline
 from forelight.emulator.xmltree import Node, RpcError
 
@@ -16,7 +17,6 @@ BASE_1_0 = "urn:ietf:params:netconf:base:1.0"
 BASE_1_1 = "urn:ietf:params:netconf:base:1.1"
 NOTIFICATION = "urn:ietf:params:xml:ns:netconf:notification:1.0"
 _STREAM_LIST = "urn:ietf:params:xml:ns:netmod:notification"
-_MONITORING = "urn:ietf:params:xml:ns:yang:ietf-netconf-monitoring"
 _OK = "<ok/>"
 
 
@@ -77,6 +77,7 @@ class NetconfServer:
         self.writable = "candidate" if has_candidate else "running"
         self.sessions: dict[int, ServerSession] = {}
         self.locks: dict[str, ServerSession] = {}
+        self._schemas: Schemas | None = None
         self._timeline = timeline
         self._numbers = count(1)
         self._started_s = timeline.now_s - 86_400
@@ -88,7 +89,7 @@ class NetconfServer:
         self.capabilities = (
             *((BASE_1_0, BASE_1_1) if has_base_1_1 else (BASE_1_0,)),
             *(f"urn:ietf:params:netconf:capability:{feature}" for feature in features),
-            f"{_MONITORING}?module=ietf-netconf-monitoring&revision=2010-10-04",
+            f"{MONITORING}?module=ietf-netconf-monitoring&revision=2010-10-04",
             *model.modules,
         )
         self._operations: dict[str, Callable[[ServerSession, Node], str]] = {
@@ -107,6 +108,10 @@ class NetconfServer:
                 "cancel-commit": self._cancel_commit,
                 "discard-changes": self._discard_changes,
             }
+
+    def hand_out(self, schemas: Schemas) -> None:
+        self._schemas = schemas
+        self._operations["get-schema"] = lambda _, request: schemas.get(request)
 
     def open(self) -> ServerSession:
         session = ServerSession(next(self._numbers), self._timeline.now_s)
@@ -167,14 +172,16 @@ class NetconfServer:
                 for name in self.model.streams
             )
             data += f'<netconf xmlns="{_STREAM_LIST}"><streams>{streams}</streams></netconf>'
-        if any(pattern[:2] == (_MONITORING, "netconf-state") for pattern in patterns or ()):
+        if any(pattern[:2] == (MONITORING, "netconf-state") for pattern in patterns or ()):
             listed = "".join(
                 f"<session><session-id>{one.number}</session-id><transport>netconf-ssh</transport>"
                 f"<username>admin</username><login-time>{timestamp(one.login_s)}</login-time></session>"
                 for one in self.sessions.values()
             )
+            schemas = self._schemas.listed() if self._schemas else ""
             started = f"<statistics><netconf-start-time>{timestamp(self._started_s)}</netconf-start-time></statistics>"
-            data += f'<netconf-state xmlns="{_MONITORING}"><sessions>{listed}</sessions>{started}</netconf-state>'
+            state = f"{schemas}<sessions>{listed}</sessions>{started}"
+            data += f'<netconf-state xmlns="{MONITORING}">{state}</netconf-state>'
         return f"<data>{data}</data>"
 
     def _get_config(self, _session: ServerSession, request: Node) -> str:
