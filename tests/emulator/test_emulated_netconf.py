@@ -9,7 +9,9 @@ from lxml import etree
 from forelight.clock import VirtualClock
 from forelight.emulator import faults
 from forelight.emulator.lab import Lab, ServicePlan
-from forelight.errors import UnreachableError
+from forelight.emulator.schemas import MONITORING
+from forelight.emulator.xmltree import BASE
+from forelight.errors import InputError, UnreachableError
 
 ADD = "SRG1-PP1-TXRX-nmc-761:768"
 LINE = "DEG1-TTP-TXRX-nmc-761:768"
@@ -226,3 +228,25 @@ def test_every_reply_and_notification_is_valid(bench, release, reference, system
         if kind == "get":
             paths[-1].write_bytes(max(contents, key=len).replace(b"nearEnd", b"nowhere"))
             assert subprocess.run(command, capture_output=True).returncode != 0
+
+
+def test_schemas_come_from_the_folder_that_has_the_devices_release(tmp_path):
+    lab = Lab.ring(clock=VirtualClock(), release="7.1")
+    with pytest.raises(InputError, match="org-openroadm-device@2020-05-29"):
+        lab.hand_out_schemas(tmp_path)
+    device, folder = lab.devices["ROADM-A"], tmp_path / "7.1"
+    folder.mkdir()
+    for module in device.server.model.modules:
+        name = module.partition("module=")[2].replace("&revision=", "@")
+        (folder / f"{name}.yang").write_text('module x {\n namespace "urn:x"; description "a < b"; }')
+    lab.hand_out_schemas(tmp_path)
+
+    def ask(request):
+        return device.handle(device.open(), f'<rpc xmlns="{BASE}" message-id="1">{request}</rpc>'.encode()).decode()
+
+    def schema(name):
+        return ask(f'<get-schema xmlns="{MONITORING}"><identifier>{name}</identifier></get-schema>')
+
+    assert "<namespace>urn:x<" in ask(f'<get><filter><netconf-state xmlns="{MONITORING}"/></filter></get>')
+    assert "a &lt; b" in schema("org-openroadm-pm")
+    assert "invalid-value" in schema("../7.1/org-openroadm-pm")

@@ -29,6 +29,15 @@ def test_a_healthy_mixed_ring_is_ready_and_nothing_is_written(estate):
     assert net.writes() == 0
 
 
+@pytest.mark.parametrize("release", ["2.2.1", "7.1"])
+def test_a_client_that_is_wired_to_its_line_port_is_neither_called_hitless_nor_moved(estate, release):
+    net = estate(service(wired=True), service("free"), release=release)
+    report = check(net.attach())
+    assert report.unready == ["svc-1"]
+    assert "connection-map wires to XPDR1-NETWORK1" in report.services[0].missing[0]
+    assert (net.move("reroute").phase, net.writes(), net.witness.lost_ms("svc-1")) == ("rolled-back", 0, 0)
+
+
 def test_offline_contacts_no_device(estate):
     net = estate()
     assert check(net.attach(), offline=True).services[0].standby_route == DETOUR

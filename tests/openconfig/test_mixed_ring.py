@@ -89,6 +89,23 @@ def test_our_own_force_does_not_hold_traffic_on_a_path_that_is_cut_meanwhile():
         assert net.changed_devices().isdisjoint({"OPS-A", "OPS-B"})
 
 
+def test_a_switch_that_takes_only_whole_seconds_is_moved_without_a_signature():
+    with Ring(release="openconfig", warm_up_s=2) as net:
+        model = net.devices["OPS-A"].server.model
+        model.settable = model.settable | {"wait-to-restore-time": r"\d+000"}
+        assert (net.reroute().status.phase, net.route(), net.lost_ms() <= 20) == ("completed", DETOUR, True)
+        assert "OPS-A" not in net.changed_devices()
+
+
+def test_a_refused_lift_is_made_good_on_a_switch_that_rounds_the_signature_away():
+    with Ring(release="openconfig", running_only=True, warm_up_s=2) as net:
+        switch, handle = net.devices["OPS-A"], net.devices["OPS-A"].handle
+        switch.handle = lambda session, request: handle(session, request.replace(b">300072<", b">301000<"))
+        switch.refuse_edits(1, lambda request: b">NONE<" in request)
+        net.reroute()
+        assert ("OPS-A" in net.changed_devices(), net.witness.is_up("svc-1")) == (False, True)
+
+
 def test_an_operators_force_stops_a_move_before_anything_is_written():
     with Ring(release="openconfig", warm_up_s=2) as net:
         net.devices["OPS-B"].operator_command("svc-1", "force")
@@ -174,7 +191,7 @@ def test_fast_modes_move_on_a_valid_otsi_stack(validate, release):
                 record.status.reason
             )
         names = [found.name for found in record.status.new.objects if found.device == "XPDR-A"]
-        assert [name.split("-", 2)[2] for name in names[1:]] == ["OTSIGROUP-400G", "OTUC4", "ODUC4"]
+        assert [name.split("-", 2)[2] for name in names[1:]] == ["OTSIGROUP-400G", "OTUC4", "ODUC4", "ODUFLEX"]
         assert net.loop.drivers.paths.find(record.status.old) == ()
         sent = traffic([lab.devices["XPDR-A"]])
     for kind in ("edit", "config"):

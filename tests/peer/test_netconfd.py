@@ -98,7 +98,7 @@ def test_a_lightpath_comes_and_goes_without_a_trace(peers, reference, release, t
             run(paths.settle, built)
             lit = {name: configuration(session) for name, session in fleet.items()}
             assert set(paths.find(built)) == set(built.objects)
-            assert len(built.objects) == (18 if mode == "400G-oFEC" else 16)
+            assert len(built.objects) == (20 if mode == "400G-oFEC" else 16)
             assert all(b">gainLoss<" in lit[f"roadm-{site}"] for site in "AB")
             assert run(paths.make, wanted).built == built
             assert {name: configuration(session) for name, session in fleet.items()} == lit

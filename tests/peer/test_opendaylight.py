@@ -21,6 +21,7 @@ from forelight.emulator.ssh import serve
 from forelight.errors import DeviceError
 from forelight.events import EventStream
 from forelight.loop.assembly import run_live
+from forelight.network.modes import BUILT_IN_MODES, Mode
 from rings import DETOUR, service
 from waiting import eventually
 
@@ -80,7 +81,9 @@ def mounted(url, reference, tmp_path):
 
 def leaves(tree):
     """Without order and prefixes, which OpenDaylight changes."""
-    return sorted((leaf.tag, (leaf.text or "").rpartition(":")[2].rstrip("0.")) for leaf in tree.iter() if not len(leaf))
+    return sorted(
+        (leaf.tag, (leaf.text or "").rpartition(":")[2].rstrip("0.")) for leaf in tree.iter() if not len(leaf)
+    )
 
 
 @pytest.mark.parametrize(
@@ -89,7 +92,9 @@ def leaves(tree):
 )
 def test_a_move_is_verified_through_real_mounts(mounted, url, release, mode):
     clock, ended = SteadyClock(), Event()
-    lab = Lab.ring(3, [service(mode=mode)], clock=clock, profile="instant", release=release)
+    # The built-in 400G mode has no margin for the detour.
+    hardy = Mode(**BUILT_IN_MODES[mode].model_dump() | {"name": "hardy", "osnr_limit_db": 17})
+    lab = Lab.ring(3, [service(mode="hardy")], clock=clock, profile="instant", release=release, modes=[hardy])
     events = EventStream(lambda event: event["event"] == "restoration.completed" and ended.set())
     with (
         mounted(lab, source={"name": "transportpce", "url": url}) as config,

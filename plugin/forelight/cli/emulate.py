@@ -50,7 +50,8 @@ def emulate(
     ] = None,
     routers: RoutersOption = False,
     schemas: Annotated[
-        Path | None, typer.Option(help="A folder of YANG files to hand out, so that a controller can mount the devices.")
+        Path | None,
+        typer.Option(help="A folder of YANG files to hand out, so that a controller can mount the devices."),
     ] = None,
     seed: SeedOption = 0,
     as_json: JsonOption = False,

@@ -93,7 +93,7 @@ class Bench:
         if work.stage > MAX_STAGES:
             raise ContractError(f"{action} must end, and has not after {MAX_STAGES} stages")
         return work._replace(
-            lightpath=progress.built or work.lightpath, stage=0 if is_done else work.stage + 1
+            lightpath=progress.built or work.lightpath, stage=0 if is_done else work.stage + (not progress.repeats)
         ), is_done
 
     def run(self, work: Work, *actions: Action) -> Work:

@@ -25,6 +25,10 @@ from forelight.restoration.roles import Drivers, Progress, Work
 from forelight.scheduling.waiting import results, wait
 from forelight.schema import Strict
 
+_LOOKS_A_HOP = 4
+_LONGEST_LEVELLING_HOPS = 4
+"""In multiples of `hop_s`."""
+
 
 def build(context: Context) -> Drivers:
     context.config.driver.options(Strict)
@@ -39,6 +43,8 @@ class NetconfPaths:
         self._orphans_among = context.orphans_among
         self._waits = context.config.waits
         self._scheduler = context.scheduler
+        self._looks: dict[str, int] = {}
+        """How often each lightpath's present hop has been found still levelling."""
 
     def stage(self, work: Work) -> Progress:
         mode, roadms = self._mode(work.lightpath), self._roadms(work.lightpath)
@@ -61,6 +67,8 @@ class NetconfPaths:
         if work.stage == 0:
             results(self._at_line_ports(work.lightpath, lambda line, end: line.set_power(_add_max_dbm(roadms, end))))
             return Progress(self._waits.transmitter_s)
+        if work.stage >= 2 and self._waits_for_levelling(work, roadms):
+            return Progress(self._waits.hop_s / _LOOKS_A_HOP, repeats=True)
         settings: defaultdict[Roadm, list[Setting]] = defaultdict(list)
         for exits in _directions(roadms):
             for hop, mode in ((work.stage - 2, "gainLoss"), (work.stage - 1, "power")):
@@ -107,6 +115,18 @@ class NetconfPaths:
             if fibre and found.slots and found.description not in marks:
                 masks[fibre] |= found.slots.mask
         return masks
+
+    def _waits_for_levelling(self, work: Work, roadms: list[Roadm]) -> bool:
+        """`hop_s` is only the least that a hop needs. A dark one never arrives, and is left to verification."""
+        looks = self._looks.pop(work.lightpath.name, 0)
+        if not self._waits.hop_s or looks >= _LOOKS_A_HOP * (_LONGEST_LEVELLING_HOPS - 1):
+            return False
+        hops = (exits[work.stage - 2] for exits in _directions(roadms))
+        asked = [start(self._scheduler, one.session, one.is_levelling(port), writes=False) for one, port in hops]
+        # A ROADM that cannot say is no reason to give the path up.
+        if is_levelling := True in _outcomes(asked):
+            self._looks[work.lightpath.name] = looks + 1
+        return is_levelling
 
     def _roadms(self, lightpath: Lightpath) -> list[Roadm]:
         return [Roadm(self._fleet[hop.device], hop, lightpath) for hop in self._plant.crossings(lightpath)]

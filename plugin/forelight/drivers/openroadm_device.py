@@ -59,9 +59,8 @@ class OpenRoadmDevice:
     def delete(
         self, write: Transaction, connections: list[Connection], interfaces: list[Interface], afterwards: str = ""
     ) -> None:
-        if interfaces and self.is_2_2_1:
-            out_of_service = xml.leaf("administrative-state", "outOfService")
-            write.edit(xml.device(*(xml.change_interface(found.name, out_of_service) for found in interfaces)))
+        if interfaces:
+            write.edit(xml.device(*(xml.out_of_service(found.name, found.kind) for found in interfaces)))
         deletions = [xml.deletion("roadm-connections", xml.leaf("connection-name", c.name)) for c in connections]
         deletions += [xml.deletion("interface", xml.leaf("name", interface.name)) for interface in interfaces]
         if deletions:

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from forelight.drivers.openroadm_device import OpenRoadmDevice
 from forelight.errors import RefusedError
 from forelight.netconf import openroadm_edits as xml
-from forelight.netconf.batches import Steps, alone, edit, read_config
+from forelight.netconf.batches import Steps, alone, edit, read_config, read_measurements
 from forelight.netconf.openroadm_config import Configured, Connection, Interface
+from forelight.netconf.openroadm_pm import output_power_dbm
 from forelight.netconf.ports import port_map
 from forelight.netconf.session import Session, Transaction
 from forelight.network.lightpath import DeviceObject, Lightpath
@@ -18,6 +19,7 @@ from forelight.network.routes import MAX_LEVELLED_SPAN_LOSS_DB
 from forelight.network.spectrum import SLOT_THZ
 from forelight.restoration.roles import Alteration
 
+LEVELLED_WITHIN_DB = 1.0
 _CONNECTIONS = "<roadm-connections/>"
 
 
@@ -83,6 +85,14 @@ class Roadm(OpenRoadmDevice):
         if edits:
             yield from edit(*edits)
         return bool(edits)
+
+    def is_levelling(self, towards: str) -> Steps[bool]:
+        """Whether the ROADM's own measurement shows that the channel is not at its target yet."""
+        power_dbm = output_power_dbm((yield from read_measurements()), xml.nmc_name(towards, self.lightpath.slots))
+        if power_dbm is None:
+            return False
+        there = yield from read_config(*self._own_filters())
+        return abs(power_dbm - self._target_dbm(there, towards)) > LEVELLED_WITHIN_DB
 
     def find(self) -> list[DeviceObject]:
         there = self.read(self.session, self.ports, _CONNECTIONS)

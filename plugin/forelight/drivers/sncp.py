@@ -154,7 +154,10 @@ class SncpGroup:
         return (yield from self._read())
 
     def _read(self) -> Steps[_Group]:
-        ports: dict[tuple[str, str], str] = {port_map(self._session).place(port): port for port in self._end.ports}
+        equipment = port_map(self._session)
+        if wired := equipment.wired.intersection(self._end.ports):
+            raise RefusedError(f"{self._label} cannot move a client that the connection-map wires to {min(wired)}")
+        ports: dict[tuple[str, str], str] = {equipment.place(port): port for port in self._end.ports}
         known, alarms = self._odus, self._reads_alarms or self._is_slow
         filters = [
             xml.change_interface(known[port]) if port in known else xml.node("interface", xml.placed(place))
@@ -172,8 +175,12 @@ class SncpGroup:
         if is_outdated or (self._reads_alarms and not alarms):
             self._odus = {}
             return (yield from self._read())
-        by_port = {ports[odu.place]: odu.name for odu in sorted(odus, key=lambda odu: odu.name in members)}
-        self._odus = by_port
+        # A port may have one ODU within another. The standby joins with the one that is like the working member.
+        rates, outer = {odu.rate for odu in odus if odu.name in members}, {name for odu in odus for name in odu.parents}
+        odus.sort(key=lambda odu: (odu.name in members, odu.rate in rates, odu.name not in outer))
+        chosen = {ports[odu.place]: odu for odu in odus}
+        by_port = {port: odu.name for port, odu in chosen.items()}
+        self._odus = {port: odu.name for port, odu in chosen.items() if odu.rate in rates}
         hints = [text_at(group, "request-state")] + [
             text_at(alarm, "probableCause/cause")
             for alarm in answer.data.iterfind("{*}active-alarm-list/{*}activeAlarms")

@@ -7,6 +7,7 @@ from forelight.errors import RefusedError
 from forelight.netconf import openroadm_edits as xml
 from forelight.netconf.batches import Steps, alone, edit, read_config
 from forelight.netconf.openroadm_config import Configured, Interface, parse_configured
+from forelight.netconf.ports import port_map
 from forelight.netconf.session import Session, Transaction
 from forelight.network.lightpath import DeviceObject, Lightpath, LinePort
 from forelight.network.modes import Mode
@@ -33,7 +34,7 @@ class Transponder(OpenRoadmDevice):
     def configure(self, mode: Mode) -> Steps[list[DeviceObject]]:
         if self.is_2_2_1 and mode.rate_gbps > _FASTEST_OCH_GBPS:
             raise RefusedError(f"{self.name}: OpenROADM 2.2.1 has no OTSi, which mode {mode.name} needs")
-        wanted = self.new_interfaces(self.port, mode).on_transponder()
+        wanted = self.new_interfaces(self.port, mode).on_transponder(self._laser_kind(mode))
         names = [new.name for new in wanted]
         there = yield from read_config(
             self.port_filter(self.port), *map(xml.change_interface, names), self._pack_filter()
@@ -83,6 +84,11 @@ class Transponder(OpenRoadmDevice):
         self.delete(write, [], going, self._pack_state(there, "inuse", "available") if is_pack_free else "")
         if kept := [found.name for found in ours if found not in going]:
             raise RefusedError(f"{self.name}: other configuration still refers to {', '.join(kept)}")
+
+    def _laser_kind(self, mode: Mode) -> str:
+        """At 100G a port may have either."""
+        is_otsi = mode.rate_gbps > 100 or self.port in port_map(self.session).otsi_only
+        return "otsi" if is_otsi and not self.is_2_2_1 else "och"
 
     def _pack_filter(self) -> str:
         return xml.node("circuit-packs", xml.leaf("circuit-pack-name", self.place(self.port)[0]), "<equipment-state/>")

@@ -26,6 +26,8 @@ class Branch(NamedTuple):
     namespace: str
     name: str
     branches: tuple["Branch", ...] = ()
+    is_state: bool = False
+    """It is no part of the configuration."""
 
 
 class ListLayout(NamedTuple):
@@ -115,7 +117,7 @@ class Datastore:
 
         def branch_nodes(branch: Branch, outer: Sequence[Node] | None) -> Iterator[Node]:
             own = [part for part in outer or () if names(part, branch.namespace, branch.name)]
-            if outer is not None and not own:
+            if (outer is not None and not own) or (branch.is_state and not dress):
                 return
             whole = outer is None or any(not part.children for part in own)
             if branch.branches:

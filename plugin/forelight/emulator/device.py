@@ -47,6 +47,8 @@ class Habits:
     selector_lag_s: float = 0.0
     """How late its state shows where a selector is."""
     names_interface_to_leave: bool = False
+    levelling_s: float | None = None
+    """A ROADM's own time to level a new channel. One that has it also reports each channel's output power."""
 
 
 @dataclass

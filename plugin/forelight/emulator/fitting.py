@@ -65,6 +65,7 @@ class Fitting:
         """By site."""
         self._router_sites = {site for plan in plans if plan.ip_link for site in (plan.a, plan.z)}
         self._releases["XPDR"] = {f"XPDR-{site}": OPENCONFIG for site in self._router_sites}
+        self._wired: dict[str, list[str]] = defaultdict(list)
         self._openroadm: dict[str, OpenRoadmModel] = {}
         self._degrees: dict[str, dict[str, int]] = {site: {} for site in topology.sites}
         for link_name, site in self.fibres:
@@ -156,6 +157,10 @@ class Fitting:
             port = Transceiver(device, point, mode, self._topology.terminal_noise, self._optics.timeline, self._seed)
             port.client = plan.name if plan.ports == 1 else None
             ports[point] = self.line_ports[f"{device}/{point}"] = port
+        if plan.wired:
+            if is_openconfig:
+                raise InputError(f"service {plan.name}: only an OpenROADM transponder has wired clients")
+            self._wired[device].append(points[0])
         selector = plan.name if plan.ports == 2 else None
         switch = f"OPS-{site}" if selector and is_openconfig else None
         self.ends[plan.name].append(End(device=device, ports=points, selector=selector, selector_device=switch))
@@ -251,8 +256,8 @@ class Fitting:
     def _add_openroadm(
         self, device: Device, ends: dict[str, SpanEnd], ports: dict[str, Transceiver], add_drop: Sequence[str]
     ) -> None:
-        release = RELEASES[self._release_of(device.name)]
-        self._openroadm[device.name] = OpenRoadmModel(device, release, self._optics, ends, ports, add_drop)
+        release, wired = RELEASES[self._release_of(device.name)], self._wired[device.name]
+        self._openroadm[device.name] = OpenRoadmModel(device, release, self._optics, ends, ports, add_drop, wired)
         self._add(device, self._openroadm[device.name])
 
     def _add(self, device: Device, model: OpenRoadmModel | OpenConfigModel) -> None:

@@ -113,7 +113,7 @@ class Lab:
                 plan.name,
                 [
                     fitting.models[end.selector_device or end.device].selectors[end.selector]
-                    if end.selector
+                    if end.selector and not plan.wired
                     else fitting.line_ports[f"{end.device}/{end.ports[0]}"]
                     for end in (a, z)
                 ],

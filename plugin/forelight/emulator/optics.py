@@ -30,6 +30,8 @@ class CrossConnect:
     control: Control = "blocked"
     is_levelled: bool = False
     levelling_since_s: float | None = None
+    levelling_s: float | None = None
+    """Unless given, the network's time for a hop."""
 
 
 class Optics:
@@ -128,7 +130,8 @@ class Beam:
             now_s = self._optics.timeline.now_s
             if connection.levelling_since_s is None:
                 connection.levelling_since_s = now_s
-            done_s = connection.levelling_since_s + self._optics.wait_s(self._optics.timing.hop_s)
+            takes_s = connection.levelling_s or self._optics.timing.hop_s
+            done_s = connection.levelling_since_s + self._optics.wait_s(takes_s)
             connection.is_levelled = now_s >= done_s
             if not connection.is_levelled:
                 waits_s.append(done_s)

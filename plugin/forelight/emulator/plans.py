@@ -33,6 +33,7 @@ class ServicePlan(Strict):
     ports: Literal[1, 2] = Field(2, description="line ports at each end")
     standby: Literal["dark", "lit"] = "dark"
     standby_route: tuple[Name, ...] | None = Field(None, min_length=1, description="of a lit standby")
+    wired: bool = Field(False, description="its client is wired to the first line port, whatever a selector does")
     adopt: bool = True
     foreign_names: bool = Field(False, description="name its objects as another controller would")
     ip_link: bool = Field(False, description="its ends are routers")

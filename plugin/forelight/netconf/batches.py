@@ -52,6 +52,11 @@ def read_state(*filters: str, with_alarms: bool) -> Steps[State]:
     return state
 
 
+def read_measurements() -> Steps[Element]:
+    data: Element = yield _Request(_get_measurements)
+    return data
+
+
 def edit(*edits: str) -> Steps[None]:
     """Merges only: if the device refuses them together, each operation's are sent again, alone."""
     yield _Request(_edit, edits)
@@ -123,11 +128,15 @@ def _get_with_alarms(via: Session | Transaction, parts: str) -> State:
     return _get(via, parts + xml.ALARMS)
 
 
+def _get_measurements(via: Session | Transaction, _parts: str) -> Element:
+    return via.get(xml.MEASUREMENTS)
+
+
 def _edit(write: Transaction, parts: str) -> None:
     write.edit(parts)
 
 
-_MERGED = (_get_config, _get, _get_with_alarms, _edit)
+_MERGED = (_get_config, _get, _get_with_alarms, _get_measurements, _edit)
 """In the order in which they are sent, after all that go alone."""
 
 

@@ -8,18 +8,24 @@ from forelight.network.modes import Mode
 from forelight.network.spectrum import Slots
 
 OPENROADM = "http://org/openroadm"
+MEASUREMENTS = f'<current-pm-list xmlns="{OPENROADM}/pm"/>'
 ALARMS = f'<active-alarm-list xmlns="{OPENROADM}/alarm"/>'
 FADED_DBM = -60.0
 FIRST_TRANSMIT_DBM = -5.0
 STAIRCASE_FEC_MAX_BER = 1e-2
 _CHANNEL_TYPES = "common-optical-channel-types"
+_OTN_TYPES = "otn-common-types"
+_SLOTS_IN_100G = 20
 _FLEXO_INTERFACES = {
+    (100, "dp-qpsk"): "foic1.4",
     (200, "dp-qpsk"): "foic2.4",
     (200, "dp-qam16"): "foic2.8",
     (300, "dp-qam8"): "foic3.6",
     (400, "dp-qam16"): "foic4.8",
 }
 _TYPES = {kind: identity for identity, kind in KINDS.items()}
+_Layer = tuple[str, object, str]
+"""An interface's kind, the end of its name, and its settings."""
 
 
 def leaf(name: str, value: object) -> str:
@@ -66,6 +72,12 @@ def change_interface(name: str, *children: str) -> str:
     return node("interface", leaf("name", name), *children)
 
 
+def out_of_service(name: str, kind: str) -> str:
+    """With its type, which some devices need in order to judge the `when` statements of its other settings."""
+    state = leaf("administrative-state", "outOfService")
+    return change_interface(name, identity("type", "interfaces", _TYPES[kind]) if kind in _TYPES else "", state)
+
+
 def laser(kind: str, *settings: str) -> str:
     """`kind` is `och` or `otsi`."""
     module = "optical-channel-interfaces" if kind == "och" else "optical-channel-tributary-signal-interfaces"
@@ -86,9 +98,15 @@ def control(name: str, mode: str, target_dbm: float | None = None) -> str:
     return node("roadm-connections", leaf("connection-name", name), leaf("opticalControlMode", mode), target)
 
 
-def _odu(rate: str, *more: str) -> str:
-    settings = identity("rate", "otn-common-types", rate), *more, leaf("monitoring-mode", "terminated")
-    return node("odu", *settings, module="otn-odu-interfaces")
+def _odu(rate: str, function: str, payload_type: str, *more: str) -> str:
+    kind = identity("rate", _OTN_TYPES, rate), identity("odu-function", _OTN_TYPES, function)
+    payload = node("opu", leaf("payload-type", payload_type), leaf("exp-payload-type", payload_type))
+    return node("odu", *kind, leaf("monitoring-mode", "terminated"), payload, *more, module="otn-odu-interfaces")
+
+
+def _all_tributary_slots(count: int) -> str:
+    slots = (f"{part + 1}.{slot + 1}" for part in range(count) for slot in range(_SLOTS_IN_100G))
+    return node("parent-odu-allocation", leaf("trib-port-number", 1), *(leaf("opucn-trib-slots", one) for one in slots))
 
 
 class NewObject(NamedTuple):
@@ -117,23 +135,41 @@ class NewInterfaces(NamedTuple):
         nmc = self._interface("nmc", nmc_name(self.port, self.slots), oms and mc_name, ctp)
         return [mc, nmc] if oms else [nmc]
 
-    def on_transponder(self) -> list[NewObject]:
-        layers = self._och_layers() if self.is_2_2_1 or self.mode.rate_gbps <= 100 else self._otsi_layers()
+    def on_transponder(self, laser_kind: str) -> list[NewObject]:
+        """`laser_kind` is `och` or `otsi`."""
+        line = self._stack(self._och_layers() if laser_kind == "och" else self._otsi_layers(), None)
+        return line + self.on_otu(laser_kind, line[-1].name)
+
+    def on_otu(self, laser_kind: str, otu: str) -> list[NewObject]:
+        """The ODUs of one Ethernet client. OpenROADM has no such client of 200G or 300G."""
+        count = self.mode.rate_gbps // 100
+        if laser_kind == "och":
+            return self._stack(
+                [("odu", "ODU4", _odu("ODU4", "ODU-TTP-CTP" if self.is_2_2_1 else "ODU-TTP", "07"))], otu
+            )
+        layers: list[_Layer] = [("odu", f"ODUC{count}", _odu("ODUCn", "ODU-TTP", "22", leaf("oducn-n-rate", count)))]
+        if count == 1:
+            layers.append(("odu", "ODU4", _odu("ODU4", "ODU-TTP-CTP", "07", _all_tributary_slots(count))))
+        elif count == 4:
+            client = identity("oduflex-cbr-service", _OTN_TYPES, "ODUflex-cbr-400G"), _all_tributary_slots(count)
+            layers.append(("odu", "ODUFLEX", _odu("ODUflex-cbr", "ODU-TTP-CTP", "32", *client)))
+        return self._stack(layers, otu)
+
+    def _stack(self, layers: list[_Layer], parent: str | None) -> list[NewObject]:
         made: list[NewObject] = []
         for kind, suffix, settings in layers:
-            made.append(self._interface(kind, f"{self.port}-{suffix}", made[-1].name if made else None, settings))
+            made.append(self._interface(kind, f"{self.port}-{suffix}", made[-1].name if made else parent, settings))
         return made
 
-    def _och_layers(self) -> list[tuple[str, object, str]]:
+    def _och_layers(self) -> list[_Layer]:
         rate = identity("rate", "common-types" if self.is_2_2_1 else _CHANNEL_TYPES, f"R{self.mode.rate_gbps}G")
-        otu = node("otu", identity("rate", "otn-common-types", "OTU4"), self._fec(), module="otn-otu-interfaces")
+        otu = node("otu", identity("rate", _OTN_TYPES, "OTU4"), self._fec(), module="otn-otu-interfaces")
         return [
             ("och", self.slots, laser("och", rate if self.mode.rate_gbps in (100, 200) else "", self._tuning())),
             ("otu", "OTU" if self.is_2_2_1 else "OTU4", otu),
-            ("odu", "ODU4", _odu("ODU4")),
         ]
 
-    def _otsi_layers(self) -> list[tuple[str, object, str]]:
+    def _otsi_layers(self) -> list[_Layer]:
         """One carrier, which holds a FlexO instance for each 100G."""
         count, rate = self.mode.rate_gbps // 100, f"R{self.mode.rate_gbps}G-otsi"
         settings = [leaf("provision-mode", "explicit"), identity("otsi-rate", _CHANNEL_TYPES, rate)]
@@ -141,7 +177,7 @@ class NewInterfaces(NamedTuple):
             instances = (leaf("iid", number) for number in range(1, count + 1))
             settings.append(node("flexo", identity("foic-type", _CHANNEL_TYPES, flexo), *instances))
         group = identity("group-rate", _CHANNEL_TYPES, rate), leaf("group-id", 1)
-        otu = identity("rate", "otn-common-types", "OTUCn"), leaf("otucn-n-rate", count)
+        otu = identity("rate", _OTN_TYPES, "OTUCn"), leaf("otucn-n-rate", count)
         return [
             ("otsi", self.slots, laser("otsi", *settings, self._tuning(), self._fec())),
             (
@@ -150,7 +186,6 @@ class NewInterfaces(NamedTuple):
                 node("otsi-group", *group, module="otsi-group-interfaces"),
             ),
             ("otu", f"OTUC{count}", node("otu", *otu, module="otn-otu-interfaces")),
-            ("odu", f"ODUC{count}", _odu("ODUCn", leaf("oducn-n-rate", count))),
         ]
 
     def _tuning(self) -> str:

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from forelight.netconf.gauges import CORRECTED, COUNTERS, UNCORRECTABLE, Dialect, Entries, Gauge, Position
 from forelight.netconf.ports import Port, Resource
-from forelight.netconf.xml import PM, Element, leaves
+from forelight.netconf.xml import PM, Element, leaves, number
 
 # Of two types for one field, the first is preferred. The advertised revision plays no part: devices backport names.
 # `bitErrorRate` is missing on purpose: the model does not say on which side of the FEC it is counted.
@@ -26,6 +26,20 @@ _SENT_FIELDS = ("tx_power_dbm", "laser_current_ma")
 _GRANULARITY_RANKS = {"notApplicable": 0, "15min": 1, "24Hour": 2}
 _KEY = re.compile(r"""([\w.-]{1,64})\s*=\s*(?:'([^']*)'|"([^"]*)")""")
 _INTERFACE = re.compile(r"[/:]interface\s*\[")
+
+
+def output_power_dbm(data: Element, interface: str) -> float | None:
+    """The live value, if the device has one that it trusts."""
+    texts: list[str] = []
+
+    def position(text: str) -> int:
+        texts.append(text)
+        return len(texts) - 1
+
+    for gauge in _gauges(data, {}, position):
+        if (gauge.resource.name, gauge.field) == (interface, "tx_power_dbm") and not (gauge.is_binned or gauge.suspect):
+            return number(texts[gauge.value_at])
+    return None
 
 
 def _gauges(data: Element, extensions: Mapping[str, str], position: Position) -> Iterator[Gauge]:

@@ -1,6 +1,6 @@
 """Where an OpenROADM device's logical connection points and interfaces are."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from itertools import product
 from typing import NamedTuple
@@ -16,6 +16,7 @@ _LAST_REVISION_WITH_ONE_PARENT = "2018-10-19"
 _TYPE_RANKS = {"opticalTransport": 0, "opticalChannel": 1, "otsi": 1, "otsi-group": 2, "otnOtu": 2}
 _PORT_RANK = 3
 _OTHER_RANK = 4
+_CAPABILITIES = '<port-capabilities xmlns="http://org/openroadm/port-capability"/>'
 _ONE_CHANNEL_TYPES = ("mediaChannelTrailTerminationPoint", "networkMediaChannelConnectionTerminationPoint")
 
 
@@ -75,6 +76,9 @@ class PortMap:
         self._ports = {_plain(point): port for port, point in self.points.items()}
         # Copied out, since keeping one element would keep the whole reply in memory.
         self.line_ports = [point for port, point in self.points.items() if _is_line_port(elements[port])]
+        self.otsi_only = {point for port, point in self.points.items() if _has_only_otsi(elements[port])}
+        self.wired = {self.points[port] for port in _wired_line_ports(data, elements) if port in self.points}
+        """The line ports that are some client's only way out."""
         self._max_powers_dbm = {
             (port, kind, direction): power_dbm
             for port in self.points
@@ -146,7 +150,8 @@ def _filter(session: Session) -> str:
         f'<org-openroadm-device xmlns="{DEVICE}">'
         "<circuit-packs><circuit-pack-name/>"
         "<ports><port-name/><port-qual/><port-direction/><logical-connection-point/><roadm-port/><transponder-port/>"
-        "</ports></circuit-packs><xponder/>"
+        f"{_CAPABILITIES if session.revision('org-openroadm-port-capability') and not old else ''}"
+        "</ports></circuit-packs><xponder/><connection-map/>"
         "<interface><name/><type/><supporting-circuit-pack-name/><supporting-port/>"
         f"{'<supporting-interface/>' if old else '<supporting-interface-list/>'}</interface>"
         "</org-openroadm-device>"
@@ -166,6 +171,26 @@ def _is_line_port(port: Element) -> bool:
     """A line port that is made of two one-way ports is not supported."""
     is_two_way = text_at(port, "port-direction") not in ("tx", "rx")
     return is_two_way and text_at(port, "port-qual") in ("xpdr-network", "switch-network")
+
+
+def _has_only_otsi(port: Element) -> bool:
+    listed = port.iterfind("{*}port-capabilities/{*}supported-interface-capability")
+    kinds = {text_at(capability, "if-cap-type").rpartition(":")[2] for capability in listed}
+    return "if-otsi-otsigroup" in kinds and not any(kind.startswith("if-OCH") for kind in kinds)
+
+
+def _wired_line_ports(data: Element, ports: dict[Port, Element]) -> Iterator[Port]:
+    def port_in(end: Element) -> Port:
+        return Port(text_at(end, "circuit-pack-name"), text_at(end, "port-name"))
+
+    ways: defaultdict[Port, set[Port]] = defaultdict(set)
+    for entry in data.iterfind("{*}org-openroadm-device/{*}connection-map"):
+        for source in entry.iterfind("{*}source"):
+            ways[port_in(source)].update(map(port_in, entry.iterfind("{*}destination")))
+    lines = {port for port, element in ports.items() if _is_line_port(element)}
+    for start, destinations in ways.items():
+        if start not in lines and len(destinations & lines) == 1:
+            yield from destinations & lines
 
 
 def _line_port_names(data: Element, ports: dict[Port, Element]) -> Iterator[tuple[Port, str]]:

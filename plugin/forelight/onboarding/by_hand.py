@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
-from itertools import count
 from pathlib import Path
 from typing import Self
 
@@ -130,7 +129,7 @@ class ByHand(Operations):
 
 
 def _in_stages(action: Callable[[Work], Progress], lightpath: Lightpath) -> None:
-    for stage in count():
-        if (wait_s := action(Work(lightpath, stage)).wait_s) is None:
-            return
-        time.sleep(wait_s)
+    stage = 0
+    while (progress := action(Work(lightpath, stage))).wait_s is not None:
+        time.sleep(progress.wait_s)
+        stage += not progress.repeats

@@ -77,6 +77,6 @@ def rebuild(attached: AttachedNetwork, path: Lightpath) -> None:
     other = None if attached.plant.services[path.service].can_make_before_break else path
     for step in (attached.paths.make, attached.paths.settle):
         stage = 0
-        while (wait_s := step(Work(path, stage, other=other)).wait_s) is not None:
-            attached.wait(wait_s)
-            stage += 1
+        while (progress := step(Work(path, stage, other=other))).wait_s is not None:
+            attached.wait(progress.wait_s)
+            stage += not progress.repeats

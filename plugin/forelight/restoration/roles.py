@@ -33,6 +33,8 @@ class Progress(NamedTuple):
     """From `make`: the route, slots and objects that are really there."""
     plan: str | None = None
     """Kept with the record."""
+    repeats: bool = False
+    """From `settle`: after the wait, call the same stage again."""
 
 
 class PathDriver(Protocol):

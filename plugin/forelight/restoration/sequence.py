@@ -74,7 +74,7 @@ class Sequence:
         elif progress.built:
             run.status.old = progress.built
         if progress.wait_s is not None:
-            run.status.stage, run.next_stage = run.next_stage, run.next_stage + 1
+            run.status.stage, run.next_stage = run.next_stage, run.next_stage + (not progress.repeats)
             run.not_before_s = self.clock.now_s() + progress.wait_s
         return progress.wait_s
 

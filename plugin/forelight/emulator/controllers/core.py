@@ -19,6 +19,7 @@ from forelight.network.spectrum import SLOT_COUNT, Slots
 
 _USUAL_NAMES = objects.Naming(is_foreign=False)
 _OFF = {"opticalControlMode": "off"}
+_OUT_OF_SERVICE = {"administrative-state": "outOfService"}
 _POWER = {"opticalControlMode": "power"}
 _FADED = _POWER | {"target-output-power": "-60"}
 
@@ -183,10 +184,12 @@ class Core:
         """A service stays listed for as long as a device refuses to let go of it."""
         is_gone = True
         for device, entries in self._entries(connection).items():
-            there = [key for key in objects.as_changes(entries) if self.model(device).store.get(key)]
+            there = list(filter(None, map(self.model(device).store.get, objects.as_changes(entries))))
             try:
                 if there:
-                    self._write(device, dict.fromkeys(there))
+                    self.model(device).store.check(dict.fromkeys(objects.as_changes(there)))
+                    self._write(device, objects.as_changes(_set(entry, _OUT_OF_SERVICE) for entry in there))
+                    self._write(device, dict.fromkeys(objects.as_changes(there)))
             except RpcError:
                 is_gone = False
         if is_gone:

@@ -68,8 +68,8 @@ class TransportPceFront(Front):
                 for name, (host, port) in self.addresses.items()
             ]
             return document({"network-topology:topology": [{"topology-id": keys[0], "node": nodes}]})
-        if path.startswith(f"{_MOUNTS}/node/yang-ext:mount/") and keys[1] in self._names:
-            return self._mounted(self._names[keys[1]], path.rpartition("/")[2])
+        if path.startswith(f"{_MOUNTS}/node/yang-ext:mount/"):
+            return self._mounted(self._names.get(keys[1], ""), path.rpartition("/")[2])
         return _ABSENT
 
     def _call(self, action: str, request: Json) -> Response:
@@ -121,8 +121,8 @@ class TransportPceFront(Front):
         return None
 
     def _mounted(self, name: str, tree: str) -> Response:
-        device = self.core.lab.devices[name]
-        if device.dead or device.hung:
+        device = self.core.lab.devices.get(name)
+        if device is None or device.dead or device.hung:
             return problem(503, "resource-denied-transport", "the mount point does not exist")
         if tree not in _MOUNTED:
             return problem(400, "unknown-element", f"the device has no module {tree.partition(':')[0]}")

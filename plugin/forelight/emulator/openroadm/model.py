@@ -6,6 +6,7 @@ from xml.sax.saxutils import escape
 
 from forelight.emulator.datastore import Changes, Datastore, Key
 from forelight.emulator.device import Habits
+from forelight.emulator.fibre import NO_LIGHT_DBM
 from forelight.emulator.openroadm import objects, rules
 from forelight.emulator.openroadm.monitoring import AlarmList, DeviceAlarm, PmWriter
 from forelight.emulator.openroadm.releases import ALARM, DEVICE, PM, PROTECTION, Release
@@ -45,6 +46,7 @@ class OpenRoadmModel:
         span_ends: dict[str, SpanEnd],
         line_ports: dict[str, Transceiver],
         add_drop_points: Sequence[str],
+        wired_ports: Sequence[str] = (),
     ) -> None:
         self.release = release
         self.modules = release.modules
@@ -55,17 +57,20 @@ class OpenRoadmModel:
         self.span_loss_db = {point: end.loss_db for point, end in span_ends.items()}
         self._device, self._optics, self._timeline = device, optics, optics.timeline
         self._span_ends, self._line_ports = span_ends, line_ports
-        self._points = {objects.hardware_of(point): point for point in (*span_ends, *line_ports, *add_drop_points)}
+        points = *span_ends, *line_ports, *add_drop_points, *map(objects.client_of, wired_ports)
+        self._points = {objects.hardware_of(point): point for point in points}
         self._interfaces: dict[str, dict[str, str]] = {point: {} for point in self._points.values()}
         self._layers: dict[str, dict[str, str]] = {point: {} for point in line_ports}
         self._connections: dict[str, CrossConnect] = {}
+        self._members: dict[Transceiver, str] = {}
+        """The ODU with which each line port last joined a group."""
         self._switches_told: dict[EmulatedSelector, int] = {}
         self._alarms = AlarmList(release.node_id(device.name), lambda content: self.notify(content))
         self._last_pm = (float("nan"), "")
         for port in line_ports.values():
             port.watchers[partial(self._report_port, port)] = Stage.SELECTORS
         fitted = objects.equipment(release, device, self._points.values(), self.span_loss_db)
-        self.provision(objects.as_changes(fitted))
+        self.provision(objects.as_changes([*fitted, *objects.wires(wired_ports)]))
 
     def provision(self, changes: Changes) -> None:
         self.changed(self.store.apply(changes))
@@ -85,7 +90,7 @@ class OpenRoadmModel:
         affected: list[Key] = list(before)
         for key in affected:
             if key[0] == INTERFACE and (entry := self.store.get(key)):
-                self._interfaces[self._points[rules.port_of(entry)]][key[1]] = rules.kind_of(entry)
+                self._interfaces[self._points[rules.port_of(entry)]][key[1]] = rules.layer_of(entry)
                 affected += self.store.users(key)
         for table, name in dict.fromkeys(affected):
             entry = self.store.get((table, name))
@@ -120,7 +125,7 @@ class OpenRoadmModel:
             return entry.with_leaves({"actual-control-mode": entry.get("opticalControlMode") or "off"})
         if entry.name == GROUP and (selector := self.selectors[entry.get("name")]).active:
             shown = selector.active_before(self.habits.selector_lag_s)
-            state = {"active-if": self._layers[shown.name][ODU]} if shown else {}
+            state = {"active-if": self._members[shown]} if shown else {}
             if self.release.name == "18.0":
                 state["request-state"] = _request_state(selector)
             return entry.with_leaves(state)
@@ -152,7 +157,7 @@ class OpenRoadmModel:
         selector, command = self.selectors.get(group), _COMMANDS[command_name]
         if selector is None or not selector.members:
             return f"there is no protection group {group}"
-        target = next((port for port in selector.members if self._layers[port.name][ODU] == interface), None)
+        target = next((port for port in selector.members if self._members[port] == interface), None)
         if target is None:
             return f"{interface} is not in protection group {group}"
         if self.habits.names_interface_to_leave:
@@ -176,6 +181,10 @@ class OpenRoadmModel:
         for point, end in self._span_ends.items():
             if f"OTS-{point}" in self._interfaces[point]:
                 writer.add_span_end(end, f"OTS-{point}")
+        for name, connection in self._connections.items() if self.habits.levelling_s else ():
+            entry = self.store.get((CONNECTION, name))
+            if entry and (target := entry.get("target-output-power")):
+                writer.add_channel(rules.ends_of(entry)[1], float(target) if connection.is_levelled else NO_LIGHT_DBM)
         text = writer.xml()
         if refresh_s:
             self._last_pm = now_s // refresh_s, text
@@ -184,6 +193,8 @@ class OpenRoadmModel:
     def _port_with_state(self, pack: Node, port: Node) -> Node:
         point = self._points[pack.get("circuit-pack-name"), port.get("port-name")]
         listed = (Node(DEVICE, "interfaces").with_leaves({"interface-name": name}) for name in self._interfaces[point])
+        if point in self._line_ports and self.release.has_otsi:
+            port = port.with_leaves({}, objects.port_capabilities(self.release, self._line_ports[point].mode))
         return port.with_leaves({"port-direction": "bidirectional", "operational-state": "inService"}, *listed)
 
     def _interface(self, name: str | None) -> Node:
@@ -195,7 +206,7 @@ class OpenRoadmModel:
 
     def _update_line_port(self, point: str) -> None:
         if port := self._line_ports.get(point):
-            layers = {rules.layer_of(kind): name for name, kind in self._interfaces[point].items()}
+            layers = {layer: name for name, layer in self._interfaces[point].items()}
             if layers.get(OTU) != self._layers[point].get(OTU):
                 port.reset_counters()
             self._layers[point] = layers
@@ -203,7 +214,7 @@ class OpenRoadmModel:
             port.transmit_dbm = float(rules.laser_setting(och, "transmit-power") or 0)
             # An `och` with OTU4 has no room for more than 100G. Release 2.2.1 has nothing else.
             has_room = (rules.kind_of(och) == rules.OTSI) == objects.needs_otsi(self.release, port.mode)
-            port.is_framed = has_room and self._in_service(layers.get(ODU))
+            port.is_framed = has_room and self._in_service(layers.get(rules.INNER_ODU) or layers.get(ODU))
             is_on = self._in_service(layers.get(OCH)) and port.transmit_dbm > _FADED_DBM
             self._optics.tune(port, rules.megahertz(rules.laser_setting(och, "frequency")) if is_on else None)
 
@@ -221,6 +232,7 @@ class OpenRoadmModel:
         if entry and route:
             if name not in self._connections:
                 self._connections[name] = self._optics.connect(*route)
+                self._connections[name].levelling_s = self.habits.levelling_s
             self._optics.set_control(self._connections[name], self._control(entry, route[1] in self._span_ends))
 
     def _control(self, connection: Node, is_degree_bound: bool) -> Control:
@@ -238,6 +250,7 @@ class OpenRoadmModel:
             odu: self._line_ports[self._points[rules.port_of(self._interface(odu))]]
             for odu in (entry.texts("pg-interfaces") if entry else ())
         }
+        self._members.update((port, odu) for odu, port in members.items())
         self.selectors[name].configure(list(members.values()), members[entry.get("working-if")] if entry else None)
 
     def _report_port(self, port: Transceiver) -> None:

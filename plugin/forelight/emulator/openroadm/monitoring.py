@@ -38,7 +38,8 @@ class PmWriter:
         bin_start = timestamp(now_s - now_s % BIN_S)
         self._times = f"<start-time>{bin_start}</start-time>" * (release.name == "7.1")
         self._times += f"<retrieval-time>{timestamp(now_s)}</retrieval-time>"
-        self._powers, self._laser, self._quality, self._counters = _templates(bin_start if self._has_gauges else "")
+        templates = _templates(bin_start if self._has_gauges else "")
+        self._powers, self._output, self._laser, self._quality, self._counters = templates
         self._parts = [f'<current-pm-list xmlns="{PM}">']
 
     def add_line_port(self, port: Transceiver, och: str, otu: str | None, counter_refresh_s: float) -> None:
@@ -52,6 +53,9 @@ class PmWriter:
 
     def add_span_end(self, end: SpanEnd, ots: str) -> None:
         self._add(ots, self._powers % end.powers_dbm(self._now_s))
+
+    def add_channel(self, nmc: str, output_dbm: float) -> None:
+        self._add(nmc, self._output % output_dbm)
 
     def xml(self) -> str:
         return "".join([*self._parts, "</current-pm-list>"])
@@ -73,7 +77,7 @@ def _templates(start_time: str) -> tuple[str, ...]:
             "</measurement></current-pm>"
             for one in measures
         )
-        for measures in (_POWERS, _LASER, _QUALITY, _COUNTERS)
+        for measures in (_POWERS, _POWERS[1:], _LASER, _QUALITY, _COUNTERS)
     )
 
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from forelight.emulator.datastore import Changes
-from forelight.emulator.openroadm.releases import CONTAINERS, DEVICE, PROTECTION, ROOT, Release
-from forelight.emulator.openroadm.rules import CONNECTION, GROUP, INTERFACE, KEYS, PACK
+from forelight.emulator.openroadm.releases import CAPABILITY, CONTAINERS, DEVICE, PROTECTION, ROOT, Release
+from forelight.emulator.openroadm.rules import CONNECTION, GROUP, INTERFACE, KEYS, PACK, WIRE
 from forelight.emulator.xmltree import Node
 from forelight.network.inventory import Device
 from forelight.network.modes import Mode
@@ -15,6 +15,8 @@ from forelight.network.spectrum import Slots
 
 _NODE_TYPES = {"roadm": "rdm", "transponder": "xpdr", "amplifier": "ila"}
 _ADD_DROP_PACK = "0/1"
+_INNER_ODUS = {100: ("ODU4", "ODU4"), 400: ("ODUFLEX", "ODUflex-cbr")}
+"""The name and the rate of the ODU that a client has within an ODUCn."""
 
 
 class Naming(NamedTuple):
@@ -37,6 +39,8 @@ def hardware_of(point: str) -> tuple[str, str]:
         return f"{unit.removeprefix('DEG')}/0", "L1"
     if unit.startswith("SRG"):
         return _ADD_DROP_PACK, f"C{port.removeprefix('PP')}"
+    if port.startswith("CLIENT"):
+        return f"1/0/{port.removeprefix('CLIENT')}-PLUG-CLIENT", "C1"
     return f"1/0/{port.removeprefix('NETWORK')}-PLUG-NET", "1"
 
 
@@ -54,7 +58,7 @@ def equipment(
     packs: dict[str, list[Node]] = {}
     for point in points:
         pack, port = hardware_of(point)
-        quality = "xpdr-network" if role == "transponder" else "roadm-external"
+        quality = "roadm-external" if role != "transponder" else "xpdr-client" if "CLIENT" in point else "xpdr-network"
         leaves = {"port-name": port, "port-qual": quality, "logical-connection-point": point} | in_service
         packs.setdefault(pack, []).append(_node("ports", leaves))
     for slot, (pack, ports) in enumerate(packs.items(), 1):
@@ -84,6 +88,30 @@ def external_link(name: str, *ends: tuple[str, ...]) -> Node:
     )
 
 
+def client_of(point: str) -> str:
+    return point.replace("NETWORK", "CLIENT")
+
+
+def wires(line_ports: Iterable[str]) -> Iterator[Node]:
+    """The connection map of line ports that each have a client of their own."""
+    ways = (way for port in line_ports for way in ((client_of(port), port), (port, client_of(port))))
+    for number, way in enumerate(ways, 1):
+        source, destination = (
+            dict(zip(("circuit-pack-name", "port-name"), hardware_of(end), strict=True)) for end in way
+        )
+        yield _node(
+            WIRE, {"connection-map-number": str(number)}, _node("source", source), _node("destination", destination)
+        )
+
+
+def port_capabilities(release: Release, mode: Mode) -> Node:
+    kind = "if-otsi-otsigroup" if needs_otsi(release, mode) else "if-OCH-OTU4-ODU4"
+    supported = Node(CAPABILITY, "supported-interface-capability")
+    return Node(CAPABILITY, "port-capabilities").with_leaves(
+        {}, supported.with_leaves({}, _identity(CAPABILITY, "if-cap-type", "port/types", kind))
+    )
+
+
 def roadm_channel(
     release: Release, named: Naming, points: tuple[str, str], slots: Slots, mode: Mode, loss_db: Mapping[str, float]
 ) -> Iterator[Node]:
@@ -110,24 +138,38 @@ def roadm_channel(
 
 
 def needs_otsi(release: Release, mode: Mode) -> bool:
-    return release.has_otsi and mode.rate_gbps > 100
+    return release.has_otsi and (mode.rate_gbps > 100 or _has_ofec(mode))
+
+
+def _has_ofec(mode: Mode) -> bool:
+    return mode.fec_limit_ber > 0.01
 
 
 def odu_name(release: Release, point: str, mode: Mode) -> str:
-    return f"{point}-ODUC{mode.rate_gbps // 100}" if needs_otsi(release, mode) else f"{point}-ODU4"
+    """The innermost, which a selector takes."""
+    if not needs_otsi(release, mode):
+        return f"{point}-ODU4"
+    return f"{point}-{_INNER_ODUS.get(mode.rate_gbps, [f'ODUC{mode.rate_gbps // 100}'])[0]}"
 
 
 def transponder_channel(release: Release, named: Naming, point: str, slots: Slots, mode: Mode) -> Iterator[Node]:
     tuning = {"frequency": str(slots.centre_thz), "modulation-format": mode.modulation, "transmit-power": "-5"}
-    otn, fec = "otn-common-types", ("fec", "common-types", "ofec" if mode.fec_limit_ber > 0.01 else "scfec")
+    otn, fec = "otn-common-types", ("fec", "common-types", "ofec" if _has_ofec(mode) else "scfec")
     if needs_otsi(release, mode):
         rate, count = (release.rate_module, f"R{mode.rate_gbps}G-otsi"), str(mode.rate_gbps // 100)
         layers = {
             f"{point}-{slots}": _container("otsi", tuning, ("otsi-rate", *rate), fec),
             f"{point}-OTSIGROUP-{mode.rate_gbps}G": _container("otsi-group", {"group-id": "1"}, ("group-rate", *rate)),
             f"{point}-OTUC{count}": _container("otu", {"otucn-n-rate": count}, ("rate", otn, "OTUCn")),
-            odu_name(release, point, mode): _container("odu", {"oducn-n-rate": count}, ("rate", otn, "ODUCn")),
+            f"{point}-ODUC{count}": _container("odu", {"oducn-n-rate": count}, ("rate", otn, "ODUCn")),
         }
+        if mode.rate_gbps in _INNER_ODUS:
+            inner = _container("odu", {}, ("rate", otn, _INNER_ODUS[mode.rate_gbps][1]))
+            slots_taken = (f"{part + 1}.{slot + 1}" for part in range(int(count)) for slot in range(20))
+            share = Node(inner.namespace, "parent-odu-allocation").with_leaves(
+                {"trib-port-number": "1"}, *(Node(inner.namespace, "opucn-trib-slots", slot) for slot in slots_taken)
+            )
+            layers[odu_name(release, point, mode)] = inner.with_leaves({}, share)
     else:
         rate = release.rate_module, "R200G" if mode.rate_gbps == 200 else "R100G"
         otu4 = "rate", otn, "OTU4"

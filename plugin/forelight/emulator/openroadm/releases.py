@@ -7,6 +7,7 @@ from typing import NamedTuple
 ROOT = "http://org/openroadm/"
 DEVICE = ROOT + "device"
 PROTECTION = ROOT + "prot/otn-linear-aps"
+CAPABILITY = ROOT + "port-capability"
 PM = ROOT + "pm"
 ALARM = ROOT + "alarm"
 
@@ -41,6 +42,7 @@ class Release(NamedTuple):
     def modules(self) -> tuple[str, ...]:
         augments = (path for name, (_, path) in CONTAINERS.items() if self.has_otsi or not name.startswith("otsi"))
         revisions = dict.fromkeys(("device", "pm", "alarm", "prot/otn-linear-aps", *augments), self.revision)
+        revisions["port-capability"] = self.revision
         revisions["interfaces"] = self.interfaces_revision
         return tuple(
             f"{ROOT}{path}?module=org-openroadm-{path.replace('/', '-').replace('channel-tributary', 'tributary')}"

@@ -11,6 +11,8 @@ from forelight.network.spectrum import SLOT_COUNT, Slots
 INTERFACE, CONNECTION, GROUP, PACK = "interface", "roadm-connections", "odu-sncp-pg", "circuit-packs"
 OCH, OTU, ODU, MC, NMC = (CONTAINERS[name][0] for name in ("och", "otu", "odu", "mc-ttp", "nmc-ctp"))
 OTSI, OTSI_GROUP, ODU_CONNECTION = "otsi", "otsi-group", "odu-connection"
+WIRE = "connection-map"
+INNER_ODU = "low-order ODU"
 _LINE_KINDS = (OCH, OTSI, OTSI_GROUP, OTU, ODU)
 
 KEYS = {
@@ -26,7 +28,9 @@ KEYS = {
     "shared-risk-group": ("srg-number",),
     "connection-ports": ("index",),
     "external-link": ("external-link-name",),
+    WIRE: ("connection-map-number",),
     "iid": (),
+    "opucn-trib-slots": (),
     "supporting-interface-list": (),
     "pg-interfaces": (),
     "activeAlarms": ("id",),
@@ -90,9 +94,11 @@ def laser_setting(interface: Node, leaf: str) -> str:
     return interface.get("och", leaf) or interface.get("otsi", leaf)
 
 
-def layer_of(kind: str) -> str:
+def layer_of(interface: Node) -> str:
     """A port has one laser, whichever kind of interface sets it."""
-    return OCH if kind == OTSI else kind
+    if interface.get("odu", "parent-odu-allocation", "trib-port-number"):
+        return INNER_ODU
+    return OCH if (kind := kind_of(interface)) == OTSI else kind
 
 
 def _band_mhz(interface: Node) -> tuple[float, float]:
@@ -119,7 +125,7 @@ def _claims(entry: Node) -> Iterator[Claim]:
         if kind in (MC, NMC):
             yield Claim(f"the {'media' if kind == MC else 'network media'} spectrum of port {port}", *_band_mhz(entry))
         elif kind in _LINE_KINDS:
-            yield Claim(f"the {layer_of(kind)} layer of port {port}")
+            yield Claim(f"the {layer_of(entry)} layer of port {port}")
     elif entry.name == CONNECTION:
         yield Claim(f"destination {ends_of(entry)[1]}")
     elif entry.name == GROUP:
@@ -129,8 +135,9 @@ def _claims(entry: Node) -> Iterator[Claim]:
 _CONNECTIONS = (CONNECTION, ODU_CONNECTION)
 _TABLES = ("info", "shelves", PACK, INTERFACE, "degree", "shared-risk-group", "external-link", *_CONNECTIONS)
 _GROUPS = Branch(DEVICE, "protection-grps", (Branch(PROTECTION, GROUP),))
+_WIRES = Branch(DEVICE, WIRE, is_state=True)
 LAYOUT = ListLayout(
-    (Branch(DEVICE, "org-openroadm-device", (*(Branch(DEVICE, table) for table in _TABLES), _GROUPS)),),
+    (Branch(DEVICE, "org-openroadm-device", (*(Branch(DEVICE, table) for table in _TABLES), _WIRES, _GROUPS)),),
     KEYS,
     _references,
     _claims,
@@ -165,7 +172,7 @@ def check_changes(changes: Changes, store: Datastore, release: Release, ports: d
                 raise RpcError("operation-not-supported", f"{' '.join(key)} is fixed equipment")
         elif entry is None:
             in_service = old and old.get("administrative-state") == "inService"
-            if release.name == "2.2.1" and in_service:
+            if release.name in ("2.2.1", "7.1") and in_service:
                 raise RpcError("operation-failed", f"set {key[1]} outOfService before deleting it")
         else:
             for path in _REQUIRED[key[0]]:
@@ -183,6 +190,7 @@ def check_changes(changes: Changes, store: Datastore, release: Release, ports: d
             elif key[0] == GROUP:
                 members = entry.texts("pg-interfaces")
                 _require(all(kind_of(interface(name)) == ODU for name in members), key, "takes only ODU interfaces")
+                _require(len({layer_of(interface(name)) for name in members}) == 1, key, "takes ODUs of one order")
                 _require(len(members) <= 2, key, "takes at most two interfaces")
                 _require(entry.get("working-if") in members, key, "needs its working-if among its pg-interfaces")
 
@@ -198,6 +206,8 @@ def _check_interface(key: Key, entry: Node, parents: list[Node], ports: dict[tup
     parent_kind = MC if kind == NMC and point.startswith("DEG") else _PARENT_KIND.get(kind)
     if entry.get("otu", "rate").endswith("OTUCn"):
         parent_kind = OTSI_GROUP
+    elif layer_of(entry) == INNER_ODU:
+        parent_kind = ODU
     if parent_kind:
         below = [(kind_of(parent), port_of(parent)) for parent in parents]
         _require(below == [(parent_kind, port_of(entry))], key, f"must rest on its port's {parent_kind} interface")
