@@ -47,14 +47,16 @@ def test_a_troubled_mass_move_harms_no_service_and_leaves_nothing(seed):
         loop = stack.enter_context(assemble(lab.config(), scheduler, EventStream(), **parts))
         stack.callback(scheduler.stop, 5)
         loop.start()
-        states = loop.records.services  # Only its values are replaced.
-        eventually(lambda: loop.records.leading and all(one.working.owned for one in list(states.values())), 180)
+        kept = loop.records
+        eventually(lambda: kept.leading and all(one.working.owned for one in list(kept.services.values())), 180)
         make_trouble(lab, chance)
         for plan in plans:
             Control.of(loop).reroute(plan.name, "tester")
         store = loop.records.store
-        eventually(lambda: not store.requests() and not any(state.leftovers for state in list(states.values())), 180)
-        records = store.restorations()
+        eventually(
+            lambda: not store.requests() and not any(state.leftovers for state in list(kept.services.values())), 180
+        )
+        records, states = store.restorations(), loop.records.services
 
     assert errors == []
     reasons = [record.status.reason for record in records if record.status.phase != "completed"]
