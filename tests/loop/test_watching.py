@@ -3,6 +3,7 @@
 import pytest
 from pydantic import ValidationError
 
+from forelight.config import load_config
 from forelight.emulator.faults import AmplifierDrift, FibreCut
 from forelight.errors import InputError
 from forelight.network.spectrum import Slots
@@ -52,6 +53,13 @@ def test_a_receiver_has_a_margin_and_alarms_and_is_never_moved():
 def test_a_bad_receiver_names_its_fault(changes, cause):
     with pytest.raises(ValidationError, match=cause):
         Ring(warm_up_s=0, receivers=[ALIEN | changes])
+
+
+@pytest.mark.parametrize("text", ["", "version: 1\nautonomy: act\n"])
+def test_a_config_with_nothing_to_watch_is_refused(tmp_path, text):
+    (tmp_path / "forelight.yaml").write_text(text)
+    with pytest.raises(InputError, match="needs a `network` file, or `devices`"):
+        load_config(tmp_path / "forelight.yaml")
 
 
 def test_a_rule_goes_by_labels_and_events_carry_them(tmp_path):

@@ -134,6 +134,9 @@ class Config(Strict):
         self.ip.check(self.services, self.devices_by_name)
         if self.receivers:
             self._check_receivers()
+        # Or a file that is caught empty while it is being saved would take every service away.
+        if self.network is None and not self.devices:
+            raise ValueError("a config needs a `network` file, or `devices` to watch")
         if self.network is None and (sited := next((at for one, at in devices if one.site), None)):
             raise PlacedError("a site needs the `network` file that has it", *sited, "site")
         return self

@@ -1,7 +1,7 @@
 """Bringing a config file up to what the devices or the controller have. No device is written to."""
 
 import stat
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
