@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from forelight.clock import VirtualClock
+from forelight.emulator.changes import ShutDown
 from forelight.emulator.faults import AmplifierDrift, FibreCut, SpanLoss
 from forelight.emulator.lab import Lab
 from forelight.errors import InputError
@@ -140,6 +141,16 @@ def test_a_renamed_service_comes_home_and_one_that_has_left_is_not_waited_for(ri
     net.control.cancel_maintenance(work.name, "planner")
     assert until(net, work, "done").message == ""
     assert (net.route(), net.route("ceased")) == (HOME, DETOUR)
+
+
+def test_a_window_does_not_relight_a_service_that_a_person_has_shut_down(ring):
+    net = ring(**SLOW)
+    net.lab.change(ShutDown())
+    net.run_for(40)
+    work = add(net, "A-B", 200, 300)
+    assert "someone has changed svc-1" in work.status.plan.moves[0].problem
+    until(net, work, "done")
+    assert (net.writes, net.records()) == (0, [])
 
 
 def test_what_a_person_has_done_stands(ring):

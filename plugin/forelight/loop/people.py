@@ -228,7 +228,7 @@ class People:
         found = Intervention(kind=kind, reason=reason, time_s=now_s, interrupted=interrupted)
         self._records.change_service(state.name, intervention=found)
         for run in runs:
-            if run.status.phase == Phase.PENDING and run.request.automatic and not run.request.cancelled_by:
+            if run.status.phase == Phase.PENDING and run.request.is_leaders and not run.request.cancelled_by:
                 self._records.amend(run, cancelled_by=FORELIGHT)
         self._context.events.emit("intervention.found", now_s, state.name, kind=kind, reason=reason, **details)
         self.on_change(state.name)

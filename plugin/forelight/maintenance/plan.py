@@ -70,6 +70,7 @@ def make_plan(
     # What holds today says nothing about the day of the work.
     guards = now.guards.model_copy(update={"maintenance": ()})
     now = Situation(plant, guards, now.autonomy, None, now.now_s, now.recent, waits=now.waits)
+    now = now._replace(intervention=lambda service: sketch.services[service].intervention)
     planner, own = Planner(plant, router, sketch, health, lambda span: None), known_spans(plant, work.window.places)
     near = own.union(*(rival.spans for rival in rivals))
     moves, going, conflicts, notes = list[PlannedMove](), list[Status](), list[str](), list[str]()

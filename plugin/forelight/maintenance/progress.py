@@ -111,10 +111,11 @@ class Progress:
         for state in moves.displaced_states() if window.return_home else ():
             if not state.working.runs_like(state.home) and moves.may_ask(state):
                 self._go_home(moves, state, spans, awaited, others)
+        under_way = [run.record for run in self.records.runs() if run.request.maintenance == work.name]
+        moves.left |= {record.request.service: _state_of(record) for record in under_way}
         phase = Stage.VERIFYING if awaited else Stage.RETURNING
         step = moves.step(phase=phase, was_open=was_open, awaited=awaited, worse_db=worse_db)
-        is_moving = any(run.request.maintenance == work.name for run in self.records.runs())
-        if awaited or is_moving or moves.left.keys() - moves.given_up.keys():
+        if awaited or under_way or moves.left.keys() - moves.given_up.keys():
             return step if window.return_home else step._replace(goal=None)
         if not window.is_over(now_s):
             return Step(WindowStatus())  # It was put off.
@@ -221,8 +222,7 @@ class _Moves:
         if why := next(filter(None, earlier), None) or (ended and self._why_never_again(ended[-1], state)):
             self.give_up(state, why)
         elif other := next(filter(_is_in_the_way, past), None):
-            hold = other.status.hold
-            self.left[state.name] = f"its move is held: {hold.reason}" if hold and hold.by not in QUEUES else MOVING
+            self.left[state.name] = _state_of(other)
         elif ended and self.now.now_s < (ended[-1].status.finished_s or 0) + self._wait_s(len(ended)):
             self.left[state.name] = f"it will be tried again: {ended[-1].status.reason or ended[-1].status.phase}"
         return state.name not in self.left
@@ -283,6 +283,11 @@ class _Moves:
 
     def _wait_s(self, tries: int) -> float:
         return min(self._progress.retry_after_s * 2.0 ** min(tries - 1, 10), MAX_RETRY_S)
+
+
+def _state_of(record: Restoration) -> str:
+    hold = record.status.hold
+    return f"its move is held: {hold.reason}" if hold and hold.by not in QUEUES else MOVING
 
 
 def _is_in_the_way(record: Restoration) -> bool:

@@ -107,7 +107,7 @@ def intervened(record: Restoration, now: Situation) -> Hold | None:
     request, found = record.request, now.intervention(record.request.service)
     if found is None or request.cancelled_by not in (None, FORELIGHT):
         return None
-    if request.automatic or record.name in found.interrupted:
+    if request.is_leaders or record.name in found.interrupted:
         return Hold(by=Obstacle.INTERVENTION, reason=f"someone has changed {request.service}: {found.reason}")
     return None
 
