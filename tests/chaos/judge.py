@@ -109,8 +109,8 @@ class Judge:
             if plan.adopt and plan.standby == "dark" and plan.ports == 2:
                 active = {selector.active for selector in truth.selectors(plan.name)}
                 needless |= {port for pair in truth.ports(plan.name) for port in pair} - active
-        # With an operator's command standing, or a device wiped, waiting for a person is right.
-        is_tidy = not (truth.forces or truth.wiped)
+        # With an operator's command standing, a device wiped or a path half deleted, waiting for a person is right.
+        is_tidy = not (truth.forces or truth.wiped or truth.rebuilt)
         self.violations += [
             f"{port.name} was left lit on {port.device}" for port in needless if is_tidy and port.frequency_mhz
         ]

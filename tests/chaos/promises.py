@@ -17,6 +17,8 @@ VERIFY_S = 20
 SPACING_S = 120
 AUDIT_S = 10
 """How often the loop reads selectors that can act on their own."""
+LOOK_AGAIN_S = 40
+"""Between two looks at a service that someone else has changed."""
 REQUESTS_A_MOVE = 60
 FAULT_REMEMBERED_S = 900
 MARGIN_DB = 3
@@ -35,7 +37,7 @@ class Promises:
     def look(self, rows):
         """`rows` are what `status` shows, or none while no loop runs."""
         truth, now_s = self.truth, self.truth.clock.now_s()
-        changed_s = truth.last_change_s([*truth.faults, *truth.troubles, *truth.closures])
+        changed_s = truth.last_change_s([*truth.faults, *truth.troubles, *truth.closures, *truth.unowed])
         for plan in truth.plans:
             outages = self.lab.witness.outages(plan.name)
             down_since_s = outages[-1].start_s if outages and outages[-1].end_s is None else None
@@ -69,7 +71,8 @@ class Promises:
         has_ports = plan.standby == "dark" and (plan.adopt or (plan.ports == 2 and len(truth.routes[plan.name]) == 1))
         active = {selector.active for selector in selectors}
         has_ports &= all(port in active or not port.lock_faults for pair in truth.ports(plan.name) for port in pair)
-        is_left_to_a_person = truth.wiped or plan.name in truth.cancelled or not truth.forces.isdisjoint(selectors)
+        is_left_to_a_person = bool(truth.wiped or plan.name in truth.cancelled or truth.forces.intersection(selectors))
+        is_left_to_a_person |= any(plan.name in one.places for one in truth.standing(truth.unowed))
         is_hindered = any(one.kind != "dead ROADM" or plan.ports == 1 for one in truth.standing(truth.troubles))
         return has_ports and not (is_left_to_a_person or is_hindered)
 
@@ -101,6 +104,7 @@ class Promises:
         noticing_s = (
             NOTICE_POLLS * (truth.poll_s + truth.refresh_s) + NOTICE_S + LOGIN_BACK_OFF_S * bool(truth.troubles)
         )
+        noticing_s += (truth.settling_in_s() + 2 * LOOK_AGAIN_S) * (plan.name in truth.rebuilt)
         return set_up_s + noticing_s + removal_s * (plan.ports == 1) + (len(spoilt) + bool(was_busy)) * failed_try_s
 
     def _check_shown(self, plan, row, down_since_s, now_s):
@@ -122,7 +126,8 @@ class Promises:
         # While it was down it ran nowhere, so coming back counts as a move.
         moved_s = max([moved_s, *(outage.end_s for outage in self.lab.witness.outages(plan.name)[-1:])])
         known_s = max(moved_s, truth.last_change_s(hindrances) + LOGIN_BACK_OFF_S) + polls_s + selectors_s
-        if there == back[::-1] != tuple(row["route"]) and now_s > known_s and not truth.standing(hindrances):
+        is_known = now_s > known_s and not truth.standing(hindrances) and plan.name not in truth.unseen
+        if there == back[::-1] != tuple(row["route"]) and is_known:
             self.violations.append(f"{plan.name} ran over {there}, and was shown on {row['route']} at {now_s}")
 
     def _check_causes(self, plan, direction):

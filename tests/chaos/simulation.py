@@ -23,11 +23,12 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from chaos.judge import Judge
 from chaos.memory import Memory
+from chaos.outsiders import Outsiders
 from chaos.promises import Promises
 from chaos.routers import RouterHappenings, RouterJudge, RouterWorld
 from chaos.truth import Truth
 from chaos.windows import Windows
-from chaos.world import Killed, World
+from chaos.world import RENAMED, Killed, World
 from forelight.emulator import faults
 from forelight.errors import ForelightError
 from forelight.netconf import openroadm_edits as xml
@@ -74,7 +75,7 @@ class Run:
         self._loop_returns = lambda: None
         self._errors, self._in_soak = [], None
         world.listeners.append(self._on_event)
-        self.windows = Windows(self, seed)
+        self.windows, self.outsiders = Windows(self, seed), Outsiders(self, seed)
         for name, target in (*self.lab.devices.items(), (None, world.database)):
             target.before_write = partial(self._on_write, name, True)
             target.after_write = partial(self._on_write, name, False)
@@ -89,8 +90,7 @@ class Run:
             for ending in self._lasting:
                 self._happen(ending)
             self._pass(CALM_S, until=lambda: self._is_at_rest() and self.windows.is_at_rest())
-            self._errors += self.windows.verdict()
-            self._errors += self.memory.verdict()
+            self._errors += self.windows.verdict() + self.memory.verdict() + self.outsiders.violations
             return [*self._errors, *self.promises.verdict(), *self.judge.verdict(), *self._faults_in_records()]
 
     def _write_story(self):
@@ -137,7 +137,7 @@ class Run:
                 self._later(self.chance.choice([0, 2, 20]), self._start_loop)
             while self._agenda and self._agenda[0][0] <= self.clock.now_s() + 1e-6:
                 self._happen(heapq.heappop(self._agenda)[2])
-            self.promises.look({row["service"]: row for row in self.world.control.services()})
+            self.promises.look(self.world.rows())
 
     def _is_at_rest(self):
         """Nothing has been written for longer than any of the loop's retries take."""
@@ -162,7 +162,9 @@ class Run:
         if event["event"] == "loop.error":
             self._errors.append(f"the loop failed: {event['reason']}")
         elif event.get("phase") == "soak" and self._in_soak:
-            self._later(self.chance.uniform(0, 5) * self._scale, partial(self._in_soak, event["subject"]))
+            self._later(
+                self.chance.uniform(0, 5) * self._scale, partial(self._in_soak, event["subject"].removesuffix(RENAMED))
+            )
             self._in_soak = None
 
     def _happen(self, happening):
@@ -180,6 +182,7 @@ class Run:
         if device and is_before:
             self.truth.writes_s.append(self.clock.now_s())
             self.judge.before_write(device, request)
+            self.outsiders.before_write(device)
         if not self._is_nested and (happening := self._at_write.pop(next(self._writes), None)):
             if happening == self._die or (device and (happening == self._freeze or not is_before)):
                 # Outside the loop's workers, so that the loop stands still meanwhile.
@@ -214,7 +217,8 @@ class Run:
     def _ask_for(self, move):
         service, accept_outage = self._service(), self.chance.random() < 0.5
         with suppress(ForelightError):
-            move(service, "operator", accept_outage=accept_outage)
+            move(self.world.names[service], "operator", accept_outage=accept_outage)
+            self.truth.asked[service] += 1
             self.truth.requests[service] += 1
             self.truth.accepted_outages |= {service} if accept_outage else set()
 
@@ -265,7 +269,8 @@ class Run:
 
     def _do_cancel(self):
         with suppress(ForelightError):
-            self.truth.cancelled.add(self.world.control.cancel(self._service(), "operator").request.service)
+            self.world.control.cancel(self.world.names[service := self._service()], "operator")
+            self.truth.cancelled.add(service)
 
     def _do_pause(self):
         def resume():

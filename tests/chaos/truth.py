@@ -36,6 +36,12 @@ class Truth:
         """Planned work, over whose places no route is owed."""
         self.forces, self.wiped = set(), set()
         self.requests, self.accepted_outages, self.cancelled = Counter(), set(), set()
+        self.asked = Counter()
+        """Only by an operator, where `requests` also counts what else may move a service."""
+        self.unowed = []
+        """While a person has a service in hand, or it is not in the config, nothing is owed to it."""
+        self.rebuilt, self.unseen = set(), set()
+        """The services that someone else has built anew, and those of them that the loop may not have followed yet."""
         self.writes_s = []
         self.routes = {plan.name: [(-math.inf, *self.lab.witness.route(plan.name))] for plan in self.lab.plans}
         self.lab.listen(self._note_route)
@@ -52,6 +58,13 @@ class Truth:
 
     def trouble(self, kind, *devices):
         return self._begin(self.troubles, kind, devices)
+
+    def leave_alone(self, service):
+        return self._begin(self.unowed, "unowed", [service])
+
+    def settling_in_s(self):
+        """How long a path that someone else has just built may stay dark before that counts as a fault."""
+        return 2 * self.waits.set_up_s(len(self.lab.topology.sites) - 1)
 
     def standing(self, episodes):
         return [one for one in episodes if one.ended_s == math.inf]

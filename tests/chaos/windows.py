@@ -77,7 +77,7 @@ class Windows:
             self._violations.append(f"the window is {work.status.phase}, and does not say why")
         if work.status.awaited and not (truth.wiped or truth.standing(truth.troubles) or self._run.promises.violations):
             self._violations.append(f"the window still waits for a whole fibre: {work.message}")
-        homes = {service.name: service.route for service in self._world.config.services}
+        homes = {service.name: service.route for service in truth.lab.config().services}
         for one in work.status.displaced if work.finished and not (truth.forces or truth.wiped) else ():
             moved_s, route, _ = truth.routes[one.service][-1]
             if route != homes[one.service] and one.service not in work.message and moved_s < self._closure.ended_s:

@@ -19,6 +19,7 @@ from forelight.stores.database import Database
 
 STRANGER = "stranger"
 """A service on the same devices that the loop is not told about."""
+RENAMED = " (renamed)"
 RELEASES = ("18.0", "18.0", "7.1", "2.2.1")
 
 
@@ -103,6 +104,8 @@ class World:
         self.database, self.history = HookedDatabase(None), History()
         self.listeners = []
         self.scheduler = self.loop = self.stopped_s = None
+        self.names = {plan.name: plan.name for plan in self.plans}
+        """What the config calls each service now."""
         self.resources = ExitStack()
         self._process = ExitStack()
         self._schedulers = self.resources.enter_context(ExitStack())
@@ -125,6 +128,17 @@ class World:
             self.config, self.loop.records.store, self.loop.journal, seen, topology=self.lab.topology
         )
         self.loop.start()
+
+    def reconfigure(self, **changes):
+        """A loop that is not running finds the edit when it starts."""
+        fields = {key: getattr(self.config, key) for key in self.config.model_fields_set}
+        self.config = type(self.config).model_validate(fields | changes)
+        if self.loop:
+            self.control._config = self.config
+            self.loop.inventory.offer(self.config)
+
+    def rows(self):
+        return {row["service"].removesuffix(RENAMED): row for row in self.control.services()}
 
     def kill_loop(self):
         self.stopped_s = self.clock.now_s()
