@@ -3,6 +3,7 @@
 import math
 from itertools import pairwise
 
+from chaos.world import plan_name
 from forelight.history.entries import ends_of
 
 
@@ -51,7 +52,7 @@ class Memory:
         slack_s = 2 * truth.poll_s + truth.refresh_s + truth.round_trip_s + truth.lag_s
         rows = self._world.control.outages(service.name)
         recorded = [(row["start_s"], row["start_s"] + row["duration_s"]) for row in rows]
-        true = [(start_s, end_s or now_s) for start_s, end_s in truth.lab.witness.outages(service.name)]
+        true = [(start_s, end_s or now_s) for start_s, end_s in truth.lab.witness.outages(plan_name(service.name))]
         spells = self._world.history.spells.lasting_past(-math.inf, ends_of(service))
         watched = [(one.start_s, one.end_s or now_s) for one in spells if one.kind == "watched"]
         for start_s, end_s in recorded:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from chaos.promises import LOGIN_BACK_OFF_S, LOOK_AGAIN_S, NOTICE_POLLS, NOTICE_S
 from chaos.truth import objects_on
-from chaos.world import RENAMED
+from chaos.world import RENAMED, plan_name
 from forelight.emulator.changes import Cease, Move, PutInService, ShutDown
 from forelight.errors import InputError
 
@@ -170,7 +170,7 @@ class Outsiders:
 
     def _on_event(self, event):
         if event["event"] == "intervention.found" and event["kind"] == "moved":
-            self._truth.unseen.discard(event["subject"].removesuffix(RENAMED))
+            self._truth.unseen.discard(plan_name(event["subject"]))
 
     def _on_traffic(self, event):
         name, truth = event["subject"], self._truth

@@ -123,6 +123,7 @@ class Promises:
             return
         moved_s, there, back = truth.routes[plan.name][-1]
         hindrances = [one for one in truth.troubles if one.kind != "pause"]
+        hindrances += [one for one in truth.unowed if plan.name in one.places]
         # While it was down it ran nowhere, so coming back counts as a move.
         moved_s = max([moved_s, *(outage.end_s for outage in self.lab.witness.outages(plan.name)[-1:])])
         known_s = max(moved_s, truth.last_change_s(hindrances) + LOGIN_BACK_OFF_S) + polls_s + selectors_s

@@ -28,7 +28,7 @@ from chaos.promises import Promises
 from chaos.routers import RouterHappenings, RouterJudge, RouterWorld
 from chaos.truth import Truth
 from chaos.windows import Windows
-from chaos.world import RENAMED, Killed, World
+from chaos.world import Killed, World, plan_name
 from forelight.emulator import faults
 from forelight.errors import ForelightError
 from forelight.netconf import openroadm_edits as xml
@@ -90,7 +90,7 @@ class Run:
             for ending in self._lasting:
                 self._happen(ending)
             self._pass(CALM_S, until=lambda: self._is_at_rest() and self.windows.is_at_rest())
-            self._errors += self.windows.verdict() + self.memory.verdict() + self.outsiders.violations
+            self._errors += [*self.windows.verdict(), *self.memory.verdict(), *self.outsiders.violations]
             return [*self._errors, *self.promises.verdict(), *self.judge.verdict(), *self._faults_in_records()]
 
     def _write_story(self):
@@ -162,9 +162,7 @@ class Run:
         if event["event"] == "loop.error":
             self._errors.append(f"the loop failed: {event['reason']}")
         elif event.get("phase") == "soak" and self._in_soak:
-            self._later(
-                self.chance.uniform(0, 5) * self._scale, partial(self._in_soak, event["subject"].removesuffix(RENAMED))
-            )
+            self._later(self.chance.uniform(0, 5) * self._scale, partial(self._in_soak, plan_name(event["subject"])))
             self._in_soak = None
 
     def _happen(self, happening):

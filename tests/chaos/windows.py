@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 from chaos.promises import AUDIT_S
 from chaos.truth import Episode
+from chaos.world import plan_name
 from forelight.emulator.faults import FibreCut
 from forelight.errors import ForelightError
 
@@ -79,8 +80,13 @@ class Windows:
             self._violations.append(f"the window still waits for a whole fibre: {work.message}")
         homes = {service.name: service.route for service in truth.lab.config().services}
         for one in work.status.displaced if work.finished and not (truth.forces or truth.wiped) else ():
-            moved_s, route, _ = truth.routes[one.service][-1]
-            if route != homes[one.service] and one.service not in work.message and moved_s < self._closure.ended_s:
+            moved_s, route, _ = truth.routes[name := plan_name(one.service)][-1]
+            if (
+                name not in truth.rebuilt
+                and route != homes[name]
+                and one.service not in work.message
+                and moved_s < self._closure.ended_s
+            ):
                 self._violations.append(f"{one.service} was left on {route}, and the window does not say so")
         return self._violations
 
@@ -92,7 +98,9 @@ class Windows:
             self._closure.ended_s = self._clock.now_s()
         elif event["event"] in ("maintenance.clear", "maintenance.not-clear"):
             truth, now_s = self._truth, self._clock.now_s()
-            for plan in (plan for plan in truth.plans if plan.name not in event.get("left", ())):
+            unknown = truth.unseen.union(*(one.places for one in truth.standing(truth.unowed)))
+            left = unknown.union(map(plan_name, event.get("left", ())))
+            for plan in (plan for plan in truth.plans if plan.name not in left):
                 moved_s, there, back = truth.routes[plan.name][-1]
                 # A selector may have acted by itself since it was last read.
                 is_fresh = (truth.faults or truth.forces) and now_s < moved_s + AUDIT_S + truth.lag_s + truth.poll_s

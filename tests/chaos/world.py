@@ -27,6 +27,10 @@ class Killed(BaseException):
     """Passes every handler, as the end of a process does."""
 
 
+def plan_name(service):
+    return service.removesuffix(RENAMED)
+
+
 @cache
 def _ring(size):
     return import_network(ring_network(size, spans_per_link=1, span_km=60))
@@ -138,7 +142,7 @@ class World:
             self.loop.inventory.offer(self.config)
 
     def rows(self):
-        return {row["service"].removesuffix(RENAMED): row for row in self.control.services()}
+        return {plan_name(row["service"]): row for row in self.control.services()}
 
     def kill_loop(self):
         self.stopped_s = self.clock.now_s()

@@ -15,7 +15,7 @@ from forelight.netconf.ports import port_map
 from forelight.netconf.uptime import started_s
 from forelight.network.inventory import End, Service
 from forelight.network.lightpath import Lightpath, LinePort, derived_name
-from forelight.network.plant import degree_port, is_degree
+from forelight.network.plant import Plant, degree_port, is_degree
 from forelight.network.spectrum import SLOT_THZ, Slots
 from forelight.restoration.roles import Alteration, Inquiry, Inspection, Position, Selector
 from forelight.scheduling.waiting import results, wait
@@ -33,14 +33,16 @@ class NetconfInspector:
     def inspect(self, inquiry: Inquiry) -> Inspection:
         """One read of each device, unless that shows a change."""
         path, plant = inquiry.lightpath, self._plant
-        hops = plant.crossings(path) if all(map(plant.is_managed, path.route)) else []
+        hops = plant.crossings(path) if all(map(plant.is_managed, path.route)) and not inquiry.is_swinging else []
         roadms = [Roadm(self._fleet[hop.device], hop, path) for hop in hops if hop.device not in inquiry.silent]
         reads = [self._start(roadm.name, roadm.alteration()) for roadm in roadms]
         lasers = self.lasers(inquiry)
-        found = [*at_line_ports(path, lasers), *filter(None, map(_answer, reads))]
+        found = [*at_line_ports(inquiry, lasers), *filter(None, map(_answer, reads))]
         with suppress(DeviceError):
-            if elsewhere := self._elsewhere(inquiry, lasers, is_gone=any(one.kind == "removed" for one in found)):
+            if elsewhere := self._elsewhere(inquiry, lasers, {one.kind for one in found}):
                 return Inspection(tuple(found), elsewhere)
+        # It works, so a loss on it is a fault, even where it cannot be followed.
+        found = [one for one in found if one.kind != "rebuilt"]
         return Inspection(tuple(self._dated(one, inquiry.lit_s) for one in found))
 
     def lasers(self, inquiry: Inquiry) -> dict[LinePort, Laser]:
@@ -54,18 +56,28 @@ class NetconfInspector:
         reads = [self._start(end.device, read(end)) for end in inquiry.service.ends if end.device not in inquiry.silent]
         return {port: laser for read in reads for port, laser in (_answer(read) or {}).items()}
 
-    def _elsewhere(self, inquiry: Inquiry, lasers: dict[LinePort, Laser], is_gone: bool) -> Lightpath | None:
+    def _elsewhere(self, inquiry: Inquiry, lasers: dict[LinePort, Laser], kinds: set[str]) -> Lightpath | None:
         """A whole path between the service's ends that Forelight does not know, and that has taken its place."""
         service, path = inquiry.service, inquiry.lightpath
-        for ports in dict.fromkeys((path.ports, self._plant.other_ports(path))):
+        is_gone = inquiry.is_swinging or bool(kinds & {"removed", "rebuilt"})
+        for ports in port_pairs(self._plant, inquiry):
             a, z = (lasers.get(port) for port in ports)
             if not (a and z and a.centre_thz and a.is_on and z.is_on and z.is_tuned_to(a.centre_thz)):
                 continue
-            is_known = any(one.ports == ports and a.is_tuned_to(one.slots.centre_thz) for one in inquiry.others)
-            is_in_its_place = is_gone or (ports != path.ports and not is_known and self._selects(service, ports))
-            if is_in_its_place and not is_known and (found := self._trace(path, ports, a.centre_thz)):
-                return None if found.runs_like(path) and ports == path.ports else found
+            known = [one for one in (*inquiry.others, *[path] * ("rebuilt" not in kinds)) if one.ports == ports]
+            if is_gone or (not known and self._selects(service, ports)):
+                found = self._trace(path, ports, a.centre_thz)
+                if found and not any(found.runs_like(one) and self._is_built_as(one) for one in known):
+                    return found
         return None
+
+    def _is_built_as(self, known: Lightpath) -> bool:
+        """Someone else may have taken the very route and slots that Forelight had planned."""
+        if known.ownership != "made":
+            return True
+        hop = self._plant.crossings(known)[0]
+        found = results([self._start(hop.device, Roadm(self._fleet[hop.device], hop, known).alteration())])[0]
+        return found is None or found.kind != "rebuilt"
 
     def _selects(self, service: Service, ports: tuple[LinePort, LinePort]) -> bool:
         return all(map(Position.carries, self._selector.read(service), ports))
@@ -115,10 +127,16 @@ class NetconfInspector:
         return start(self._scheduler, self._fleet[device], steps, writes=False, lane="inspection")
 
 
-def at_line_ports(path: Lightpath, lasers: dict[LinePort, Laser]) -> Collection[Alteration]:
-    found = []
+def port_pairs(plant: Plant, inquiry: Inquiry) -> Collection[tuple[LinePort, LinePort]]:
+    """Those of the lightpath come first."""
+    own = (plant.ports_of(inquiry.service, index) for index in range(1 + inquiry.service.can_make_before_break))
+    return dict.fromkeys((inquiry.lightpath.ports, *own))
+
+
+def at_line_ports(inquiry: Inquiry, lasers: dict[LinePort, Laser]) -> Collection[Alteration]:
+    path, found = inquiry.lightpath, []
     for port, laser in ((port, lasers[port]) for port in path.ports if port in lasers):
-        if not laser.is_tuned_to(path.slots.centre_thz):
+        if laser.centre_thz is None or not (inquiry.is_swinging or laser.is_tuned_to(path.slots.centre_thz)):
             what = "has no optical channel" if laser.centre_thz is None else f"is tuned to {laser.centre_thz:.5f} THz"
             found.append(Alteration(port.device, "removed", f"{port.subject} {what}"))
         elif not laser.is_on:

@@ -113,6 +113,10 @@ class Roadm(OpenRoadmDevice):
         between = f"between {self.ports[0]} and {self.ports[1]}"
         if len({there.interfaces[found.source].place for found in connections}) < len(self.ports):
             return Alteration(self.name, "removed", f"{self.name} lacks its cross-connect {between}")
+        if self.lightpath.owned and not all(map(self.owns, interfaces)):
+            return Alteration(
+                self.name, "rebuilt", f"someone else has built the cross-connect of {self.name} {between}"
+            )
         if shut := [found.name for found in interfaces if found.is_shut]:
             return Alteration(self.name, "shut-down", f"{shut[0]} on {self.name} is out of service")
         if any(found.control_mode == "off" for found in connections):

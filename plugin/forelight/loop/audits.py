@@ -145,11 +145,13 @@ class Audits:
             working, standby = standby, working
         elif standby and not standby.owned and (found := await self._found(standby)):
             standby = standby if {one.device for one in found.objects} & {one.device for one in standby.ports} else None
-        if service.adopt:
+        if service.adopt and not state.intervention:
             working = await self._found(working) or working
             standby = standby and (await self._found(standby) or standby)
         runs = (run for run in self._records.runs() if run.request.service == state.name)
-        if self._records.services.get(state.name) is state and not any(run.status.started_s for run in runs):
+        if self._records.services.get(state.name) is state and not any(
+            run.status.started_s and run.status.new for run in runs
+        ):
             self._records.change_service(state.name, working=working, standby=standby)
 
     async def _found(self, path: Lightpath) -> Lightpath | None:

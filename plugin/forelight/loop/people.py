@@ -137,7 +137,7 @@ class People:
 
     def _begin(self, state: ServiceState, urgency: Urgency) -> _Look | None:
         name, path, last = state.name, state.working, self._looks.get(state.name)
-        if self._inspector is None or not self._records.leading or self._is_swinging(name):
+        if self._inspector is None or not self._records.leading:
             return None
         if last and not last.has_ended:
             return last
@@ -157,17 +157,21 @@ class People:
             self.on_change(service)
 
     async def _inspect(self, state: ServiceState, look: _Look, urgency: Urgency) -> None:
-        name, path = state.name, state.working
+        name, path, version = state.name, state.working, self._plant.version
         try:
             if self._inspector and (service := self._plant.services.get(name)):
                 moves = (run.status.new for run in self._runs_of(name) if run.status.phase != Phase.PENDING)
                 others = (*state.lit[1:], *state.leftovers, *(one for one in moves if one and one.name != path.name))
-                inquiry = Inquiry(service, path, others, frozenset(self._health.unreachable), self._lit_s(path))
+                silent, is_swinging = frozenset(self._health.unreachable), self._is_swinging(name)
+                inquiry = Inquiry(service, path, others, silent, self._lit_s(path), is_swinging)
                 found = await self._owner.call(urgency, self._inspector.inspect, inquiry)
                 now = self._records.services.get(name)
                 # Forelight itself may have changed the path meanwhile.
-                if now and now.working.name == path.name and not self._is_swinging(name):
+                if now and now.working.name == path.name and is_swinging == self._is_swinging(name):
                     self._take(now, found)
+        except LookupError:
+            if version == self._plant.version:
+                raise
         finally:
             look.has_ended = True
             self._stop_waiting(name, look)
@@ -194,6 +198,8 @@ class People:
                 self._mark(state, "removed" if is_removed else "shut-down", reason)
         elif standing and self._is_lit(state.working):
             self._end(state, "its signal is back")
+        elif standing and self._is_swinging(state.name):
+            self._end(state, "its line ports are in service")
         elif standing:
             waits = self._context.config.waits
             awaited_s = SET_UPS_AWAITED * waits.set_up_s(len(state.working.route))

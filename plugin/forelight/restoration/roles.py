@@ -95,11 +95,13 @@ class Inquiry(NamedTuple):
     """Devices that are known not to answer."""
     lit_s: float = math.inf
     """Only a device that has started since then can have lost the lightpath in a reboot."""
+    is_swinging: bool = False
+    """Forelight itself is changing its route and tuning."""
 
 
 class Alteration(NamedTuple):
     device: str
-    kind: Literal["shut-down", "removed", "rebooted"]
+    kind: Literal["shut-down", "removed", "rebuilt", "rebooted"]
     what: str
 
 

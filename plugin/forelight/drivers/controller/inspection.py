@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from forelight.drivers.context import Context
 from forelight.drivers.controller.paths import ControllerPaths
-from forelight.drivers.inspection import NetconfInspector, at_line_ports, found_instead
+from forelight.drivers.inspection import NetconfInspector, at_line_ports, found_instead, port_pairs
 from forelight.drivers.selector import NetconfSelector
 from forelight.errors import DeviceError
 from forelight.restoration.roles import Alteration, Drivers, Inquiry, Inspection, Position
@@ -23,14 +23,16 @@ class ControllerInspector:
 
     def inspect(self, inquiry: Inquiry) -> Inspection:
         service, path, asked_s = inquiry.service, inquiry.lightpath, self._now_s()
+        if inquiry.is_swinging:
+            return Inspection()  # The controller itself takes the line ports down for that.
         # Only a transponder that has a selector is sure to be reached over NETCONF.
-        found = list(at_line_ports(path, self._devices.lasers(inquiry))) if service.can_make_before_break else []
+        found = list(at_line_ports(inquiry, self._devices.lasers(inquiry))) if service.can_make_before_break else []
         with suppress(DeviceError):
             listed = self._paths.listed_on(path, asked_s)
             is_gone = listed is not None and not any(one.runs_like(path) for one in listed)
             if is_gone:
                 found.append(Alteration(path.ports[0].device, "removed", "the controller no longer lists it"))
-            for ports in dict.fromkeys((path.ports, self._plant.other_ports(path))):
+            for ports in port_pairs(self._plant, inquiry):
                 for channel in self._paths.listed_on(path.model_copy(update={"ports": ports}), asked_s) or ():
                     if any(one.ports == ports and channel.runs_like(one) for one in (path, *inquiry.others)):
                         continue
