@@ -195,6 +195,19 @@ def test_a_link_that_fails_in_its_soak_is_drained_again(pair):
     assert (net.route(), metrics(net), net.state().drain) == (HOME, USUAL, None)
 
 
+def test_a_restart_in_the_break_goes_on_with_it(pair):
+    net = pair(100)
+    record = net.control.reroute("svc-1", "tester")
+    net.until_phase("break")
+    net.run_for(1)
+    net.restart(after_s=2)
+    assert (net.finish(record, 120).status.phase, net.route(), net.seen("intervention.found")) == (
+        "completed",
+        DETOUR,
+        [],
+    )
+
+
 def test_a_drain_that_outlasts_its_restoration_is_not_forgotten(pair, playbook):
     net = pair(100, playbook=playbook({"frozen": ["A-C"]}))
     net.lab.inject(cut := FibreCut(place="A-B"))

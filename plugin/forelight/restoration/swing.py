@@ -70,15 +70,18 @@ class Swing(Sequence):
             return Hold(by=Obstacle.OUTAGE, reason="with one line port, it waits until traffic is really lost")
         return None
 
-    async def is_in_use_again(self, run: Run) -> bool:
-        """A pause or a restart may have come before the break, and the path may have recovered in it."""
+    async def is_in_use_again(self, run: Run) -> bool | None:
+        """The path may have recovered in a pause or a restart before the break. None if that cannot be told yet."""
         if not _is_for_lost_traffic(run):
             return False
         verdict = await self.signal(run, run.old)
         return verdict.measured and not verdict.is_lost
 
     async def break_old(self, run: Run) -> float:
-        if run.next_stage == 0 and not run.status.returning and await self.is_in_use_again(run):
+        is_in_use = run.next_stage == 0 and not run.status.returning and await self.is_in_use_again(run)
+        if is_in_use is None:
+            return RETRY_S
+        if is_in_use:
             run.status.switched_s = run.status.outage_s = None
             run.enter(Phase.READY)
             return RETRY_S

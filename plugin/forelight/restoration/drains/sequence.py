@@ -92,13 +92,16 @@ class DrainAndSwing(Swing):
             raise RefusedError(run.status.hold.reason)
         return wait_s
 
-    async def is_in_use_again(self, run: Run) -> bool:
+    async def is_in_use_again(self, run: Run) -> bool | None:
         if not (run.status.drain and run.status.drain.was_empty):
             return await super().is_in_use_again(run)
         if 0 <= self.clock.now_s() - (run.status.switched_s or 0) <= RETRY_S:
             return False
+        # The first reading after a restart counts for nothing.
+        if not (verdict := await self.signal(run, run.old)).measured and not self.has_lasted(run, run.old):
+            return None
         # A path without light may be half taken down already, and the only way is on.
-        return not (await self.signal(run, run.old)).is_lost and await self.outage_hold(run) is not None
+        return not verdict.is_lost and await self.outage_hold(run) is not None
 
     async def roll_back(self, run: Run) -> float:
         return await super().roll_back(run) if run.status.new else self.rolled_back(run)
