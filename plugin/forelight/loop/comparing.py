@@ -52,7 +52,7 @@ class Comparing:
         self._owner.run("comparing", self._turn)
 
     async def _turn(self) -> float:
-        """An edited config is held against the last replies, which takes no new round."""
+        """An edit that may have settled a difference is held against the last replies, which takes no new round."""
         now_s, plant, period_s = self._owner.clock.now_s, self._context.plant, self._context.config.sync.period_s
         if now_s() >= self._round_due_s - 1e-6:
             self._round_due_s = now_s() + period_s  # Also now, so that a round that fails is not repeated at once.
@@ -64,7 +64,7 @@ class Comparing:
         elif self._doubtful and now_s() >= self._confirm_due_s - 1e-6:
             wanted = frozenset().union(*(one.devices for one in self._doubtful.values()))
             await self._look(name for name in devices_to_scan(self._context.config, plant) if name in wanted)
-        elif self._version != plant.version and (self._scans or self._account):
+        elif self._version != plant.version and self.standing:
             await self._look(None)
         return max(min(self._round_due_s, self._confirm_due_s if self._doubtful else self._round_due_s) - now_s(), 0)
 
