@@ -117,6 +117,8 @@ def test_a_gnpy_file_of_another_network_is_refused(estate):
 class Recorded:
     """Answers every request with all that a published sample holds."""
 
+    session_id = None
+
     def __init__(self, file, capabilities):
         self._data, self.capabilities = etree.tostring(etree.parse(file).getroot()), capabilities
 
