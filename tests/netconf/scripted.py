@@ -100,6 +100,8 @@ class MemoryDevice:
 
 
 class _MemoryWire:
+    session_id = "1"
+
     def __init__(self, device):
         self.capabilities, self._device, self.is_open = device.capabilities, device, True
 

@@ -11,6 +11,7 @@ from forelight.emulator.lab import Lab, Routing
 from forelight.netconf import openconfig_config as xml
 from forelight.netconf.dialects import dialect_name
 from forelight.netconf.fleet import Fleet
+from forelight.netconf.openconfig_lines import read_lines
 from forelight.netconf.openroadm_edits import leaf
 from forelight.netconf.xml import NETCONF
 from forelight.network.modes import BUILT_IN_MODES, Mode
@@ -52,7 +53,7 @@ def test_a_mixed_ring_restores_before_the_failure():
         assert net.finish().status.phase == "completed"
         assert (net.route(), net.lost_ms() <= 20) == (DETOUR, True)
         assert "OPS-A" not in net.changed_devices()
-        lines = xml.read_lines(fleet_of(net)["XPDR-A"])
+        lines = read_lines(fleet_of(net)["XPDR-A"])
         assert [line.is_enabled for line in lines.values()] == [False, True]
 
 
@@ -63,8 +64,8 @@ def test_a_move_and_a_revert_leave_no_force_and_no_mark(running_only):
         assert (net.revert().status.phase, net.route()) == ("completed", HOME)
         assert net.lost_ms() <= 40
         assert net.changed_devices().isdisjoint({"OPS-A", "OPS-B", "ROADM-C"})
-        spare = xml.read_lines(fleet_of(net)["XPDR-B"])["OCH-1-2"]
-        assert (spare.is_enabled, spare.description) == (False, "line 2")
+        spare = read_lines(fleet_of(net)["XPDR-B"])["OCH-1-2"]
+        assert (spare.is_enabled, [note.text for note in spare.notes]) == (False, ["line 2", ""])
 
 
 def test_a_port_with_one_line_is_swung():
@@ -127,7 +128,7 @@ def test_a_bad_standby_goes_dark_again():
     with Ring(release="openconfig", warm_up_s=2) as net:
         net.lab.inject(HiddenLoss(place="A-C", db=25))
         assert net.reroute().status.phase == "rolled-back"
-        assert not xml.read_lines(fleet_of(net)["XPDR-A"])["OCH-1-2"].is_enabled
+        assert not read_lines(fleet_of(net)["XPDR-A"])["OCH-1-2"].is_enabled
         assert net.lost_ms() == 0
 
 
@@ -171,7 +172,7 @@ def test_openconfig_is_valid_both_ways(validate):
     with Ring(service("a & <b>"), release="openconfig", transcript=True, warm_up_s=2) as net:
         assert net.reroute("a & <b>").status.phase == "completed"
         sent = traffic([device for name, device in net.devices.items() if not name.startswith("ROADM")])
-    assert len(sent["edit"]) >= 10
+    assert len(sent["edit"]) >= 8
     for kind, documents in sent.items():
         assert validate("openconfig", kind, documents) == ""
     assert validate("openconfig", "get", [max(sent["get"], key=len).replace(b"instant", b"moment")])

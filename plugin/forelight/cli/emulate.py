@@ -60,6 +60,7 @@ def emulate(
     from forelight.clock import SteadyClock
     from forelight.emulator.controllers import serve_controller
     from forelight.emulator.hatch import taking_orders
+    from forelight.emulator.ip_traffic import AS_REAL_OPTICS
     from forelight.emulator.lab import Lab, load_scenario
     from forelight.emulator.polarimeters import streaming
     from forelight.emulator.ssh import serve
@@ -76,7 +77,7 @@ def emulate(
         seed=seed,
         equipment=equipment,
         round_trip_s=delay_ms / 1000,
-        routers=routers,
+        routers=routers and AS_REAL_OPTICS,
     )
     if schemas:
         lab.hand_out_schemas(schemas)

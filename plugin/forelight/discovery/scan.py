@@ -5,13 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeVar
 
-from forelight.drivers.openconfig_transponder import split_mark
+from forelight.drivers.openconfig_transponder import label_of, mark_of
 from forelight.drivers.openroadm_device import MADE_BY_US
 from forelight.drivers.transponder import LASER_KINDS, LINE_KINDS
 from forelight.errors import DeviceError, RefusedError
 from forelight.netconf import openroadm_edits as xml
 from forelight.netconf.dialects import dialect_name, is_openconfig, lists
-from forelight.netconf.openconfig_config import read_amplifier_ports, read_aps_modules, read_lines
+from forelight.netconf.openconfig_config import read_amplifier_ports, read_aps_modules
+from forelight.netconf.openconfig_lines import read_lines
 from forelight.netconf.openroadm_config import Configured, Interface, parse_configured
 from forelight.netconf.ports import PortMap, port_map
 from forelight.netconf.session import Session
@@ -128,8 +129,8 @@ def _openconfig(session: Session) -> Scan:
         found.line_ports.append(line.name)
         found.places[line.name, line.port] = line.name
         if line.is_enabled and line.frequency_mhz:
-            found.lasers[line.name] = Laser(gigahertz(line.frequency_mhz / 1e6), description=line.description)
-        if mark := split_mark(line.description)[1]:
+            found.lasers[line.name] = Laser(gigahertz(line.frequency_mhz / 1e6), description=label_of(line))
+        if mark := mark_of(line):
             found.marked.append(Marked(mark.removeprefix(MADE_BY_US), line.name, None))
     for name, module in read_aps_modules(session).items() if lists(session, APS) else ():
         lit = (path for path, dbm in module.input_dbm.items() if dbm is not None and dbm > NO_LIGHT_DBM)

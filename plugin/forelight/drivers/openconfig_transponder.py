@@ -1,7 +1,7 @@
 """One end of a lightpath, on an OpenConfig terminal device.
 
 Nothing is created here: a line port is tuned and enabled. So Forelight shows that it has lit a port by adding the
-lightpath's name to the description of the port's logical channel, in the same edit.
+lightpath's name to a description, in the same edit. That is never the logical channel's own, by which others find it.
 """
 
 from forelight.drivers.openroadm_device import MADE_BY_US
@@ -10,8 +10,8 @@ from forelight.errors import BusyError, RefusedError
 from forelight.netconf import openconfig_config as xml
 from forelight.netconf.batches import Steps, alone, shared
 from forelight.netconf.dialects import is_openconfig
-from forelight.netconf.openconfig_config import LineChannel, read_lines
-from forelight.netconf.openroadm_edits import FIRST_TRANSMIT_DBM, leaf
+from forelight.netconf.openconfig_lines import LineChannel, read_lines
+from forelight.netconf.openroadm_edits import leaf
 from forelight.netconf.session import Session, Transaction
 from forelight.network.lightpath import DeviceObject, Lightpath, LinePort
 from forelight.network.modes import Mode
@@ -26,6 +26,23 @@ def split_mark(description: str) -> tuple[str, str]:
     return (text.rstrip(), start + name) if start else (description, "")
 
 
+def mark_of(line: LineChannel) -> str:
+    """Release 0.1.0 put it on the logical channel."""
+    return next(filter(None, (split_mark(note.text)[1] for note in line.notes)), "")
+
+
+def label_of(line: LineChannel) -> str:
+    """What the operator calls the port."""
+    return split_mark(line.notes[0].text)[0] if line.notes else ""
+
+
+def _marking(line: LineChannel, mark: str) -> str:
+    """The edit that leaves this mark on the last of its notes, and no other."""
+    wanted = [split_mark(note.text)[0] for note in line.notes]
+    wanted[-1:] = [f"{text} {mark}".strip() for text in wanted[-1:]]
+    return "".join(note.rewritten(text) for note, text in zip(line.notes, wanted, strict=True) if text != note.text)
+
+
 class OpenConfigTransponder:
     def __init__(self, session: Session, port: LinePort, lightpath: Lightpath) -> None:
         self._session, self._port, self._lightpath = session, port, lightpath
@@ -38,28 +55,35 @@ class OpenConfigTransponder:
 
     def _configure(self, write: Transaction) -> list[DeviceObject]:
         line = self._read(write)
-        if line.channel_index is None:
+        if not line.notes:
             raise RefusedError(f"{self._port.subject} has no logical channel, so no traffic can use it")
-        text, mark = split_mark(line.description)
-        marked = f"{text} {self._mark}".lstrip()
         if line.is_enabled and not self._owns(line):
             # One of our own earlier paths is on its way out, so waiting may help.
-            raise (BusyError if mark else RefusedError)(f"{self._port.subject} is in use: {line.port} is enabled")
+            error = BusyError if mark_of(line) else RefusedError
+            raise error(f"{self._port.subject} is in use: {line.port} is enabled")
         if not (line.is_enabled and self._is_tuned(line)):
-            tuning = leaf("frequency", self._frequency_mhz) + _power(FIRST_TRANSMIT_DBM)
-            parts = xml.optical_channel(line.name, tuning), xml.port_state(line.port, "ENABLED")
-            write.edit(xml.components(*parts) + xml.description(line.channel_index, marked))
-        return [self._as_object(line._replace(description=marked))]
+            turning_on = "".join(switch.turned(True) for switch in line.switches if not switch.is_on)
+            write.edit(xml.merged(self._tuning(line.name) + turning_on + _marking(line, self._mark)))
+        return [self._as_object(line, self._mark)]
 
     def retune(self) -> Steps[None]:
-        return self._set(leaf("frequency", self._frequency_mhz))
+        return alone(lambda write: write.edit(self._tuning(self._read(write).name)))
 
     def set_power(self, add_port_max_dbm: float | None) -> Steps[None]:
-        return self._set(_power(min(_USUAL_TRANSMIT_DBM, add_port_max_dbm or _USUAL_TRANSMIT_DBM)))
+        """Only where there is none."""
+
+        def set_unless_set(write: Transaction) -> None:
+            if not (line := self._read(write)).has_own_power:
+                power_dbm = min(_USUAL_TRANSMIT_DBM, add_port_max_dbm or _USUAL_TRANSMIT_DBM)
+                write.edit(
+                    xml.components(xml.optical_channel(line.name, leaf("target-output-power", f"{power_dbm:.2f}")))
+                )
+
+        return alone(set_unless_set)
 
     def find(self) -> list[DeviceObject]:
         line = self._read(self._session)
-        return [self._as_object(line)] if line.is_enabled else []
+        return [self._as_object(line, mark_of(line))] if line.is_enabled else []
 
     def laser(self) -> Steps[Laser]:
         line = (yield from shared(read_lines)).get(self._port.name)
@@ -70,25 +94,27 @@ class OpenConfigTransponder:
 
     def _remove(self, write: Transaction) -> None:
         line = self._read(write)
-        text, mark = split_mark(line.description)
-        if self._owns(line) and (line.is_enabled or mark):
-            unmark = xml.description(line.channel_index, text) if mark and line.channel_index else ""
-            write.edit(xml.components(xml.port_state(line.port, "DISABLED")) + unmark)
+        if not self._owns(line):
+            return
+        if line.is_enabled and not line.switches:
+            raise RefusedError(f"{self._port.subject} shows no way to turn its laser off")
+        if edit := (line.switches[0].turned(False) if line.is_enabled else "") + _marking(line, ""):
+            write.edit(xml.merged(edit))
 
     def _owns(self, line: LineChannel) -> bool:
-        is_adopted = self._lightpath.ownership == "adopted" and self._as_object(line) in self._lightpath.objects
-        return split_mark(line.description)[1] == self._mark or (is_adopted and self._is_tuned(line))
+        mark, lightpath = mark_of(line), self._lightpath
+        is_adopted = lightpath.ownership == "adopted" and self._as_object(line, mark) in lightpath.objects
+        return mark == self._mark or (is_adopted and self._is_tuned(line))
 
     def _is_tuned(self, line: LineChannel) -> bool:
         return abs((line.frequency_mhz or 0) - self._frequency_mhz) < _SAME_FREQUENCY_MHZ
 
-    def _as_object(self, line: LineChannel) -> DeviceObject:
-        return DeviceObject(
-            device=self._port.device, kind="optical-channel", name=line.name, description=line.description
-        )
+    def _as_object(self, line: LineChannel, mark: str) -> DeviceObject:
+        description = f"{label_of(line)} {mark}".strip()
+        return DeviceObject(device=self._port.device, kind="optical-channel", name=line.name, description=description)
 
-    def _set(self, setting: str) -> Steps[None]:
-        return alone(lambda write: write.edit(xml.components(xml.optical_channel(self._read(write).name, setting))))
+    def _tuning(self, channel: str) -> str:
+        return xml.components(xml.optical_channel(channel, leaf("frequency", self._frequency_mhz)))
 
     def _read(self, via: Session | Transaction) -> LineChannel:
         if line := read_lines(via).get(self._port.name):
@@ -99,7 +125,3 @@ class OpenConfigTransponder:
 def transponder_at(session: Session, port: LinePort, lightpath: Lightpath) -> Transponder | OpenConfigTransponder:
     """It connects, since the hello decides."""
     return (OpenConfigTransponder if is_openconfig(session) else Transponder)(session, port, lightpath)
-
-
-def _power(power_dbm: float) -> str:
-    return leaf("target-output-power", f"{power_dbm:.2f}")

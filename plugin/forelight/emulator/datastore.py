@@ -144,7 +144,7 @@ class Datastore:
         return list(dict.fromkeys([*self._tables[table], *(name for kind, name in pending if kind == table)]))
 
     def _name_of(self, entry: Node) -> str:
-        return entry.get(*self.layout.keys[entry.name]) if entry.name in self.layout.keys else ""
+        return entry.get(self.layout.keys[entry.name][0]) if entry.name in self.layout.keys else ""
 
     def _edits(self, parent: Node, branches: Sequence[Branch], inherited: str) -> Iterator[tuple[Key, Node, str]]:
         for edit in parent.children:

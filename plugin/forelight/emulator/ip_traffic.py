@@ -34,6 +34,11 @@ class Routing(NamedTuple):
     adjacency_s: float = 3.0
     converge_s: float = 1.0
     """From a new metric to new routes."""
+    sample_s: float = 0.0
+    """How often the optics renew their measurements."""
+
+
+AS_REAL_OPTICS = Routing(sample_s=10)
 
 
 @dataclass(eq=False)

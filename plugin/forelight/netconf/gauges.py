@@ -9,6 +9,8 @@ from forelight.netconf.xml import Element
 
 CORRECTED = "corrected_errors"
 UNCORRECTABLE = "uncorrectable_blocks"
+ALARMED = "loss_of_signal"
+"""It is there only while the device has an alarm that says so."""
 COUNTERS = (CORRECTED, UNCORRECTABLE)
 
 Position = Callable[[str], int]

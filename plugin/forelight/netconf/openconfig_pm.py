@@ -3,14 +3,16 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from forelight.netconf.gauges import CORRECTED, UNCORRECTABLE, Dialect, Gauge, Position
+from forelight.netconf.gauges import ALARMED, CORRECTED, UNCORRECTABLE, Dialect, Gauge, Position
+from forelight.netconf.openconfig_lines import optic_parts
 from forelight.netconf.ports import Resource
-from forelight.netconf.xml import AMPLIFIER, PLATFORM, TERMINAL_DEVICE, Element, text_at
+from forelight.netconf.xml import AMPLIFIER, PLATFORM, SYSTEM, TERMINAL_DEVICE, TRANSCEIVER, Element, text_at
 
 _FIELDS = {
     "osnr/instant": "osnr_db",
     "pre-fec-ber/instant": "pre_fec_ber",
     "q-value/instant": "q_db",
+    "esnr/instant": "esnr_db",
     "input-power/instant": "rx_power_dbm",
     "input-power-total/instant": "rx_power_dbm",
     "output-power/instant": "tx_power_dbm",
@@ -20,14 +22,42 @@ _FIELDS = {
     "fec-corrected-bits": CORRECTED,
     "fec-uncorrectable-blocks": UNCORRECTABLE,
 }
+_OF_A_PLUGGABLE = {path: field for path, field in _FIELDS.items() if "power" in path or "laser" in path}
+"""A transceiver's own BER and counters may be those of its host's side."""
+_NO_SIGNAL = re.compile(r"(?i)(?<![a-z])(?:rx.?)?lo[sf](?![a-z])|loss.of.(?:signal|frame|light)")
+_OTHER_SIDE = re.compile(r"(?i)(?<![a-z])(?:tx|transmit|host|client|remote|far.end)")
 _ASSIGNMENT = "logical-channel-assignments/assignment/state/optical-channel"
 
 
 def _gauges(data: Element, _extensions: Mapping[str, str], position: Position) -> Iterator[Gauge]:
-    for resource, rank, state in _states(data):
-        for path, field in _FIELDS.items():
-            if text := text_at(state, path):
-                yield Gauge(resource, field, position(text), rank=(rank,))
+    lines = {text_at(one, "name"): one for one in data.iterfind("{*}components/{*}component[{*}optical-channel]")}
+    optics = {name: parts for name, parts in optic_parts(data).items() if name in lines}
+    for fields, states in ((_FIELDS, _states(data)), (_OF_A_PLUGGABLE, _optic_states(optics))):
+        for resource, rank, state in states:
+            for path, field in fields.items():
+                if text := text_at(state, path):
+                    yield Gauge(resource, field, position(text), rank=(rank,))
+    dark = set(_without_signal(data))
+    for name, line in lines.items() if dark else ():
+        optic = text_at(optics[name][0], "name") if name in optics else name
+        if dark & {name, optic, text_at(line, "optical-channel/state/line-port") or name}:
+            yield Gauge(Resource(name), ALARMED, position("1"))
+
+
+def _optic_states(optics: Mapping[str, tuple[Element, Element | None]]) -> Iterator[tuple[Resource, int, Element]]:
+    for name, (optic, lane) in optics.items():
+        for rank, holder in enumerate((lane, optic.find("{*}transceiver")), start=3):
+            for state in () if holder is None else holder.iterfind("{*}state"):
+                yield Resource(name), rank, state
+
+
+def _without_signal(data: Element) -> Iterator[str]:
+    """The components that an alarm says have lost their incoming signal. It gives a name, or a path with one."""
+    for alarm in data.iterfind("{*}system/{*}alarms/{*}alarm/{*}state"):
+        kind, resource = text_at(alarm, "type-id").rpartition(":")[2], text_at(alarm, "resource")
+        if _NO_SIGNAL.search(kind) and not _OTHER_SIDE.search(f"{kind} {text_at(alarm, 'text')}"):
+            key = re.search(r"name=['\"]?(.*?)['\"]?\]", resource)
+            yield key[1] if key else resource
 
 
 def _states(data: Element) -> Iterator[tuple[Resource, int, Element]]:
@@ -55,11 +85,19 @@ DIALECT = Dialect(
             "<otn><state/></otn><ethernet><state/></ethernet><logical-channel-assignments/>"
             "</channel></logical-channels></terminal-device>"
         ),
+        TRANSCEIVER: (
+            f'<components xmlns="{PLATFORM}"><component><name/><state><parent/></state>'
+            f'<transceiver xmlns="{TRANSCEIVER}"><state/><physical-channels/></transceiver></component></components>'
+        ),
+        f"{SYSTEM}?": f'<system xmlns="{SYSTEM}"><alarms/></system>',
         AMPLIFIER: f'<optical-amplifier xmlns="{AMPLIFIER}"><amplifiers/></optical-amplifier>',
     },
-    # Every number but those that are names, whose tag ends in `name`, `optical-channel` or an attribute,
+    # Every number but those that are names, by the end of their tag or by an attribute in it,
     # and those that follow a comment or CDATA, which may be only the end of a number.
-    numbers=re.compile(rb">(?=[-+0-9])(?<!name>)(?<![-?\]\x22\x27\s]>)(?<!optical-channel>)([-+.0-9eE]+)(?=</)"),
+    numbers=re.compile(
+        rb">(?=[-+0-9])(?<!name>)(?<![-?\]\x22\x27\s]>)(?<!optical-channel>)"
+        rb"(?<!parent>)(?<!resource>)(?<!line-port>)([-+.0-9eE]+)(?=</)"
+    ),
     gauges=_gauges,
     has_port_map=False,
 )

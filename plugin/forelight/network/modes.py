@@ -75,7 +75,14 @@ class Mode(Strict):
         return np.asarray(10 ** -np.interp(np.asarray(osnr_db, dtype=float), *self._table))
 
 
-# Limits and rates are those of the OpenROADM operational-mode catalogue, specification 6.0.
+def _zr(name: str, limit_db: float, gbps: int, line_gbps: float, modulation: str, ber: float = 2e-2) -> Mode:
+    """At about 60 GBd, in as wide a channel as OpenROADM gives that."""
+    rates = {"rate_gbps": gbps, "line_rate_gbps": line_gbps, "modulation": modulation, "slots": 14, "width_ghz": 75}
+    return Mode.model_validate({"name": name, "osnr_limit_db": limit_db, "fec_limit_ber": ber, **rates})
+
+
+# Limits and rates are those of the OpenROADM operational-mode catalogue, specification 6.0; of OIF-400ZR-01.0 for
+# amplified links; and of the OpenZR+ MSA 3.0, table 11-8.
 BUILT_IN_MODES = {
     mode.name: mode
     for mode in (
@@ -91,6 +98,11 @@ BUILT_IN_MODES = {
             slots=14,
             width_ghz=75,
         ),
+        _zr("400ZR", 26.0, 400, 478.75, "dp-qam16", ber=1.25e-2),
+        _zr("400ZR+", 24.0, 400, 481.11, "dp-qam16"),
+        _zr("300ZR+", 21.0, 300, 360.83, "dp-qam8"),
+        _zr("200ZR+", 16.0, 200, 240.55, "dp-qpsk"),
+        Mode(name="100ZR+", osnr_limit_db=12.5, line_rate_gbps=120.28),
     )
 }
 

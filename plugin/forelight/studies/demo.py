@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from forelight.alarms.signal import AlarmSettings
 from forelight.clock import Clock, SteadyClock, VirtualClock
 from forelight.emulator.controllers import serve_controller
+from forelight.emulator.ip_traffic import AS_REAL_OPTICS
 from forelight.emulator.lab import Lab, Scenario
 from forelight.emulator.polarimeters import streaming
 from forelight.emulator.ssh import serve
@@ -99,7 +100,7 @@ def _see_moves_through(loop: Loop) -> None:
 
 
 def _ring(clock: Clock, routers: bool) -> Lab:
-    return Lab.ring(clock=clock, profile="lab", routers=routers)
+    return Lab.ring(clock=clock, profile="lab", routers=routers and AS_REAL_OPTICS)
 
 
 def _details(event: dict[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from threading import Lock
 from forelight.clock import Clock
 from forelight.errors import ForelightError, InputError, UnreachableError
 from forelight.netconf.alarms import AlarmWatch, ports_without_signal
-from forelight.netconf.gauges import CORRECTED, UNCORRECTABLE
+from forelight.netconf.gauges import ALARMED, CORRECTED, UNCORRECTABLE
 from forelight.netconf.ports import Home, Resource, port_map_knowing
 from forelight.netconf.readings import PmReader, Poll, ReplyLayout, best_gauges
 from forelight.netconf.session import Session
@@ -128,6 +128,7 @@ class _Device:
         self._resources: set[Resource] = set()
         self._receivers: dict[str, Receiver] = {}
         self._alarms_asked_s = clock.now_s()
+        self._alarmed: set[str] | None = None
         self._polls_begun = self._last_good_poll = 0
 
     def read(self) -> list[Reading]:
@@ -138,9 +139,12 @@ class _Device:
                 self._polls_begun += 1
                 poll = self._reader.poll()
                 ports, mode_of = self._receivers.values(), self._modes.get
-                if poll.layout is not self._layout or any(port.mode is not mode_of(port.subject) for port in ports):
+                is_new_layout = poll.layout is not self._layout
+                if is_new_layout or any(port.mode is not mode_of(port.subject) for port in ports):
                     self._attach(poll.layout)
                 self._update(poll)
+                if is_new_layout:
+                    self._note_alarms(poll)
                 if poll.layout.has_port_map and poll.sent_s >= self._alarms_asked_s + ASK_FOR_ALARMS_S:
                     self._look_for_defects(poll.sent_s)
                 self._last_good_poll = self._polls_begun
@@ -158,7 +162,7 @@ class _Device:
             home_of = port_map_knowing(self.session, resources - self._resources).home_of
         self._resources = resources
         receivers = {}
-        for name, gauges in best_gauges(layout.gauges, home_of).items():
+        for name, gauges in best_gauges((one for one in layout.gauges if one.field != ALARMED), home_of).items():
             if not all(gauge.suspect for gauge in gauges):
                 subject = receiver(self.session.device.name, name)
                 mode = self._modes.get(subject)
@@ -185,6 +189,13 @@ class _Device:
             osnrs_db = mode.osnr_db_from_ber([values["pre_fec_ber"] for _, values in ports]).tolist()
             for (port, values), osnr_db in zip(ports, osnrs_db, strict=True):
                 port.show(values | {"osnr_db": osnr_db}, poll.sent_s)
+
+    def _note_alarms(self, poll: Poll) -> None:
+        """A new alarm is fresher than the samples, which may be 10 s old. The next sample with lock overrules it."""
+        before, self._alarmed = self._alarmed, {one.resource.name for one in poll.layout.gauges if one.field == ALARMED}
+        for name in (self._alarmed - before) & self._receivers.keys() if before is not None else ():
+            self._receivers[name].has_defect = True
+            self._receivers[name].show({"loss_of_signal": True}, poll.sent_s)
 
     def _look_for_defects(self, now_s: float) -> None:
         """A receiver without lock only stops counting, as a stale one does. The device's alarms tell them apart."""

@@ -23,6 +23,8 @@ class _Fields:
     osnr_db: float | None = None
     pre_fec_ber: float | None = None
     q_db: float | None = None
+    esnr_db: float | None = None
+    """Electrical, at the receiver's decision. It is no OSNR, and no margin is taken from it."""
     rx_power_dbm: float | None = None
     tx_power_dbm: float | None = None
     laser_current_ma: float | None = None

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from forelight.netconf.gauges import CORRECTED, UNCORRECTABLE, Gauge
+from forelight.netconf.gauges import ALARMED, CORRECTED, UNCORRECTABLE, Gauge
 from forelight.network.modes import Mode, ber_from_q_db, q_db_from_ber
 from forelight.telemetry.fec_counters import BerMeter, RecentBlocks
 from forelight.telemetry.reading import NO_LIGHT_DBM, NO_SIGNAL_BER, Reading
@@ -15,7 +15,7 @@ from forelight.telemetry.reading import NO_LIGHT_DBM, NO_SIGNAL_BER, Reading
 Values = dict[str, Any]
 
 # Devices show "not available" as 99, 327.67 or 655.35. No receiver measures anything near these.
-_HIGHEST = (("osnr_db", 60.0), ("q_db", 40.0), ("rx_power_dbm", 40.0), ("pre_fec_ber", 1.0))
+_HIGHEST = (("osnr_db", 60.0), ("q_db", 40.0), ("esnr_db", 60.0), ("rx_power_dbm", 40.0), ("pre_fec_ber", 1.0))
 
 
 def read_values(fields: Sequence[str], texts: Sequence[bytes]) -> Values:
@@ -35,7 +35,7 @@ def read_values(fields: Sequence[str], texts: Sequence[bytes]) -> Values:
     if (ber := values.get("pre_fec_ber", 0)) < 0:
         del values["pre_fec_ber"]
     has_no_light = values.get("rx_power_dbm", 0) <= NO_LIGHT_DBM or values.get("osnr_db", 1) <= 0
-    if has_no_light or ber >= NO_SIGNAL_BER or (ber <= 0 and values.get("q_db", 1) == 0):
+    if has_no_light or ALARMED in values or ber >= NO_SIGNAL_BER or (ber <= 0 and values.get("q_db", 1) == 0):
         values["loss_of_signal"] = True
     return values
 

@@ -21,6 +21,7 @@ KEYS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("channel", "assignment"), ("index",)),
     "protocol": ("identifier", "name"),
     "interface": ("name", "interface-id", "id"),  # Three lists have this name, each with one of these keys.
+    "alarm": ("id",),
     "area": ("identifier",),
     "level": ("level-number",),
     "af": ("afi-name", "safi-name"),
@@ -72,11 +73,11 @@ class OpenConfigModel:
         self.selectors: dict[str, EmulatedSelector] = {}
         self.notify: Callable[[str], None] = lambda _: None
         self._timeline = timeline
-        self.store.apply({(entry.name, entry.get(*KEYS[entry.name])): entry for entry in entries})
+        self.store.apply({(entry.name, entry.get(KEYS[entry.name][0])): entry for entry in entries})
 
     def set(self, edit: Node) -> None:
         """Merge into an entry, as someone at the device's own console would."""
-        key = edit.name, edit.get(*KEYS[edit.name])
+        key = edit.name, edit.get(KEYS[edit.name][0])
         self.changed(self.store.apply({key: edited(self.store.get(key), edit, "merge", KEYS)}))
 
     def check_entry(self, entry: Node) -> None:

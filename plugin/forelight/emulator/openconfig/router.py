@@ -1,15 +1,16 @@
-"""An OpenConfig router with coherent optics: a terminal device that also has interfaces, and IS-IS or OSPF on them."""
+"""An OpenConfig router with coherent optics: its interfaces, and IS-IS or OSPF on them."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 
 from forelight.emulator.datastore import Branch, Changes
 from forelight.emulator.ip_traffic import IpTraffic, RouterPort
-from forelight.emulator.openconfig.model import KEYS, ROOT, Leaves, configured, identity, module, stated
-from forelight.emulator.openconfig.transponder import TerminalDevice
+from forelight.emulator.openconfig.model import COMPONENT, ROOT, Leaves, configured, identity, module, stated
+from forelight.emulator.openconfig.pluggables import TRANSCEIVER, Pluggables
+from forelight.emulator.openconfig.transponder import port_of
 from forelight.emulator.optics import Optics
 from forelight.emulator.transceiver import Transceiver
-from forelight.emulator.xmltree import Node, RpcError, filtered, names
+from forelight.emulator.xmltree import Node, RpcError
 
 INSTANCES, INTERFACES = ROOT + "network-instance", ROOT + "interfaces"
 ETHERNET = INTERFACES + "/ethernet"
@@ -18,22 +19,23 @@ DEFAULT_METRIC = 10
 _HIGHEST_METRIC = {"isis": 2**24 - 1, "ospf": 2**16 - 1}
 
 
-class Router(TerminalDevice):
+class Router(Pluggables):
     """Its traffic is IPv4, so only that family's metric moves any."""
 
     modules: tuple[str, ...] = (
-        *TerminalDevice.modules,
+        *Pluggables.modules,
         module("interfaces", "interfaces", "2026-01-06"),
         module("network-instance", "network-instance", "2026-03-17"),
     )
-    settable: ClassVar[Leaves] = {**TerminalDevice.settable, "metric": r"[1-9]\d{0,7}"}
+    settable: ClassVar[Leaves] = {**Pluggables.settable, "metric": r"[1-9]\d{0,7}"}
     roots: ClassVar[tuple[Branch, ...]] = (
-        *TerminalDevice.roots,
+        *Pluggables.roots,
+        Branch(INTERFACES, "interfaces", (Branch(INTERFACES, "interface"),)),
         Branch(INSTANCES, "network-instances", (Branch(INSTANCES, INSTANCE[0]),)),
     )
 
     def __init__(self, optics: Optics, line_ports: Mapping[str, Transceiver], traffic: IpTraffic) -> None:
-        super().__init__(optics, line_ports)
+        super().__init__(optics, line_ports, traffic.routing.sample_s)
         self.ports: dict[str, RouterPort] = {}
         self._traffic, self._igp = traffic, traffic.routing.igp
         self._shown: tuple[float, dict[str, Leaves]] = (-1, {})
@@ -41,6 +43,10 @@ class Router(TerminalDevice):
 
     def add_port(self, port: RouterPort) -> None:
         self.ports[port.name] = port
+        self._shown = -1, {}
+        kind = identity(INTERFACES, "type", "urn:ietf:params:xml:ns:yang:iana-if-type", "ethernetCsmacd")
+        config = Node(INTERFACES, "config").with_leaves({"name": port.name, "enabled": "true"}, kind)
+        self.set(Node(INTERFACES, "interface").with_leaves({"name": port.name}, config))
         self.set_metric(port.name, DEFAULT_METRIC)
 
     def set_metric(self, interface: str, metric: int) -> None:
@@ -58,7 +64,8 @@ class Router(TerminalDevice):
             raise RpcError("invalid-value", f"the highest metric is {_HIGHEST_METRIC[self._igp]}")
 
     def changed(self, before: Changes) -> None:
-        super().changed(before)
+        optics = (self.ports[name].optic for table, name in before if table == "interface")
+        super().changed(before | {(COMPONENT, optic.name): None for optic in optics if optic})
         for name, port in self.ports.items() if INSTANCE in before else ():
             self._traffic.set_metric(port, self.metrics(name)[0])
 
@@ -69,6 +76,8 @@ class Router(TerminalDevice):
             port.in_octets = port.out_octets = port.in_errors = 0
 
     def with_state(self, entry: Node) -> Node:
+        if entry.name == "interface":
+            return _interface(entry, self.ports[entry.get("name")], self._counted()[entry.get("name")])
         if entry.name != INSTANCE[0]:
             return super().with_state(entry)
         facts = id(entry), entry, [port.is_adjacent for port in self.ports.values()]
@@ -76,19 +85,19 @@ class Router(TerminalDevice):
             self._dressed = facts, self._with_neighbours(stated(entry, {}))
         return self._dressed[1]
 
-    def state(self, patterns: Sequence[Node] | None) -> str:
-        own = [pattern for pattern in patterns or () if names(pattern, INTERFACES, "interfaces")]
-        if patterns is not None and not own:
-            return ""
+    def _is_on(self, name: str) -> bool:
+        own = (port.name for port in self.ports.values() if port.optic and port.optic.name == name)
+        return super()._is_on(name) and all(
+            self._entry("interface", one).get("config", "enabled") != "false" for one in own
+        )
+
+    def _counted(self) -> dict[str, Leaves]:
         now_s, refresh_s = self._timeline.now_s, max(self.habits.refresh_s, self.habits.counter_refresh_s)
         if not refresh_s or self._shown[0] != now_s // refresh_s:
             self._traffic.count()
             counters = {name: _counters(port) for name, port in self.ports.items()}
             self._shown = now_s // refresh_s if refresh_s else -1, counters
-        entries = tuple(_interface(port, self._shown[1][name]) for name, port in self.ports.items())
-        tree = Node(INTERFACES, "interfaces", "", entries)
-        chosen = filtered(tree, own, KEYS) if own else tree
-        return chosen.xml() if chosen else ""
+        return self._shown[1]
 
     def _with_neighbours(self, node: Node, port: RouterPort | None = None) -> Node:
         if node.name in ("config", "state"):
@@ -161,11 +170,12 @@ def _counters(port: RouterPort) -> Leaves:
     return {name: str(int(count) % 2**64) for name, count in counts.items()}
 
 
-def _interface(port: RouterPort, counters: Leaves) -> Node:
+def _interface(entry: Node, port: RouterPort, counters: Leaves) -> Node:
     state = Node(INTERFACES, "state").with_leaves(
         {"name": port.name, "oper-status": "UP" if port.receives else "DOWN"},
         Node(INTERFACES, "counters").with_leaves(counters),
+        *([Node(TRANSCEIVER, "transceiver", port_of(port.optic.name))] if port.optic else []),
     )
     speed = identity(ETHERNET, "port-speed", ETHERNET, f"SPEED_{port.speed_gbps:g}GB")
     ethernet = Node(ETHERNET, "ethernet", "", (Node(ETHERNET, "state", "", (speed,)),))
-    return Node(INTERFACES, "interface").with_leaves({"name": port.name}, state, ethernet)
+    return entry.with_leaves({}, state, ethernet)
