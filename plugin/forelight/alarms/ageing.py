@@ -4,21 +4,20 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from forelight.alarms.alarm import Alarm
+from forelight.alarms.alarm import Alarm, Stage
 from forelight.alarms.settings import AlarmSettings
 from forelight.models.ageing.days import BIN_S, BINS_A_DAY, Bins, coarser
-from forelight.models.ageing.outlook import Outlook
+from forelight.models.ageing.outlook import Outlook, Row
 from forelight.models.ageing.series import Series
 from forelight.models.ageing.trend import Trends
 from forelight.telemetry.recording import Bools
 
-REVIEW_S = 43_200
-CLEAR_AFTER_S = 7 * 86_400
-
+_REPLAYED_EVERY_S = 43_200
+_CLEAR_AFTER_S = 7 * 86_400
 _CHANCE = 0.999
 _LEAST_LOSS = 0.5
 _HORIZONS_AT_MOST, _HORIZONS_TO_CLEAR = 2, 3
-_DETAILS = ("margin_db", "db_per_month", "days_left", "days_low", "days_high")
+_DETAILS: tuple[str, ...] = ("margin_db", "db_per_month", "days_left", "days_low", "days_high")
 _LASER_DETAILS = ("laser_percent_per_month", "laser_days_left", "laser_days_low", "laser_days_high")
 
 
@@ -41,17 +40,16 @@ class AgeingAlarms:
             if name not in self.doubted_s:
                 if margin_ends[place] or laser_ends[place]:
                     self.doubted_s[name], row = now_s, outlook.row(place)
-                    shown = _DETAILS * bool(margin_ends[place]) + _LASER_DETAILS * bool(laser_ends[place])
-                    alarms.append(ageing_alarm(name, now_s, **{key: row[key] for key in shown}))
+                    alarms.append(_alarm("confirmed", name, now_s, _details(row, is_margin=margin_ends[place])))
             elif not is_safe[place]:
                 self.doubted_s[name] = now_s
-            elif now_s - self.doubted_s[name] >= CLEAR_AFTER_S:
+            elif now_s - self.doubted_s[name] >= _CLEAR_AFTER_S:
                 alarms.append(self.clear(name, now_s, "no end has been near for a week"))
         return alarms
 
     def clear(self, name: str, now_s: float, reason: str) -> Alarm:
         del self.doubted_s[name]
-        return ageing_alarm(name, now_s, reason=reason).model_copy(update={"stage": "cleared"})
+        return _alarm("cleared", name, now_s, {"reason": reason})
 
     def _ends_soon(self, found: Trends) -> Bools:
         """It is asked again and again, so it must be all but sure. What is past its limit has other alarms."""
@@ -64,13 +62,22 @@ class AgeingAlarms:
         )
 
 
-def ageing_alarm(name: str, now_s: float, **details: object) -> Alarm:
-    return Alarm(stage="confirmed", kind="ageing", subject=name, time_s=now_s, since_s=now_s, details=details)
+def _details(row: Row, is_margin: bool) -> Row:
+    if is_margin:
+        shown, start = _DETAILS, f"The margin loses {row['db_per_month']:.2f} dB a month, and runs out"
+    else:
+        shown, start = _LASER_DETAILS, f"The laser takes {row['laser_percent_per_month']:.1f}% more a month, and ends"
+    left, low, high = (row[key] for key in shown[-3:])
+    return {key: row[key] for key in shown} | {"reason": f"{start} in about {left:.0f} days ({low:.0f} to {high:.0f})."}
+
+
+def _alarm(stage: Stage, name: str, now_s: float, details: Row) -> Alarm:
+    return Alarm(stage=stage, kind="ageing", subject=name, time_s=now_s, since_s=now_s, details=details)
 
 
 def replay_ageing(series: Series, names: Sequence[str], settings: AlarmSettings) -> Iterator[Alarm]:
     """Each review sees only what came before it, and only lightpaths that were read since the last one."""
-    alarms, every = AgeingAlarms(settings), REVIEW_S // BIN_S
+    alarms, every = AgeingAlarms(settings), _REPLAYED_EVERY_S // BIN_S
     first_laser_ma = series.first_laser_ma(len(names))
     for end, read in series.read_between(every):
         past = series.past(names, read, np.full(len(read), end), first_laser_ma)

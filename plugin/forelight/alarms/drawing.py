@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from forelight.alarms.evidence import Evidence, Explanation, duration_text
-from forelight.errors import InputError
 from forelight.telemetry.recording import Floats
 
 if TYPE_CHECKING:
@@ -48,12 +47,9 @@ def draw_figure(evidence: Evidence, explanation: Explanation) -> "Figure":
 
 
 def save_figure(evidence: Evidence, explanation: Explanation, path: Path) -> None:
-    if path.suffix.lower() not in (".png", ".svg"):
-        raise InputError(f"{path} must end in .png or .svg")
-    try:
-        draw_figure(evidence, explanation).savefig(path, dpi=120)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    from forelight.reports.figures import write_figure
+
+    write_figure(draw_figure(evidence, explanation), path)
 
 
 def _series(evidence: Evidence) -> Floats:

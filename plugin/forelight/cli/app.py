@@ -12,8 +12,8 @@ _SECTIONS = {
     "Try it": "demo demo-cluster emulate inject simulate",
     "Set it up": "init check sync adopt retire poll playbook token terraform",
     "Run it": "run status pause resume approve reject reroute revert maintenance backup send-stokes",
-    "See what happened": "incidents outages margins alarms explain verdict verdicts report export",
-    "Recordings and models": "replay forecast outlook vibration classify train evaluate generate",
+    "See what happened": "incidents outages margins alarms explain verdict verdicts report export history",
+    "Recordings and models": "replay import-history forecast outlook vibration classify train evaluate generate",
 }
 _SUMMARY_WIDTH = 60
 

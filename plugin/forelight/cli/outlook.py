@@ -1,11 +1,14 @@
 """`forelight outlook`."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from forelight.cli.app import JsonOption, MapOption, app
+import typer
+
+from forelight.cli.app import DEFAULT_CONFIG, ConfigOption, JsonOption, MapOption, app
+from forelight.cli.operate import UrlOption, control_of
 from forelight.cli.output import print_rows
-from forelight.cli.replay import FilesArgument, LimitOption, ModeOption, say
+from forelight.cli.replay import LimitOption, ModeOption, say
 from forelight.errors import InputError
 
 Row = dict[str, Any]
@@ -13,14 +16,28 @@ Row = dict[str, Any]
 
 @app.command()
 def outlook(
-    files: FilesArgument,
+    files: Annotated[list[Path] | None, typer.Argument(help="Recorded telemetry. Default: the history.")] = None,
+    spans: Annotated[bool, typer.Option("--spans", help="The history's spans, in place of lightpaths.")] = False,
     mode: ModeOption = None,
     limit_db: LimitOption = None,
     columns: MapOption = None,
+    config: ConfigOption = DEFAULT_CONFIG,
+    url: UrlOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Say how many days of margin each lightpath has left. The worst come first, each with a 90% range."""
-    rows = _of_files(files, mode, limit_db, columns)
+    if files:
+        if spans:
+            raise InputError("--spans takes no file: only the history has the spans' losses")
+        rows = _of_files(files, mode, limit_db, columns)
+    else:
+        if mode or limit_db is not None or columns:
+            raise InputError("--mode, --limit-db and --map are for a file: the config has each service's mode")
+        with control_of(config, url) as control:
+            found = control.outlook()
+        rows = found["spans"] if spans else found["lightpaths"]
+        if all(row["state"] == "too-short" for row in rows):
+            say("the history is too short for an outlook; `forelight import-history` adds past recordings")
     print_rows(rows if as_json else _for_people(rows), as_json)
 
 
@@ -45,8 +62,8 @@ def _of_files(paths: list[Path], mode: str | None, limit_db: float | None, colum
 
 def _for_people(rows: list[Row]) -> list[Row]:
     """Without the columns that say nothing."""
-    has_lasers = any(row["laser_state"] != "too-short" for row in rows)
-    hidden = ("time", "steps", "laser_state", "laser_days_low", "laser_days_high")
+    has_lasers = any(row.get("laser_state", "too-short") != "too-short" for row in rows)
+    hidden = ("time", "steps", "receiver", "laser_state", "laser_days_low", "laser_days_high")
     return [
         {
             key: round(value) if value is not None and "days_" in key else value

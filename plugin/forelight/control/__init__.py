@@ -21,12 +21,13 @@ from forelight.config import Config
 from forelight.config.declared import as_last_accepted
 from forelight.control.exports import MoveExport, export_move, export_verdicts
 from forelight.control.maintenance import Imported, Selection, cancel_window, window_named
+from forelight.control.measured import NetworkOutlook, Series, import_recording, series_of
 from forelight.control.past import MarginRow, commissioned, downtime, margin_row
 from forelight.control.service_rows import ServiceRow, former_names, service_row
 from forelight.control.stories import Story, story
 from forelight.errors import ForelightError, InputError
 from forelight.history.downtime import Availability, Downtime, Outage
-from forelight.history.entries import AlarmEntry, Incident, Judgement, ends_of
+from forelight.history.entries import AlarmEntry, Incident, Judgement, Quantity, ends_of
 from forelight.network.inventory import Autonomy
 from forelight.network.lightpath import DeviceObject, derived_name
 from forelight.restoration.latency import percentiles
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from forelight.loop.loop import Loop
     from forelight.network.topology import Topology
     from forelight.onboarding.attachment import AttachedNetwork
+    from forelight.telemetry.recording import Recording
 
 _RECENT = (10, 100, 1000, sys.maxsize)
 
@@ -249,6 +251,38 @@ class Control:
         """For how long each service was down, up and unwatched in the last days."""
         since_s = (now_s := self._clock.now_s()) - days * 86_400
         return self._downtime(service, since_s).availability(since_s, now_s)
+
+    @operation("GET")
+    def outlook(self, count: Annotated[int, Field(ge=1)] | None = None) -> NetworkOutlook:
+        """Each lightpath's and span's ageing, and the days until its margin runs out, the worst first."""
+        from forelight.history.survey import lit_receivers, survey
+
+        if self._loop:
+            found = self._loop.ageing.survey()
+        else:
+            found = survey(
+                self.history, lit_receivers(self.config, self.store.services().values()), self._clock.now_s()
+            )
+        return {"lightpaths": found.lightpaths[:count], "spans": found.spans[:count]}
+
+    @operation("GET")
+    def measurements(
+        self,
+        name: Name,
+        quantity: Quantity | None = None,
+        days: Days | None = None,
+        in_full: bool = False,
+        points: Count | None = None,
+    ) -> list[Series]:
+        """A service's, receiver's, span's or link's bins of 15 minutes, or its recent readings, in at most `points`."""
+        since_s = self._clock.now_s() - days * 86_400 if days else -math.inf
+        return list(series_of(self.config, self.history, name, quantity, since_s, in_full, points))
+
+    def import_history(self, recording: "Recording") -> list[dict[str, Any]]:
+        rows = import_recording(self.config, self.history, self.store.services(), recording, self._clock.now_s())
+        if self._loop:
+            self._loop.ageing.look_again()
+        return rows
 
     @operation("GET")
     def margins(self, service: Name | None = None) -> list[MarginRow]:

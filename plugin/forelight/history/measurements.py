@@ -164,6 +164,19 @@ class Measurements:
             grid[places] = means_of([row[2] for row in rows], STEPS[quantity])
             yield Means(some, time_s, grid.reshape(len(some), -1)[:, begin : begin + len(time_s)])
 
+    def first_weeks(
+        self, quantity: Quantity, subjects: Sequence[str]
+    ) -> Iterator[tuple[list[str], NDArray[np.float32]]]:
+        """The means of the oldest week of each subject that has one, some subjects at a time."""
+        others = weeks.alias()
+        oldest = sql.select(sql.func.min(others.c.week)).where(others.c.series == series.c.id).scalar_subquery()
+        is_oldest = (weeks.c.series == series.c.id) & (weeks.c.week == oldest)
+        wanted = sql.select(series.c.subject, weeks.c.means).join_from(series, weeks, is_oldest)
+        for start in range(0, len(subjects), _AT_ONCE):
+            ids = [_series_id(quantity, name) for name in subjects[start : start + _AT_ONCE]]
+            if rows := self._connections.rows(wanted.where(series.c.id.in_(ids))):
+                yield [row[0] for row in rows], means_of([row[1] for row in rows], STEPS[quantity])
+
     def prune(self, bins_before_s: float, full_before_s: float) -> None:
         self._connections.delete(weeks, weeks.c.week < _week(bins_before_s))
         sizes = sql.func.sum(sql.func.length(blocks.c.points)).over(order_by=blocks.c.id.desc())

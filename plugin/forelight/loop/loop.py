@@ -16,6 +16,7 @@ from forelight.drivers.context import Context
 from forelight.drivers.routers import ConfiguredRouters
 from forelight.errors import StoreError, WritesStoppedError, describe_failure
 from forelight.history.entries import Incident
+from forelight.loop.ageing import Ageing
 from forelight.loop.audits import ROUND_S, Audits
 from forelight.loop.comparing import Comparing
 from forelight.loop.freshness import Freshness
@@ -107,6 +108,7 @@ class Loop:
         self.comparing = Comparing(context, owner, records, drivers.paths, health)
         self.picture = Picture(context, owner, records, health, self.watch, journal)
         self._incidents = Incidents(context, records, health, self.poller.poll_now)
+        self.ageing = Ageing(context, owner, records, journal.history)
         self.memory = Remembering(
             context, owner, records, health, self.watch, self._incidents, self.picture, self.history_writer
         )
@@ -165,6 +167,7 @@ class Loop:
         self.receivers.start()
         self.comparing.start()
         self.memory.start()
+        self.ageing.start()
         self.poller.start()
         self.owner.run("normal", self._remember_normal)
         self.owner.run("housekeeping", self._housekeeping)

@@ -1,6 +1,9 @@
 """Figures in one style. matplotlib loads only when the first is made."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
+
+from forelight.errors import InputError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,3 +25,12 @@ def new_figure(width_in: float = 7.5, height_in: float = 3.6) -> "tuple[Figure, 
     axes.grid(color="#e8ecf0")
     axes.set_axisbelow(True)
     return figure, axes
+
+
+def write_figure(figure: "Figure", path: Path) -> None:
+    if path.suffix.lower() not in (".png", ".svg"):
+        raise InputError(f"{path} must end in .png or .svg")
+    try:
+        figure.savefig(path, dpi=120)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None

@@ -77,6 +77,7 @@ class Metrics(Collector):
             yield from _of_restorations(self.loop)
             yield from _of_planned_work(self.loop)
             yield from _of_memory(self.loop)
+            yield from _of_outlook(self.loop)
             with suppress(StoreError):
                 yield from _of_store(self.loop)
 
@@ -84,6 +85,7 @@ class Metrics(Collector):
 def _of_loop(loop: Loop) -> Iterator[Metric]:
     unreachable, alarms = (health := loop.view.health).unreachable, health.alarms
     standing = Tally((one.stage, one.kind) for kinds in alarms.values() for one in kinds.values())
+    standing += Tally({("confirmed", "ageing"): loop.ageing.standing})
     levels = {(sensor["name"], sensor["level"]): 1 for sensor in loop.vibration_levels()}
     yield _family("leader", "Whether this process decides and writes.", loop.records.leading)
     yield _family("store_up", "Whether the store can be reached.", loop.store_problem is None)
@@ -149,6 +151,24 @@ def _of_memory(loop: Loop) -> Iterator[Metric]:
     yield _family("incidents", "Incidents that have not ended.", unended, "state")
     yield _family("service_outage_seconds_total", "Of the outages that have ended.", down_s, "service")
     yield _family("service_commissioned_margin_db", "Of the working path, at the worse end.", commissioned, "service")
+
+
+def _of_outlook(loop: Loop) -> Iterator[Metric]:
+    found = loop.ageing.latest
+    lightpaths, spans = (found.lightpaths, found.spans) if found else ([], [])
+    for name, meaning, rows, label, key in (
+        ("lightpath_ageing_db_per_month", "The margin that it loses.", lightpaths, "lightpath", "db_per_month"),
+        (
+            "lightpath_days_left",
+            "Until its margin runs out, if within two years.",
+            lightpaths,
+            "lightpath",
+            "days_left",
+        ),
+        ("lightpath_laser_days_left", "The same for a laser.", lightpaths, "lightpath", "laser_days_left"),
+        ("span_ageing_db_per_month", "The loss that it gains.", spans, "span", "db_per_month"),
+    ):
+        yield _family(name, meaning, {(row[label],): row[key] for row in rows if row[key] is not None}, label)
 
 
 def _of_store(loop: Loop) -> Iterator[Metric]:

@@ -13,7 +13,7 @@ DAYS_A_MONTH = 30.44
 
 _DAYS_TO_CALL_LEVEL = 14
 _CHANCE_TO_DOUBT = 0.3
-_STATES = ("spent", "ageing", "unsure", "too-short", "level")
+_STATES = ("spent", "ageing", "unsure", "level", "too-short")
 
 
 class Outlook(NamedTuple):

@@ -3,12 +3,13 @@ import { h, patch } from "./dom.js";
 import { address, change, drawWith, refresh, state } from "./state.js";
 import { banners, masthead, notice, question, signIn } from "./views/frame.js";
 import { incidents } from "./views/incidents.js";
+import { outlook } from "./views/outlook.js";
 import { overview } from "./views/overview.js";
 import { restorations } from "./views/restorations.js";
 import { services } from "./views/services.js";
 
 const REFRESH_MS = 1000;
-const VIEWS = { overview, services, incidents, restorations };
+const VIEWS = { overview, services, incidents, restorations, outlook };
 
 function page() {
   if (!state.live) return signIn();
