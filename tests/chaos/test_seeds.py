@@ -29,7 +29,7 @@ def test_no_invariant_breaks(first):
     assert {seed: found for seed in range(first, first + SEEDS_A_TEST) if (found := violations(seed))} == {}
 
 
-@pytest.mark.parametrize("seed", [428, 609, 1470, 1903, 2059, 5424, 5998, 6217, 6260, 7240, 7818, 9086, 9110])
+@pytest.mark.parametrize("seed", [428, 609, 1470, 1903, 2059, 2156, 5424, 5998, 6217, 6260, 7240, 7818, 9086, 9110])
 def test_rare_seeds_that_once_broke_one(seed):
     assert violations(seed) == []
 

@@ -171,6 +171,7 @@ class Audits:
         selected: tuple[Lightpath, ...] = (state.working,)
         if other:
             ends = await self._owner.call(Urgency.AUDIT, self._drivers.selector.read, service)
+            self._health.selectors_read_s[state.name] = self._clock.now_s()
             paths = (state.working, other)
             selected = tuple(path for path in paths if any(map(Position.carries, ends, path.ports))) or selected
         if (now := self._records.services.get(state.name)) and now.working is state.working:

@@ -71,10 +71,15 @@ class Progress:
     def _clear(self, moves: "_Moves", others: Collection[Maintenance]) -> Step:
         work, now, plant = moves.work, moves.now, self.plant
         status, spans, rivals = work.status, known_spans(plant, work.window.places), rivals_of(work, others, now)
+        # A restart forgets what was read, which is no reason to take an all-clear back.
+        was_clear = status.phase == Stage.CLEAR
         for state in services_at(plant, self.records, spans):
             if spans.isdisjoint(plant.spans(state.working)):
+                is_unread = not was_clear and state.name not in self.health.selectors_read_s
                 if any(spans & plant.spans(path) for path in self.health.carrying(state)):
                     moves.left[state.name] = "a selector has taken it there"
+                elif state.standby and spans & plant.spans(state.standby) and is_unread:
+                    moves.left[state.name] = "its standby runs there, and its selectors have not been read yet"
                 continue
             if state.working.runs_like(state.home):
                 moves.displace(state)
@@ -88,7 +93,7 @@ class Progress:
             elif any(path and spans & plant.spans(path) for path in paths):
                 moves.left.setdefault(run.request.service, MOVING)
         moves.left |= unknown_places(plant, work.window.places) | strangers(plant, self.records, spans)
-        if status.phase != Stage.CLEAR:  # A restart is no reason to take that back.
+        if not was_clear:
             moves.left |= unread_links(plant, self.health.surveyed, spans)
         is_early = now.now_s < work.window.start_s + NOTE_LOSS_FOR_S or status.phase == Stage.SCHEDULED
         return moves.step(

@@ -39,6 +39,8 @@ class Health:
         """By service: the name of its working path, and the paths that its selectors were found on instead."""
         self.unheard: frozenset[str] = frozenset()
         """Receivers that had an alarm before a restart, and have not been read since."""
+        self.selectors_read_s: dict[str, float] = {}
+        """By service: when the audits last read them."""
         self.awaited = False
         """A restoration is waiting for the next readings."""
 
