@@ -2,6 +2,7 @@
 
 from forelight.clock import VirtualClock
 from forelight.emulator.lab import Lab, ServicePlan
+from forelight.network.modes import BUILT_IN_MODES, Mode
 from forelight.studies.rehearsal import Rehearsal
 
 HOME, DETOUR = ("A-B",), ("A-C", "B-C")
@@ -10,6 +11,11 @@ _LAB_OPTIONS = ("profile", "release", "seed", "running_only", "base_1_0_only", "
 
 def service(name="svc-1", **options):
     return ServicePlan(**{"name": name, "a": "A", "z": "B"} | options)
+
+
+def hardy(mode):
+    """A built-in mode under the name `hardy`, with margin for the ring's detour at any rate."""
+    return Mode(**BUILT_IN_MODES[mode].model_dump() | {"name": "hardy", "osnr_limit_db": 17})
 
 
 def sweden(a, z, **options):

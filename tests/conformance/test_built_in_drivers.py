@@ -27,6 +27,13 @@ class TestTapi(DriverConformance):
         return behind("tapi", lab)
 
 
+class TestTapiLineSystem(DriverConformance):
+    @contextmanager
+    def attach(self, lab):
+        front = FRONTS["tapi"](lab, release="2.4", line_system_only=True)
+        yield Attachment(front.overrides(style="rpc"), writes=lambda: front.writes, holdings=lambda: front.services)
+
+
 @pytest.mark.cluster
 class TestTerraform(DriverConformance):
     @contextmanager

@@ -11,9 +11,9 @@ PATIENCE = {"appear_timeout_s": 5, "work_timeout_s": 20, "stray_watch_s": 45}
 
 
 class ControlledRing(Ring):
-    def __init__(self, driver, *services, size=3, options=(), **overrides):
-        lab = Lab.ring(size, services or None, clock=VirtualClock())
-        self.front = FRONTS[driver](lab)
+    def __init__(self, driver, *services, size=3, options=(), lab=(), front=(), **overrides):
+        lab = Lab.ring(size, services or None, clock=VirtualClock(), **dict(lab))
+        self.front = FRONTS[driver](lab, **dict(front))
         self.quirks = self.front.quirks
         self.at_start = {name: device.running_xml() for name, device in lab.devices.items()}
         Rehearsal.__init__(self, lab, **self.front.overrides(**PATIENCE | dict(options)), **overrides)

@@ -3,7 +3,7 @@
 import pytest
 
 from forelight.emulator.faults import AmplifierDrift, FibreCut
-from rings import DETOUR, HOME, service
+from rings import DETOUR, HOME, hardy, service
 
 
 def assert_untouched(ring):
@@ -41,6 +41,55 @@ def test_it_reverts_and_records_the_slots_that_the_controller_chose(controlled, 
     assert ring.reroute().status.new.slots == (1, 8)
     assert (ring.revert().status.phase, ring.route(), len(ring.front.services)) == ("completed", HOME, 1)
     assert ring.lost_ms() <= 50
+
+
+@pytest.mark.parametrize(
+    ("release", "mode"), [("2.2.1", "100G-SC"), ("7.1", "100G-oFEC"), ("7.1", "200G-oFEC"), ("7.1", "400G-oFEC")]
+)
+def test_a_bare_wavelength_gets_its_odus_from_forelight_and_loses_them_again(controlled, release, mode):
+    ring = controlled("transportpce", service(mode="hardy"), lab={"release": release, "modes": [hardy(mode)]})
+    assert (ring.reroute().status.phase, ring.route()) == ("completed", DETOUR)
+    assert [one.is_bare for one in ring.front.core.connections.values()] == [True]
+    assert (ring.revert().status.reason, ring.route(), ring.lost_ms() <= 50) == (None, HOME, True)
+    assert "XPDR1-NETWORK2-" not in ring.devices["XPDR-A"].running_xml()
+
+
+def test_a_swung_service_gets_its_client_back(controlled, driver):
+    ring = controlled(driver, service(ports=1))
+    assert (ring.reroute(accept_outage=True).status.phase, ring.route(), ring.writes) == ("completed", DETOUR, 0)
+
+
+def test_a_service_that_is_operational_early_is_not_taken_for_rendered(controlled, driver):
+    ring = controlled(driver, service(), service("svc-2"))
+    ring.quirks.operational_early = True
+    ring.control.reroute("svc-2", "tester")
+    ring.control.reroute("svc-1", "tester")
+    ring.run_for(100, lambda: ring.phases() == ["completed"] * 2)
+    assert (ring.phases(), ring.front.core.overlaps) == (["completed"] * 2, 0)
+
+
+def test_the_warning_allows_each_service_its_turn_and_counts_no_wait_twice(controlled, driver):
+    names = [f"svc-{number}" for number in range(4)]
+    ring = controlled(driver, *map(service, names), alarms={"confirm_horizon_s": 10, "warning_horizon_s": 10})
+
+    def lead_s():
+        return ring.loop.warning_horizons_s(list(ring.loop.records.services.values()))["svc-0"] - 10
+
+    assert lead_s() == 1.5 * len(names) * (3 + 2 * 2)
+    for name in names:
+        ring.control.reroute(name, "tester")
+    ring.run_for(200, lambda: ring.phases() == ["completed"] * len(names))
+    assert 1.5 * len(names) * (3 + 2) <= lead_s() < 1.5 * len(names) * 15
+
+
+def test_the_controllers_restart_in_mid_move_is_sat_out(controlled, driver):
+    ring = controlled(driver)
+    record = ring.control.reroute("svc-1", "tester")
+    ring.until_phase("settle")
+    ring.quirks.is_down = True
+    ring.run_for(8)
+    ring.quirks.is_down = False
+    assert (ring.finish(record).status.phase, ring.route(), ring.front.writes) == ("completed", DETOUR, 2)
 
 
 def test_a_service_that_is_not_adopted_stays(controlled, driver):

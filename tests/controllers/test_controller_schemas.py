@@ -57,7 +57,7 @@ def test_transportpce(controlled, reference, yanglint, tmp_path):
     ]
     requests = [{name: json.loads(request.body)["input"]} for name, request, _ in calls]
     replies = [{name: json.loads(reply.body)[f"{SERVICE}:output"]} for name, _, reply in calls]
-    modules = [SERVICE, "org-openroadm-common-service-types"]
+    modules = [SERVICE, "org-openroadm-common-service-types", "org-openroadm-otn-common-types"]
     assert [name for name, _, _ in calls] == [f"{SERVICE}:service-create", f"{SERVICE}:service-delete"]
     assert requests[0][f"{SERVICE}:service-create"]["hard-constraints"] == {"exclude": {"srlg-id": [1]}}
     assert not yanglint(folder, modules, "rpc", *requests)
@@ -85,26 +85,22 @@ def test_the_front_takes_transportpces_own_deletion(controlled, reference):
     assert (reply.status, verdict["response-code"]) == (200, "500")
 
 
-def created(ring):
-    [body] = [json.loads(request.body) for request, _ in ring.front.transcript if request.method == "POST"]
-    return {"tapi-common:context": {"tapi-connectivity:connectivity-context": body}}
-
-
-def test_tapi(controlled, reference, yanglint):
-    ring, folder = controlled("tapi"), reference / "yang/tapi-2.1.3"
-    moved(ring)
+@pytest.mark.parametrize("line_system_only", [False, True])
+@pytest.mark.parametrize("style", ["data", "rpc"])
+@pytest.mark.parametrize(("release", "schemas"), [("2.1", "tapi-2.1.3"), ("2.4", "tapi-2.4.0")])
+def test_tapi(controlled, reference, yanglint, tmp_path, release, schemas, style, line_system_only):
+    folder = shutil.copytree(reference / "yang" / schemas, tmp_path / "yang", copy_function=shutil.copyfile)
+    # yanglint refuses 2.4's references from configuration to state, and an operation's to data that it is not given.
+    for module in folder.glob("*.yang") if (release, style) != ("2.1", "data") else ():
+        module.write_text(re.sub(r"type leafref\s*{[^}]*}", "type string;", module.read_text()))
+    ring = controlled(
+        "tapi", options={"style": style}, front={"release": release, "line_system_only": line_system_only}
+    )
+    posts = {request.target.rpartition("/")[2]: json.loads(request.body) for request, _ in moved(ring) if request.body}
     modules = ["tapi-common", "tapi-topology", "tapi-connectivity", "tapi-photonic-media"]
-    assert not yanglint(folder, modules, "edit", created(ring))
+    if style == "data":
+        assert not yanglint(folder, modules, "edit", {"tapi-common:context": posts})
+    else:
+        calls = [{name: body["tapi-connectivity:input"]} for name, body in posts.items()]
+        assert (len(calls), yanglint(folder, modules, "rpc", *calls)) == (2, [])
     assert not yanglint(folder, modules, "get", fetch(ring, "tapi-common:context"))
-
-
-def test_tapi_2_4_requests(controlled, reference, yanglint, tmp_path):
-    folder = shutil.copytree(reference / "yang/tapi-2.4.0", tmp_path / "yang", copy_function=shutil.copyfile)
-    # yanglint refuses this release's references from configuration to state, unless they need no target.
-    for module in folder.glob("*.yang"):
-        text = module.read_text().replace("require-instance false;", "")
-        module.write_text(re.sub(r"type leafref\s*{", "type leafref { require-instance false;", text))
-    ring = controlled("tapi", options={"release": "2.4"})
-    moved(ring)
-    modules = ["tapi-common", "tapi-topology", "tapi-connectivity", "tapi-photonic-media"]
-    assert not yanglint(folder, modules, "edit", created(ring))

@@ -13,6 +13,8 @@ from forelight.emulator.controllers import TransportPceFront, serve_front
 from forelight.emulator.lab import Lab
 from forelight.errors import InputError, RefusedError, UnreachableError
 
+TOKEN_URL = "https://mock.invalid/token"
+
 
 @pytest.fixture(scope="module")
 def served():
@@ -84,6 +86,59 @@ def test_names_stay_one_path_segment_and_the_devices_password_stays_home(monkeyp
     )
     assert seen[0].url.raw_path.endswith(b"/services=..%2Fa%2Cb%3F%23%C3%BC?content=nonconfig")
     assert "Authorization" not in seen[0].headers
+
+
+class Issuer:
+    """A controller that gives tokens, and takes only the last."""
+
+    def __init__(self, **grant):
+        self.logins, self.grant, self.valid = [], grant, None
+
+    def __call__(self, request):
+        if request.url.path == "/token":
+            self.logins.append((request.content, request.headers.get("Authorization")))
+            self.valid = f"t{len(self.logins)}"
+            return httpx.Response(200, json={"access_token": self.valid} | self.grant)
+        return httpx.Response(200 if request.headers["Authorization"] == f"Bearer {self.valid}" else 401, json={})
+
+
+@pytest.mark.parametrize(
+    ("auth", "login"),
+    [
+        ("password", (b"grant_type=password&username=admin&password=a%26b", None)),
+        ("client-credentials", (b"grant_type=client_credentials", "Basic YWRtaW46YSZi")),
+    ],
+)
+def test_a_token_is_got_once_and_again_when_it_is_refused(monkeypatch, auth, login):
+    monkeypatch.setenv("FORELIGHT_CONTROLLER_PASSWORD", "a&b")
+    client = mocked(issuer := Issuer(expires_in=3600), auth=auth, token_url=TOKEN_URL)
+    assert (client.get("data"), client.get("data"), issuer.logins) == ({}, {}, [login])
+    issuer.valid = None
+    assert (client.post("data", {}, "a write"), len(issuer.logins)) == ({}, 2)
+
+
+def test_a_token_that_has_run_out_is_not_sent():
+    client = mocked(issuer := Issuer(expires_in=1e-9), auth="password", token_url=TOKEN_URL)
+    assert (client.get("data"), client.get("data"), len(issuer.logins)) == ({}, {}, 2)
+
+
+@pytest.mark.parametrize(
+    ("response", "cause"),
+    [
+        (httpx.Response(400, json={"error": "invalid_grant"}), "no token: HTTP 400.*FORELIGHT_CONTROLLER_PASSWORD"),
+        (httpx.Response(200, json={}), "access_token"),
+        (httpx.Response(200, text="<html>"), "not valid JSON"),
+    ],
+)
+def test_a_failed_login_sends_no_request(response, cause):
+    with pytest.raises(restconf.NotSentError, match=cause):
+        mocked(lambda _: response, auth="password", token_url=TOKEN_URL).post("data", {}, "a write")
+
+
+@pytest.mark.parametrize(("token_url", "cause"), [(None, "need it"), ("http://mock.invalid/token", "in the clear")])
+def test_a_login_needs_a_safe_url(token_url, cause):
+    with pytest.raises(ValidationError, match=cause):
+        mocked(None, auth="password", token_url=token_url)
 
 
 def test_a_token_goes_as_bearer(monkeypatch):

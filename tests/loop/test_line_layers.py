@@ -12,8 +12,7 @@ from forelight.emulator.faults import FibreCut
 from forelight.emulator.lab import Lab
 from forelight.emulator.openroadm import objects
 from forelight.emulator.openroadm.rules import GROUP, INTERFACE
-from forelight.network.modes import BUILT_IN_MODES, Mode
-from rings import DETOUR, HOME, Ring, service
+from rings import DETOUR, HOME, Ring, hardy, service
 
 DEFECT_SETTINGS = {"tim-act-enabled": "false", "tim-detect-mode": "Disabled"} | {
     "degm-intervals": "2",
@@ -59,9 +58,7 @@ RENDERED = {
 
 
 def hardy_lab(release, mode):
-    """With margin for the detour at any rate."""
-    hardy = Mode(**BUILT_IN_MODES[mode].model_dump() | {"name": "hardy", "osnr_limit_db": 17})
-    return Lab.ring(3, [service(mode="hardy")], clock=VirtualClock(), release=release, modes=[hardy])
+    return Lab.ring(3, [service(mode="hardy")], clock=VirtualClock(), release=release, modes=[hardy(mode)])
 
 
 def layers(device, port):

@@ -21,8 +21,7 @@ from forelight.emulator.ssh import serve
 from forelight.errors import DeviceError
 from forelight.events import EventStream
 from forelight.loop.assembly import run_live
-from forelight.network.modes import BUILT_IN_MODES, Mode
-from rings import DETOUR, service
+from rings import DETOUR, hardy, service
 from waiting import eventually
 
 pytestmark = [pytest.mark.controller, pytest.mark.xdist_group("opendaylight"), pytest.mark.timeout(900)]
@@ -92,9 +91,7 @@ def leaves(tree):
 )
 def test_a_move_is_verified_through_real_mounts(mounted, url, release, mode):
     clock, ended = SteadyClock(), Event()
-    # The built-in 400G mode has no margin for the detour.
-    hardy = Mode(**BUILT_IN_MODES[mode].model_dump() | {"name": "hardy", "osnr_limit_db": 17})
-    lab = Lab.ring(3, [service(mode="hardy")], clock=clock, profile="instant", release=release, modes=[hardy])
+    lab = Lab.ring(3, [service(mode="hardy")], clock=clock, profile="instant", release=release, modes=[hardy(mode)])
     events = EventStream(lambda event: event["event"] == "restoration.completed" and ended.set())
     with (
         mounted(lab, source={"name": "transportpce", "url": url}) as config,

@@ -16,15 +16,19 @@ from forelight.drivers.transponder import Transponder
 from forelight.errors import DeviceError, RefusedError
 from forelight.netconf import openroadm_edits as xml
 from forelight.netconf.batches import Result, Steps, start
+from forelight.netconf.fleet import Fleet
 from forelight.netconf.openroadm_config import parse_configured
 from forelight.netconf.ports import port_map
 from forelight.network.lightpath import DeviceObject, Lightpath, LinePort
 from forelight.network.modes import Mode
-from forelight.network.plant import Fibre
+from forelight.network.plant import Fibre, Plant
 from forelight.restoration.roles import Drivers, Progress, Work
+from forelight.scheduling import Scheduler
 from forelight.scheduling.waiting import results, wait
 from forelight.schema import Strict
 
+_LineSteps = Callable[[Transponder | OpenConfigTransponder, int], Steps[Result]]
+"""Given the transponder, and its end: 0 or -1."""
 _LOOKS_A_HOP = 4
 _LONGEST_LEVELLING_HOPS = 4
 """In multiples of `hop_s`."""
@@ -47,13 +51,13 @@ class NetconfPaths:
         """How often each lightpath's present hop has been found still levelling."""
 
     def stage(self, work: Work) -> Progress:
-        mode, roadms = self._mode(work.lightpath), self._roadms(work.lightpath)
+        mode, roadms = known_mode(self._plant, work.lightpath), self._roadms(work.lightpath)
         objects = results(self._at_roadms(roadms, lambda roadm: roadm.configure(mode, degrees_only=True)))
         return Progress(built=_with_objects(work.lightpath, objects))
 
     def make(self, work: Work) -> Progress:
         lightpath = work.lightpath.model_copy(update={"ownership": "made"})
-        mode = self._mode(lightpath)
+        mode = known_mode(self._plant, lightpath)
         objects = results(self._at_roadms(self._roadms(lightpath), lambda roadm: roadm.configure(mode)))
         if work.shares_ports:
             results(self._at_line_ports(lightpath, lambda line, _: line.retune()))
@@ -137,22 +141,28 @@ class NetconfPaths:
     def _control(self, settings: Mapping[Roadm, list[Setting]]) -> list[Future[bool]]:
         return self._at_roadms(settings, lambda roadm: roadm.control(settings[roadm]))
 
-    def _at_line_ports(
-        self, lightpath: Lightpath, steps: Callable[[Transponder | OpenConfigTransponder, int], Steps[Result]]
-    ) -> list[Future[Result]]:
-        def at(end: int) -> Steps[Result]:
-            return (yield from steps(self._transponder(lightpath.ports[end], lightpath), end))
-
-        return [start(self._scheduler, self._fleet[lightpath.ports[end].device], at(end)) for end in (0, -1)]
+    def _at_line_ports(self, lightpath: Lightpath, steps: _LineSteps[Result]) -> list[Future[Result]]:
+        return start_at_line_ports(self._scheduler, self._fleet, lightpath, steps)
 
     def _at_roadms(self, roadms: Iterable[Roadm], steps: Callable[[Roadm], Steps[Result]]) -> list[Future[Result]]:
         return [start(self._scheduler, roadm.session, steps(roadm)) for roadm in roadms]
 
-    def _mode(self, lightpath: Lightpath) -> Mode:
-        mode = self._plant.mode_of(lightpath) or self._plant.mode_of(self._plant.services[lightpath.service])
-        if mode is None:
-            raise RefusedError(f"the transceiver mode of {lightpath.service} is not known")
-        return mode
+
+def known_mode(plant: Plant, lightpath: Lightpath) -> Mode:
+    mode = plant.mode_of(lightpath) or plant.mode_of(plant.services[lightpath.service])
+    if mode is None:
+        raise RefusedError(f"the transceiver mode of {lightpath.service} is not known")
+    return mode
+
+
+def start_at_line_ports(
+    scheduler: Scheduler, fleet: Fleet, lightpath: Lightpath, steps: _LineSteps[Result]
+) -> list[Future[Result]]:
+    def at(end: int) -> Steps[Result]:
+        port = lightpath.ports[end]
+        return (yield from steps(transponder_at(fleet[port.device], port, lightpath), end))
+
+    return [start(scheduler, fleet[lightpath.ports[end].device], at(end)) for end in (0, -1)]
 
 
 def _directions(roadms: list[Roadm]) -> tuple[list[tuple[Roadm, str]], ...]:

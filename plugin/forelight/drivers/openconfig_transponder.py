@@ -66,6 +66,10 @@ class OpenConfigTransponder:
             write.edit(xml.merged(self._tuning(line.name) + turning_on + _marking(line, self._mark)))
         return [self._as_object(line, self._mark)]
 
+    def add_odus(self, mode: Mode) -> Steps[None]:
+        """Its logical channels are there for good."""
+        yield from ()
+
     def retune(self) -> Steps[None]:
         return alone(lambda write: write.edit(self._tuning(self._read(write).name)))
 

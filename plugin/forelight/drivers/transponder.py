@@ -46,6 +46,16 @@ class Transponder(OpenRoadmDevice):
             yield from edit(*missing, self._pack_state(there, "available", "inuse"))
         return [self.as_object(new) for new in wanted]
 
+    def add_odus(self, mode: Mode) -> Steps[None]:
+        """On top of someone else's OTU, unless that has an ODU already."""
+        there, place = (yield from read_config(self.port_filter(self.port))), self.place(self.port)
+        if there.on(place, "odu"):
+            return
+        lasers, otus = there.on(place, *LASER_KINDS), there.on(place, "otu")
+        if not (lasers and otus):
+            raise RefusedError(f"{self.name}: {self.port} has no optical channel with an OTU")
+        yield from edit(*(new.xml for new in self.new_interfaces(self.port, mode).on_otu(lasers[0].kind, otus[0].name)))
+
     def retune(self) -> Steps[None]:
         """For a swing. The interfaces stay, because the client's traffic is mapped onto them."""
         return self._set_on_laser(xml.leaf("frequency", self.lightpath.slots.centre_thz))

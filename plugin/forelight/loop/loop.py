@@ -217,7 +217,8 @@ class Loop:
 
     def warning_horizons_s(self, states: Collection[ServiceState]) -> dict[str, float]:
         history = self.records.store.latest(SET_UPS_CONSIDERED * 2)
-        horizons = Horizons(self.config, self.router, self.playbook_file.playbook.guards, states, history)
+        guards = self.playbook_file.playbook.guards
+        horizons = Horizons(self.config, self.router, guards, states, history, self.drivers.lights_in_turn)
         return {state.name: horizons.warning_s(state) for state in states}
 
     def incidents(self) -> Sequence[Incident]:

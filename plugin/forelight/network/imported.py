@@ -55,7 +55,7 @@ class Circuit(NamedTuple):
     """From the first port to the second."""
     slots: Slots | None = None
     ports: tuple[LinePort, ...] = ()
-    """Line ports of transponders."""
+    """Line ports of transponders or, where the controller has none, add/drop ports."""
 
 
 @dataclass

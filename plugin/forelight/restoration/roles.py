@@ -121,3 +121,5 @@ class Drivers(NamedTuple):
     selector: Selector
     inspector: Inspector | None = None
     """Without one, every loss of signal is taken for a fault."""
+    lights_in_turn: bool = False
+    """It begins a path only once the one before is lit."""

@@ -12,7 +12,7 @@ from forelight.restoration.roles import Alteration, Drivers, Inquiry, Inspection
 
 def drivers_with(context: Context, paths: ControllerPaths) -> Drivers:
     selector = NetconfSelector(context)
-    return Drivers(paths, selector, ControllerInspector(context, paths, selector))
+    return Drivers(paths, selector, ControllerInspector(context, paths, selector), lights_in_turn=True)
 
 
 class ControllerInspector:

@@ -12,6 +12,13 @@ class NameMap:
     def __init__(self, plant: Plant, node_names: Mapping[str, str], survey: Survey) -> None:
         self._node_names = node_names
         self._devices = {node_names.get(name, name): device for name, device in plant.devices.items()}
+        self._add_drops = {
+            LinePort(device=device.name, name=port): self.theirs(LinePort(device=roadm.name, name=add_drop))
+            for device in plant.devices.values()
+            if (roadm := plant.roadm_at.get(str(device.site)))
+            for port, add_drop in device.line_ports.items()
+        }
+        self._patched = {add_drop: port for port, add_drop in self._add_drops.items()}
         self._lines = survey.lines
         between: defaultdict[frozenset[str], list[ImportedLink]] = defaultdict(list)
         for line in survey.lines:
@@ -24,9 +31,15 @@ class NameMap:
     def theirs(self, port: LinePort) -> LinePort:
         return LinePort(device=self._node_names.get(port.device, port.device), name=port.name)
 
+    def their_add_drop(self, port: LinePort) -> LinePort:
+        return self._add_drops[port]
+
     def ours(self, port: LinePort) -> LinePort | None:
+        """A ROADM's add/drop port stands for the line port that is patched to it."""
         device = self._devices.get(port.device)
-        return LinePort(device=device.name, name=port.name) if device and port.name in device.line_ports else None
+        if device and port.name in device.line_ports:
+            return LinePort(device=device.name, name=port.name)
+        return self._patched.get(port)
 
     def unknown(self, route: Collection[str]) -> list[str]:
         return [link for link in route if link not in self._links.values()]

@@ -15,6 +15,8 @@ class Order(NamedTuple):
     ports: tuple[LinePort, ...]
     slots: Slots
     rate_gbps: int
+    is_bare: bool
+    """A wavelength alone, which leaves the client as it is."""
     avoid_handles: frozenset[str]
     avoid_roadms: frozenset[str]
 

@@ -11,11 +11,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from forelight.drivers.context import Context
+from forelight.drivers.controller.line_ends import LineEnds, OwnLineEnds, has_sncp_groups
 from forelight.drivers.controller.listing import MADE_BY_US, Account, Listing
 from forelight.drivers.controller.name_map import NameMap
 from forelight.drivers.controller.order import Controller, Order
 from forelight.drivers.controller.restconf import ControllerOptions, NotSentError
 from forelight.drivers.controller.turn import Turn
+from forelight.drivers.netconf import known_mode
 from forelight.errors import BusyError, RefusedError, UnreachableError
 from forelight.network.imported import Circuit
 from forelight.network.lightpath import DeviceObject, Lightpath, LinePort
@@ -43,7 +45,11 @@ class _Attempt:
 
 
 class ControllerPaths:
-    def __init__(self, context: Context, controller: Controller, options: ControllerOptions) -> None:
+    def __init__(
+        self, context: Context, controller: Controller, options: ControllerOptions, *, line_system_only: bool = False
+    ) -> None:
+        self._line_system_only = line_system_only
+        self._ends = (OwnLineEnds if line_system_only else LineEnds)(context)
         self._plant = context.plant
         self._gate = context.gate
         self._now_s = context.scheduler.clock.now_s
@@ -87,6 +93,8 @@ class ControllerPaths:
         return Progress(POLL_S, built=asked)
 
     def settle(self, work: Work) -> Progress:
+        if work.stage == 0 and (wait_s := self._ends.before_levelling(work)):
+            return Progress(wait_s)
         key = self._key(work.lightpath)
         attempt = self._attempt(key, work.lightpath)
         circuit = self._look(key, attempt)
@@ -97,22 +105,22 @@ class ControllerPaths:
             self._refuse_if_overdue(attempt, "to bring the new service into service")
             return Progress(POLL_S)
         built = self._as_built(self._holding(work.lightpath, key, _description(circuit)), circuit)
+        self._ends.after_levelling(work)
         del self._attempts[key]
         self._listing = None
         return Progress(built=built)
 
     def remove(self, work: Work) -> Progress:
-        lightpath = work.lightpath
-        if lightpath.ownership == "made":
-            return self._remove(self._key(lightpath), lightpath, None)
-        for adopted in lightpath.objects if lightpath.owned else ():
-            if adopted.kind == "service" and (progress := self._remove(adopted.name, lightpath, adopted)).wait_s:
-                return progress
-        return Progress()
+        if work.stage == 0:
+            self._ends.before_deletion(work)
+        if (progress := self._remove_services(work.lightpath)).wait_s is None and not self._is_taken_over(work):
+            self._ends.after_deletion(work)
+        return progress
 
     def find(self, lightpath: Lightpath) -> tuple[DeviceObject, ...]:
         circuits = self._list().on_ports.get(frozenset(lightpath.ports), ())
-        return tuple(_object(lightpath, circuit.key, _description(circuit)) for circuit in circuits)
+        services = [_object(lightpath, circuit.key, _description(circuit)) for circuit in circuits]
+        return (*services, *self._ends.find(lightpath)) if services else ()
 
     def foreign_spectrum(self, device: str) -> Mapping[Fibre, int]:
         links, masks = self._plant.devices[device].degrees, self._list().foreign_masks
@@ -152,14 +160,13 @@ class ControllerPaths:
                 self._turn.release(key)
 
     def _order(self, key: str, lightpath: Lightpath) -> Order:
-        mode = self._plant.mode_of(lightpath) or self._plant.mode_of(self._plant.services[lightpath.service])
-        if mode is None:
-            raise RefusedError(f"the transceiver mode of {lightpath.service} is not known")
+        rate_gbps, is_bare = known_mode(self._plant, lightpath).rate_gbps, has_sncp_groups(self._plant, lightpath)
         name_map = self._map(afresh=True)
         if unknown := name_map.unknown(lightpath.route):
             raise RefusedError(f"{self._label} has no link that matches {unknown[0]}; check node_names and degrees")
-        ports, name = tuple(map(name_map.theirs, lightpath.ports)), MADE_BY_US + lightpath.name
-        return Order(key, name, ports, lightpath.slots, mode.rate_gbps, *name_map.fences(lightpath.route))
+        ports = tuple(map(name_map.their_add_drop if self._line_system_only else name_map.theirs, lightpath.ports))
+        name = MADE_BY_US + lightpath.name
+        return Order(key, name, ports, lightpath.slots, rate_gbps, is_bare, *name_map.fences(lightpath.route))
 
     def _as_built(self, lightpath: Lightpath, circuit: Circuit) -> Lightpath:
         name_map = self._map()
@@ -183,6 +190,20 @@ class ControllerPaths:
                 raise RefusedError(
                     f"{self._label} cannot be told to avoid {link}; give {link} a risk group of its own there"
                 )
+
+    def _is_taken_over(self, work: Work) -> bool:
+        """Whether the lasers of an adopted path now serve someone else's service."""
+        if not self._line_system_only or work.lightpath.ownership != "adopted":
+            return False
+        return frozenset(work.lightpath.ports) in self._list(self._now_s()).on_ports
+
+    def _remove_services(self, lightpath: Lightpath) -> Progress:
+        if lightpath.ownership == "made":
+            return self._remove(self._key(lightpath), lightpath, None)
+        for adopted in lightpath.objects if lightpath.owned else ():
+            if adopted.kind == "service" and (progress := self._remove(adopted.name, lightpath, adopted)).wait_s:
+                return progress
+        return Progress()
 
     def _remove(self, key: str, lightpath: Lightpath, adopted: DeviceObject | None) -> Progress:
         attempt = self._attempt(key, lightpath)

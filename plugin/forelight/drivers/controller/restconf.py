@@ -7,12 +7,13 @@ import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import httpx
 from pydantic import Field, InstanceOf, PositiveFloat, model_validator
 
 from forelight.drivers.controller.documents import Json, parse
+from forelight.drivers.controller.tokens import Token
 from forelight.errors import BusyError, InputError, RefusedError, UnreachableError
 from forelight.host.addresses import is_loopback
 from forelight.network.logins import Account
@@ -22,6 +23,7 @@ from forelight.schema import Name, Strict, printable, understood
 MAX_REPLY_BYTES = 64_000_000
 JSON = "application/yang-data+json"
 XML = "application/yang-data+xml"
+_FORM = "application/x-www-form-urlencoded"
 
 
 class ControllerLogin(Account):
@@ -33,7 +35,10 @@ class ControllerLogin(Account):
 class ControllerOptions(Strict):
     url: str = Field(description="the RESTCONF root, such as https://controller:8443/rests")
     login: ControllerLogin = ControllerLogin()
-    auth: Literal["basic", "bearer"] = Field("basic", description="with bearer, the password is the token")
+    auth: Literal["basic", "bearer", "password", "client-credentials"] = Field(
+        "basic", description="with bearer, the password is the token; the last two are OAuth's ways to get one"
+    )
+    token_url: str | None = Field(None, description="where to log in for a token")
     ca_file: Path | None = Field(None, description="certificates to trust, instead of the system's")
     allow_plain_http: bool = Field(False, description="lets the password cross the network unencrypted")
     node_names: dict[Name, Name] = Field({}, description="the controller's name for a device, where it differs")
@@ -46,17 +51,20 @@ class ControllerOptions(Strict):
     )
 
     @model_validator(mode="after")
-    def _url_is_safe(self) -> Self:
-        try:
-            url = httpx.URL(self.url)
-        except httpx.InvalidURL:
-            raise ValueError("url is not a valid URL") from None
-        if url.scheme not in ("http", "https") or not url.host or url.query or url.fragment:
-            raise ValueError("url must look like https://controller:8443/rests")
-        if url.userinfo:
-            raise ValueError("url must hold no user or password; use login")
-        if url.scheme == "http" and not is_loopback(url.host) and not self.allow_plain_http:
-            raise ValueError("http would send the password in the clear; use https, or set allow_plain_http")
+    def _urls_are_safe(self) -> Self:
+        if (self.auth in ("password", "client-credentials")) != (self.token_url is not None):
+            raise ValueError("token_url goes with auth: password or auth: client-credentials, and they need it")
+        for option, text in {"url": self.url, "token_url": self.token_url or self.url}.items():
+            try:
+                url = httpx.URL(text)
+            except httpx.InvalidURL:
+                raise ValueError(f"{option} is not a valid URL") from None
+            if url.scheme not in ("http", "https") or not url.host or url.query or url.fragment:
+                raise ValueError(f"{option} must look like https://controller:8443/rests")
+            if url.userinfo:
+                raise ValueError(f"{option} must hold no user or password; use login")
+            if url.scheme == "http" and not is_loopback(url.host) and not self.allow_plain_http:
+                raise ValueError("http would send the password in the clear; use https, or set allow_plain_http")
         return self
 
 
@@ -84,6 +92,7 @@ class Restconf:
     def __init__(self, options: ControllerOptions, label: str) -> None:
         self.label = label
         self._options = options
+        self._token = Token(self._log_in) if options.token_url else None
         self._client = httpx.Client(
             transport=options.transport or httpx.HTTPTransport(verify=_trust(options.ca_file)),
             timeout=options.request_timeout_s,
@@ -119,13 +128,45 @@ class Restconf:
 
     def _request(self, method: str, path: str, body: bytes | None, accept: str) -> _Reply:
         headers = {"Accept": accept, "Accept-Encoding": "identity"} | ({"Content-Type": JSON} if body else {})
-        url, timeout_s = f"{self._options.url.rstrip('/')}/{path}", self._options.request_timeout_s
+        url = f"{self._options.url.rstrip('/')}/{path}"
         write = None if method == "GET" else f"{method} {path} ".encode() + (body or b"")
+        if self._token is None:
+            return self._exchange(method, url, body, headers | self._credentials(), write)
+        # A controller that has restarted knows its tokens no more, and has done nothing with the request.
+        for _ in range(2):
+            with understood(f"the token of {self.label}", NotSentError):
+                token = self._token.current()
+            reply = self._exchange(method, url, body, headers | _bearer(token), write)
+            if reply.status != httpx.codes.UNAUTHORIZED:
+                break
+            self._token.forget(token)
+        return reply
+
+    def _log_in(self) -> Json:
+        """Whatever goes wrong, the request that needed the token was not sent."""
+        form = {"grant_type": self._options.auth.replace("-", "_")}
+        headers = {"Content-Type": _FORM, "Accept": "application/json", "Accept-Encoding": "identity"}
+        if self._options.auth == "password":
+            form |= {"username": self._options.login.user, "password": self._secret() or ""}
+        else:
+            headers |= self._credentials()
+        try:
+            reply = self._exchange("POST", str(self._options.token_url), urlencode(form).encode(), headers, None)
+        except UnreachableError as error:
+            raise NotSentError(str(error)) from None
+        if not httpx.codes.is_success(reply.status):
+            raise NotSentError(f"{self.label} gave no token: HTTP {reply.status}: {self._login_advice()}")
+        return parse(reply.content)
+
+    def _exchange(
+        self, method: str, url: str, body: bytes | None, headers: dict[str, str], write: bytes | None
+    ) -> _Reply:
+        timeout_s = self._options.request_timeout_s
         content, deadline_s = bytearray(), time.monotonic() + timeout_s
         try:
             with (
                 metered_block(self.label, write),
-                self._client.stream(method, url, content=body, headers=headers | self._credentials()) as response,
+                self._client.stream(method, url, content=body, headers=headers) as response,
             ):
                 for chunk in response.iter_bytes():
                     content += chunk
@@ -135,24 +176,30 @@ class Restconf:
                         raise httpx.ReadTimeout("")
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout) as error:
             cure = "; name its certificate as ca_file" if "CERTIFICATE_VERIFY_FAILED" in str(error) else ""
-            raise NotSentError(f"cannot connect to {self.label} at {self._options.url}: {error}{cure}") from None
+            at = url if url == self._options.token_url else self._options.url
+            raise NotSentError(f"cannot connect to {self.label} at {at}: {error}{cure}") from None
         except httpx.TimeoutException:
             raise UnreachableError(f"{self.label} gave no reply in {timeout_s:g} s") from None
         except httpx.HTTPError as error:
             raise UnreachableError(f"the connection to {self.label} broke ({type(error).__name__})") from None
         return _Reply(response.status_code, bytes(content))
 
-    def _credentials(self) -> dict[str, str]:
-        login = self._options.login
+    def _secret(self) -> str | None:
         try:
-            secret = login.password()
+            return self._options.login.password()
         except InputError as error:
             raise NotSentError(str(error)) from None
-        if secret is None:
+
+    def _credentials(self) -> dict[str, str]:
+        if (secret := self._secret()) is None:
             return {}
         if self._options.auth == "bearer":
-            return {"Authorization": f"Bearer {quote(secret, safe='+/=')}"}
-        return {"Authorization": "Basic " + base64.b64encode(f"{login.user}:{secret}".encode()).decode()}
+            return _bearer(secret)
+        return {"Authorization": "Basic " + base64.b64encode(f"{self._options.login.user}:{secret}".encode()).decode()}
+
+    def _login_advice(self) -> str:
+        login = self._options.login
+        return f"check the user {login.user} and the password in {login.password_file or login.password_env}"
 
     def _check(self, reply: _Reply, purpose: str) -> None:
         """Errors count whatever the HTTP status says."""
@@ -160,13 +207,16 @@ class Restconf:
         if httpx.codes.is_success(reply.status) and not tag:
             return
         if reply.status in (httpx.codes.UNAUTHORIZED, httpx.codes.FORBIDDEN):
-            login = self._options.login
-            message = f"check the user {login.user} and the password in {login.password_file or login.password_env}"
+            message = self._login_advice()
         cause = printable(": ".join(filter(None, (f"HTTP {reply.status}", tag, message))))
         if httpx.codes.is_server_error(reply.status):
             raise UnreachableError(f"{self.label} failed at {purpose}: {cause}")
         kinds = {"data-exists": ExistsError, "in-use": BusyError, "lock-denied": BusyError}
         raise kinds.get(tag, RefusedError)(f"{self.label} refused {purpose}: {cause}")
+
+
+def _bearer(token: str) -> dict[str, str]:
+    return {"Authorization": f"Bearer {quote(token, safe='+/=')}"}
 
 
 def _trust(ca_file: Path | None) -> ssl.SSLContext:

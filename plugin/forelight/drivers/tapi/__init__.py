@@ -9,7 +9,8 @@ from forelight.drivers.controller.documents import load
 from forelight.drivers.controller.inspection import drivers_with
 from forelight.drivers.controller.paths import ControllerPaths
 from forelight.drivers.controller.restconf import Restconf
-from forelight.drivers.tapi.api import LABEL, Tapi, TapiOptions, circuits_in
+from forelight.drivers.tapi.api import LABEL, Tapi, circuits_in
+from forelight.drivers.tapi.requests import TapiOptions
 from forelight.drivers.tapi.topology import TapiTopology, context_in
 from forelight.network.imported import ImportedNetwork, imported
 from forelight.restoration.roles import Drivers
@@ -21,7 +22,8 @@ __all__ = ["TapiOptions", "build", "from_documents", "import_network"]
 def build(context: Context) -> Drivers:
     options = anchored(context.config.driver.options(TapiOptions), context.config.folder)
     restconf = context.resources.enter_context(closing(Restconf(options, LABEL)))
-    return drivers_with(context, ControllerPaths(context, Tapi(restconf, options), options))
+    paths = ControllerPaths(context, Tapi(restconf, options), options, line_system_only=options.line_system_only)
+    return drivers_with(context, paths)
 
 
 def import_network(options: TapiOptions) -> ImportedNetwork:

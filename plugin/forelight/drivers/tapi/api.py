@@ -1,19 +1,17 @@
-"""T-API connectivity services in the data style: they are created by POST, and deleted by DELETE."""
+"""T-API connectivity services are read as data. They are created by POST and deleted by DELETE, or by operations."""
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Literal
 from uuid import UUID, uuid5
 
-from pydantic import Field
-
 from forelight.drivers.controller.documents import Json
+from forelight.drivers.controller.listing import MADE_BY_US
 from forelight.drivers.controller.order import Order
-from forelight.drivers.controller.restconf import ControllerOptions, ExistsError, Restconf, key
-from forelight.drivers.tapi.topology import TapiTopology, context_in
+from forelight.drivers.controller.restconf import ExistsError, Restconf, key
+from forelight.drivers.tapi.requests import TapiOptions, new_service
+from forelight.drivers.tapi.topology import TapiTopology, context_in, service_name
 from forelight.errors import InputError, RefusedError, UnreachableError
 from forelight.network.imported import Circuit, Survey
-from forelight.network.lightpath import LinePort
 from forelight.schema import understood
 
 LABEL = "the T-API controller"
@@ -22,19 +20,17 @@ _CONNECTIVITY = f"{_CONTEXT}/tapi-connectivity:connectivity-context"
 _OUR_NAMES = UUID("5d0c3f0e-6a3b-4d56-9c55-0f6f1c1b7a42")
 
 
-class TapiOptions(ControllerOptions):
-    release: Literal["2.1", "2.4"] = Field("2.1", description="of T-API, which decides how a request is spelt")
-
-
 class Tapi:
     def __init__(self, restconf: Restconf, options: TapiOptions) -> None:
         self.label = LABEL
         self._restconf = restconf
-        self._release = options.release
+        self._options = options
+        self._uuids: dict[str, str] = {}
+        """In the RPC style the controller chooses them, so the key of a service that Forelight makes is its name."""
         self._topology: TapiTopology | None = None
 
     def key_for(self, name: str) -> str:
-        return str(uuid5(_OUR_NAMES, name))
+        return name if self._options.style == "rpc" else str(uuid5(_OUR_NAMES, name))
 
     def survey(self) -> Survey:
         return self._read_context()[0].survey
@@ -44,10 +40,12 @@ class Tapi:
         with understood(f"the services of {LABEL}", UnreachableError):
             return circuits_in(topology, [context])
 
-    def circuit(self, uuid: str) -> Circuit | None:
+    def circuit(self, service_key: str) -> Circuit | None:
         """Reads only what belongs to this service: it is asked often, and a context can be large."""
-        service = self._restconf.get(f"{_CONNECTIVITY}/connectivity-service={key(uuid)}")
+        uuid = self._uuid_of(service_key)
+        service = self._restconf.get(f"{_CONNECTIVITY}/connectivity-service={key(uuid)}") if uuid else None
         if service is None:
+            self._uuids.pop(service_key, None)
             return None
         topology = self._topology or self._read_context()[0]
         with understood(f"service {uuid} of {LABEL}", UnreachableError):
@@ -55,39 +53,37 @@ class Tapi:
 
     def create(self, order: Order) -> None:
         topology = self._topology or self._read_context()[0]
-        links = sorted(order.avoid_handles)
-        service: Json = {
-            "uuid": order.key,
-            "name": [{"value-name": "SERVICE_NAME", "value": order.name}],
-            "administrative-state": "UNLOCKED",
-            "end-point": [self._end(topology, end, port, order) for end, port in zip("az", order.ports, strict=True)],
-        }
-        if links and self._release == "2.1":
-            service["exclude-link"] = links
-        elif links:
-            excluded = [{"topology-uuid": topology.topology_of_link[link], "link-uuid": link} for link in links]
-            service["topology-constraint"] = [{"local-id": "avoid", "exclude-link": excluded}]
+        if lacking := [port for port in order.ports if port not in topology.service_points]:
+            cure = "" if self._options.line_system_only else "; if it has no transponders, set line_system_only"
+            raise RefusedError(f"{LABEL} has no service interface point on {lacking[0].subject}{cure}")
+        service = new_service(order, topology, self._options)
+        if self._options.style == "rpc":
+            self._call("create", service, "the new service")
+            return
         with suppress(ExistsError):
             self._restconf.post(_CONNECTIVITY, {"tapi-connectivity:connectivity-service": [service]}, "the new service")
 
-    def delete(self, uuid: str) -> None:
-        self._restconf.delete(f"{_CONNECTIVITY}/connectivity-service={key(uuid)}", "the deletion")
+    def delete(self, service_key: str) -> None:
+        if self._options.style == "data":
+            self._restconf.delete(f"{_CONNECTIVITY}/connectivity-service={key(service_key)}", "the deletion")
+        elif uuid := self._uuid_of(service_key):
+            leaf = "service-id-or-name" if self._options.release == "2.1" else "uuid"
+            self._call("delete", {leaf: uuid}, "the deletion")
 
-    def _end(self, topology: TapiTopology, name: str, port: LinePort, order: Order) -> Json:
-        if port not in topology.service_points:
-            raise RefusedError(f"{LABEL} has no service interface point on {port.subject}")
-        end: Json = {
-            "local-id": name,
-            "service-interface-point": {"service-interface-point-uuid": topology.service_points[port]},
-            "layer-protocol-name": "PHOTONIC_MEDIA",
-            "layer-protocol-qualifier": "tapi-photonic-media:PHOTONIC_LAYER_QUALIFIER_OTSi",
-            "direction": "BIDIRECTIONAL",
-        }
-        if self._release == "2.1":
-            low_mhz, high_mhz = (str(round(thz * 1e6)) for thz in (order.slots.min_thz, order.slots.max_thz))
-            wish = {"otsi-config": {"spectrum": {"lower-frequency": low_mhz, "upper-frequency": high_mhz}}}
-            end["tapi-photonic-media:otsi-connectivity-service-end-point-spec"] = wish
-        return end
+    def _call(self, action: str, content: Json, purpose: str) -> None:
+        path = f"operations/tapi-connectivity:{action}-connectivity-service"
+        self._restconf.post(path, {"tapi-connectivity:input": content}, purpose)
+
+    def _uuid_of(self, service_key: str) -> str | None:
+        if not service_key.startswith(MADE_BY_US):
+            return service_key
+        if service_key not in self._uuids:
+            reply = self._restconf.get(_CONNECTIVITY) or {}
+            with understood(f"the services of {LABEL}", UnreachableError):
+                for service in reply.get("connectivity-context", reply).get("connectivity-service", ()):
+                    if service_name(service) == service_key:
+                        self._uuids[service_key] = service["uuid"]
+        return self._uuids.get(service_key)
 
     def _read_context(self) -> tuple[TapiTopology, Json]:
         document = self._restconf.get(_CONTEXT)

@@ -20,9 +20,17 @@ Point = tuple[str, str]
 """The UUIDs of a node and of one of its edge points."""
 
 _DEGREE = re.compile(r"DEG(?:REE)?[ _-]?(\d{1,4})", re.IGNORECASE)
-_PHOTONIC = "PHOTONIC_MEDIA"
+PHOTONIC = "PHOTONIC_MEDIA"
 _LOWEST_HZ = 1e12
 _MAX_CONNECTIONS = 1000
+_BANDS = (
+    ("media-channel", "media-channel", "occupied-spectrum"),
+    ("mc", "spectrum-pac", "occupied-spectrum"),
+    ("otsi-mc", "spectrum-pac", "occupied-spectrum"),
+    ("otsi-mc", "otsi-termination-pac", "selected-spectrum"),
+    ("otsi", "otsi-termination", "selected-spectrum"),
+)
+"""Where an end point may tell its spectrum: the kind of its spec, and the path within that."""
 
 
 class TapiTopology:
@@ -47,7 +55,7 @@ class TapiTopology:
                 port = self._ports[uuid, edge["uuid"]] = LinePort(
                     device=self._node_names[uuid], name=names[edge["uuid"]]
                 )
-                for mapped in edge.get("mapped-service-interface-point", ()) if uuid not in self._roadms else ():
+                for mapped in edge.get("mapped-service-interface-point", ()):
                     self.service_points[port] = mapped["service-interface-point-uuid"]
         self.survey.sites = {
             self._node_names[uuid]: _site(nodes[uuid], self._node_names[uuid]) for uuid in self._roadms
@@ -58,7 +66,8 @@ class TapiTopology:
         self, service: Json, connection: Callable[[str], Json | None], end_point: Callable[[Json], Json]
     ) -> Circuit:
         """`end_point` looks up a reference to a connection end point."""
-        circuit = Circuit(service["uuid"], _name(service), service.get("operational-state") == "ENABLED")
+        is_up = service.get("operational-state") == "ENABLED" and service.get("administrative-state") != "LOCKED"
+        circuit = Circuit(service["uuid"], service_name(service), is_up)
         top = [reference["connection-uuid"] for reference in service.get("connection", ())]
         references = list(_route(top, connection))
         points = dict.fromkeys(map(_point, references))
@@ -67,11 +76,15 @@ class TapiTopology:
         # A client's service passes the line ports too, but does not end there.
         ends = [end.get("service-interface-point", {}) for end in service.get("end-point", ())]
         own = {end.get("service-interface-point-uuid", "") for end in ends}
-        passed = (self._ports[point] for point in points)
-        ports = tuple(port for port in passed if port in self.survey.patches and self.service_points.get(port) in own)
+        passed = {self._ports[point]: point[0] in self._roadms for point in points}
+        ports = tuple(
+            port
+            for port, is_on_roadm in passed.items()
+            if (is_on_roadm or port in self.survey.patches) and self.service_points.get(port) in own
+        )
         bands = (band for reference in references for band in _bands(end_point(reference)))
         lines = {line for ends, line in self._lines.items() if ends <= points.keys()}
-        start = self.survey.patches[ports[0]][0] if ports else None
+        start = self.survey.patches.get(ports[0], [ports[0].device])[0] if ports else None
         return circuit._replace(lines=_in_order(lines, start), slots=next(bands, None), ports=ports)
 
     def end_point(self, reference: Json) -> Json:
@@ -83,7 +96,7 @@ class TapiTopology:
         left_out = []
         for link in links:
             ends = sorted(map(_point, link.get("node-edge-point", ())), key=lambda end: (end[0] in self._roadms, end))
-            if _PHOTONIC not in _layers(link):
+            if PHOTONIC not in _layers(link):
                 continue
             if len(ends) != 2 or ends[0][0] == ends[1][0] or not all(end in self._ports for end in ends):
                 left_out.append(_name(link))
@@ -120,6 +133,13 @@ def context_in(document: Json) -> Json:
     return dict(document.get("context", document))
 
 
+def service_name(service: Json) -> str:
+    """One without a name of its own may have it on its ends."""
+    of_ends = (name for end in service.get("end-point", ()) for name in end.get("name", ()))
+    names = service.get("name") or [name for name in of_ends if name["value-name"] == "SERVICE_NAME"]
+    return _name(service | {"name": names})
+
+
 def _route(top: list[str], connection: Callable[[str], Json | None]) -> Iterator[Json]:
     """The end points of a service's connections, of their routes, and of the connections below them."""
     known = list(top)
@@ -147,15 +167,10 @@ def _in_order(lines: set[ImportedLink], start: str | None) -> tuple[ImportedLink
 
 def _bands(end_point: Json) -> Iterator[Slots]:
     """Release 2.1 counts in MHz, and later ones in Hz."""
-    media = end_point.get("media-channel-connection-end-point-spec") or end_point.get(
-        "mc-connection-end-point-spec", {}
-    )
-    otsi = end_point.get("otsi-connection-end-point-spec", {}).get("otsi-termination", {})
-    for band in (
-        media.get("media-channel", {}).get("occupied-spectrum"),
-        media.get("spectrum-pac", {}).get("occupied-spectrum"),
-        otsi.get("selected-spectrum"),
-    ):
+    for first, *others in _BANDS:
+        band = end_point.get(f"{first}-connection-end-point-spec", {})
+        for name in others:
+            band = band.get(name, {})
         if band:
             edges = float(band["lower-frequency"]), float(band["upper-frequency"])
             slots = Slots.covering(*(edge / (1e12 if edge > _LOWEST_HZ else 1e6) for edge in edges))
@@ -167,16 +182,24 @@ def _point(reference: Json) -> Point:
 
 
 def _layers(thing: Json) -> set[str]:
-    layers: Any = thing.get("layer-protocol-name", _PHOTONIC)
+    layers: Any = thing.get("layer-protocol-name", PHOTONIC)
     return {layers} if isinstance(layers, str) else set(layers)
 
 
 def _is_roadm(node: Json) -> bool:
-    qualifiers = (
-        edge.get("supported-cep-layer-protocol-qualifier", ()) for edge in node.get("owned-node-edge-point", ())
+    return _layers(node) == {PHOTONIC} and not any(map(_ends_signals, node.get("owned-node-edge-point", ())))
+
+
+def _ends_signals(edge: Json) -> bool:
+    """From release 2.4 on, ROADMs have OTSi media channels too, but terminate none."""
+    later = (
+        one["layer-protocol-qualifier"] for one in edge.get("supported-cep-layer-protocol-qualifier-instances", ())
     )
-    ends_signals = any(name.endswith(("OTSi", "OTSiA")) for names in qualifiers for name in names)
-    return _layers(node) == {_PHOTONIC} and not ends_signals
+    qualifiers = [*edge.get("supported-cep-layer-protocol-qualifier", ()), *later]
+    end_points = edge.get("cep-list", {}).get("connection-end-point", ())
+    return any(name.endswith(("OTSi", "OTSiA")) for name in qualifiers) or any(
+        "otsi-termination-pac" in end_point.get("otsi-mc-connection-end-point-spec", ()) for end_point in end_points
+    )
 
 
 def _name(thing: Json) -> str:

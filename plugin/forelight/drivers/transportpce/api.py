@@ -58,7 +58,8 @@ class TransportPce:
         exclude = {"srlg-id": sorted(map(int, order.avoid_handles)), "node-id": sorted(order.avoid_roadms)}
         exclude = {kind: names for kind, names in exclude.items() if names}
         constraints = {"hard-constraints": {"exclude": exclude}} if exclude else {}
-        self._call("service-create", {"service-name": order.key, "connection-type": "service"} | ends | constraints)
+        kind = "service" if _is_ethernet(order) else "infrastructure"
+        self._call("service-create", {"service-name": order.key, "connection-type": kind} | ends | constraints)
 
     def delete(self, name: str) -> None:
         self._call("service-delete", {"service-delete-req-info": {"service-name": name, "tail-retention": "no"}})
@@ -79,10 +80,16 @@ class TransportPce:
             raise RefusedError(f"{LABEL} knows no line port {port.subject} that leads to a ROADM")
         xponder = topology.xponders[port]
         direction = [{"index": 0, "port": {"port-device-name": xponder, "port-name": port.name}}]
+        otu = f"org-openroadm-otn-common-types:{'OTU4' if order.rate_gbps == 100 else 'OTUCn'}"
+        signal = (
+            {"service-format": "Ethernet"}
+            if _is_ethernet(order)
+            else {"service-format": "OTU", "otu-service-rate": otu}
+        )
         return {
             "node-id": port.device,
             "clli": topology.nodes[xponder].clli,
-            "service-format": "Ethernet",
+            **signal,
             "service-rate": order.rate_gbps,
             "tx-direction": direction,
             "rx-direction": direction,
@@ -96,6 +103,11 @@ class TransportPce:
             verdict = reply["output"]["configuration-response-common"]
             if str(verdict["response-code"]) != "200":
                 raise RefusedError(f"{LABEL} refused {action}: {printable(verdict.get('response-message', verdict))}")
+
+
+def _is_ethernet(order: Order) -> bool:
+    """TransportPCE has no Ethernet service of 200G or 300G."""
+    return not order.is_bare and order.rate_gbps in (100, 400)
 
 
 def circuits_in(topology: OpenRoadmTopology, documents: Iterable[Json]) -> list[Circuit]:

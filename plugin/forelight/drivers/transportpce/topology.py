@@ -54,11 +54,12 @@ class OpenRoadmTopology:
 
     def circuit(self, service: Json, path: Json | None) -> Circuit:
         name = service["service-name"]
-        circuit = Circuit(name, name, service.get("operational-state") == "inService")
+        # Any change in the topology can turn `operational-state` inService while the renderer is still at work.
+        circuit = Circuit(name, name, service.get("administrative-state") == "inService")
         forward = (path or {}).get("path-description", {}).get("aToZ-direction", {})
         # The list comes in any order, and its keys are numbers written as text.
         hops = [hop["resource"] for hop in sorted(forward.get("aToZ", ()), key=lambda hop: int(hop["id"]))]
-        points = [(self.nodes.get(hop["tp-node-id"]), hop["tp-id"]) for hop in hops if "tp-id" in hop]
+        points = [(self.nodes.get(hop["tp-node-id"]), hop["tp-id"]) for hop in hops if hop.get("tp-id")]
         if "aToZ-min-frequency" not in forward or not all(node for node, _ in points):
             return circuit
         ports = [LinePort(device=node.device, name=point) for node, point in points if node and node.kind == "XPONDER"]

@@ -11,13 +11,15 @@ from forelight.emulator.datastore import Changes
 from forelight.emulator.lab import Lab
 from forelight.emulator.openroadm import objects
 from forelight.emulator.openroadm.model import OpenRoadmModel
-from forelight.emulator.openroadm.rules import PACK
+from forelight.emulator.openroadm.rules import ODU, PACK, kind_of
 from forelight.emulator.timeline import Stage
+from forelight.emulator.transceiver import Transceiver
 from forelight.emulator.xmltree import Node, RpcError
 from forelight.errors import InputError
 from forelight.network.spectrum import SLOT_COUNT, Slots
 
 _USUAL_NAMES = objects.Naming(is_foreign=False)
+_LOOK_FOR_LIGHT_S = 0.5
 _OFF = {"opticalControlMode": "off"}
 _OUT_OF_SERVICE = {"administrative-state": "outOfService"}
 _POWER = {"opticalControlMode": "power"}
@@ -40,6 +42,8 @@ class Quirks:
     fails_rendering: bool = False
     """The service is listed for a while, and then dropped."""
     stays_out_of_service: bool = False
+    operational_early: bool = False
+    """The operational state is up while the service is still being rendered."""
     loses_replies: bool = False
     """It carries out writes, and answers none."""
     is_down: bool = False
@@ -56,6 +60,7 @@ class Wish(NamedTuple):
     ports: tuple[ControllerPort, ControllerPort]
     avoid_links: Collection[str] = ()
     slots: Slots | None = None
+    is_bare: bool = False
 
 
 class Hop(NamedTuple):
@@ -75,12 +80,15 @@ class ControllerService:
     slots: Slots
     state: Literal["building", "up", "going"]
     naming: objects.Naming = _USUAL_NAMES
+    is_bare: bool = False
+    """It ends at the OTU."""
 
 
 class Core:
     """Call it while holding `timeline`."""
 
-    def __init__(self, lab: Lab) -> None:
+    def __init__(self, lab: Lab, line_system_only: bool = False) -> None:
+        self.line_system_only = line_system_only
         config = lab.config()
         self.lab, self.timeline, self.topology = lab, lab.timeline, lab.topology
         self.quirks = Quirks()
@@ -103,7 +111,7 @@ class Core:
                 self.connections[name] = ControllerService(
                     name, name, (a, z), channel.route, channel.slots, "up", naming
                 )
-        for name in {port.device for port in self._modes}:
+        for name in () if line_system_only else {port.device for port in self._modes}:
             self.model(name)
 
     def model(self, device: str) -> OpenRoadmModel:
@@ -111,6 +119,9 @@ class Core:
         if not isinstance(model, OpenRoadmModel):
             raise InputError(f"the emulated controllers drive OpenROADM devices only, and {device} is not one")
         return model
+
+    def is_operational(self, connection: ControllerService) -> bool:
+        return connection.state == "up" or (connection.state == "building" and self.quirks.operational_early)
 
     def hops(self, connection: ControllerService) -> list[Hop]:
         first, last = (self.devices[port.device].line_ports[port.name] for port in connection.ports)
@@ -157,6 +168,9 @@ class Core:
         for device, entries in self._entries(connection).items():
             self._write(device, objects.as_changes(_set(entry, _OFF) for entry in entries))
         self._mark_packs(connection, "not-reserved-inuse")
+        lasers = [self.lab.line_ports["/".join(port)] for port in connection.ports]
+        while self.line_system_only and not all(_is_tuned(laser, connection.slots) for laser in lasers):
+            yield _LOOK_FOR_LIGHT_S
         yield self._waits.transmitter_s
         if self.quirks.fails_rendering:
             raise RpcError("operation-failed", "rendering failed")
@@ -220,7 +234,7 @@ class Core:
         if not self.quirks.prefers_low_slots:
             choices = [*filter(None, [wish.slots]), *reversed(choices)]
         slots = next((slots for slots in choices if not slots.mask & taken), None)
-        return ControllerService(wish.key, wish.name, (a, z), route, slots, "building") if slots else None
+        return slots and ControllerService(wish.key, wish.name, (a, z), route, slots, "building", is_bare=wish.is_bare)
 
     def _entries(self, connection: ControllerService) -> dict[str, list[Node]]:
         """Each device's share of a service that is up. A ROADM's ends with its connections to Z and to A."""
@@ -229,10 +243,9 @@ class Core:
         for hop in self.hops(connection):
             model = self.model(hop.roadm)
             entries[hop.roadm] = objects.roadm_channel(model.release, named, hop[1:], slots, mode, model.span_loss_db)
-        for port in connection.ports:
-            entries[port.device] = objects.transponder_channel(
-                self.model(port.device).release, named, port.name, slots, mode
-            )
+        for port in self._own_ports(connection):
+            layers = objects.transponder_channel(self.model(port.device).release, named, port.name, slots, mode)
+            entries[port.device] = (one for one in layers if not (connection.is_bare and kind_of(one) == ODU))
         return {device: list(nodes) for device, nodes in entries.items()}
 
     def _control(self, connection: ControllerService, index: int, leaves: dict[str, str]) -> None:
@@ -244,9 +257,12 @@ class Core:
                 self._write(roadm, changes)
 
     def _mark_packs(self, connection: ControllerService, state: str) -> None:
-        for port in connection.ports:
+        for port in self._own_ports(connection):
             if pack := self.model(port.device).store.get((PACK, objects.hardware_of(port.name)[0])):
                 self.lab.devices[port.device].server.apply(objects.as_changes([_set(pack, {"equipment-state": state})]))
+
+    def _own_ports(self, connection: ControllerService) -> tuple[ControllerPort, ...]:
+        return () if self.line_system_only else connection.ports
 
     def _write(self, device: str, changes: Changes) -> None:
         if self.lab.devices[device].dead or self.lab.devices[device].hung:
@@ -257,6 +273,10 @@ class Core:
 
     def _site(self, port: ControllerPort) -> str:
         return str(self.devices[port.device].site)
+
+
+def _is_tuned(laser: Transceiver, slots: Slots) -> bool:
+    return laser.frequency_mhz == round(slots.centre_thz * 1e6)
 
 
 def _set(entry: Node, leaves: dict[str, str]) -> Node:

@@ -34,8 +34,8 @@ class Front(ABC):
     driver: str
     root: str
 
-    def __init__(self, lab: Lab) -> None:
-        self.core = Core(lab)
+    def __init__(self, lab: Lab, *, line_system_only: bool = False) -> None:
+        self.core = Core(lab, line_system_only)
         self.quirks = self.core.quirks
         self.password: str | None = None
         """None lets everyone in."""

@@ -21,6 +21,7 @@ _SERVICES = "data/org-openroadm-service:service-list"
 _PATHS = "data/transportpce-service-path:service-path-list"
 _MOUNTS = "data/network-topology:network-topology/topology"
 _MOUNTED = {"org-openroadm-pm:current-pm-list": PM, "org-openroadm-device:org-openroadm-device": DEVICE}
+_RATES_GBPS = {"Ethernet": (100, 400), "OTU": (100, 200, 300, 400)}
 _COMMON = "org-openroadm-common-network:"
 _ABSENT = problem(409, "data-missing", "the relevant data model content does not exist")
 
@@ -96,6 +97,9 @@ class TransportPceFront(Front):
             return f"service {name} already exists"
         if not all(end["clli"] and end["service-rate"] and end["rx-direction"] for end in ends):
             return "an end is not complete"
+        signal = ends[0]["service-format"]
+        if int(ends[0]["service-rate"]) not in _RATES_GBPS.get(signal, ()):
+            return f"there is no {signal} service of {ends[0]['service-rate']}G"
         a, z = (
             ControllerPort(self._names[end["node-id"]], end["tx-direction"][0]["port"]["port-name"]) for end in ends
         )
@@ -111,7 +115,7 @@ class TransportPceFront(Front):
             for link in self.core.topology.links.values()
             if sites & {link.a, link.z} or self.risk_groups[link.name] in exclude.get("srlg-id", ())
         ]
-        self.core.create(Wish(name, name, (a, z), links))
+        self.core.create(Wish(name, name, (a, z), links, is_bare=signal == "OTU"))
         return None
 
     def _delete(self, name: str) -> str | None:
@@ -183,16 +187,20 @@ class TransportPceFront(Front):
             f"service-{end}-end": {
                 "node-id": self.node_ids[port.device],
                 "clli": self.core.devices[port.device].site,
-                "service-format": "Ethernet",
+                "service-format": "OTU" if connection.is_bare else "Ethernet",
                 "service-rate": 100,
             }
             for end, port in zip("az", connection.ports, strict=True)
         }
 
     def _service(self, connection: ControllerService) -> Json:
-        state = "inService" if connection.state == "up" else "outOfService"
-        states = {"lifecycle-state": "planned", "administrative-state": state, "operational-state": state}
-        return {"service-name": connection.key, "connection-type": "service"} | states | self._ends(connection)
+        states = {
+            "lifecycle-state": "planned",
+            "administrative-state": "inService" if connection.state == "up" else "outOfService",
+            "operational-state": "inService" if self.core.is_operational(connection) else "outOfService",
+        }
+        kind = "infrastructure" if connection.is_bare else "service"
+        return {"service-name": connection.key, "connection-type": kind} | states | self._ends(connection)
 
     def _path(self, connection: ControllerService) -> Json:
         inner = [self._point(hop.roadm, port) for hop in self.core.hops(connection) for port in hop[1:]]
