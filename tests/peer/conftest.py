@@ -21,6 +21,7 @@ _WORKAROUNDS = {
     "otn-odu-interfaces": [(r'refine "?opu/[^{]*\{[^}]*\}', "")],
     "maintenance-testsignal": [(r"(rpc-status;)\s*mandatory true;", r"\1")],
 }
+_COUNTER = ".yuma/startup-cfg-txid.txt"
 _MODULES = re.compile(r"org-openroadm-(device|pm|prot-otn-linear-aps|.*interfaces)(?=@)")
 
 
@@ -44,7 +45,12 @@ class Peers:
             port = probe.getsockname()[1]
         schemas, inner = self._copy_schemas(release), self._folder / f"{port}.sock"
         modules = sorted(found[0] for file in schemas.iterdir() if (found := _MODULES.match(file.name)))
+        # Without a transaction counter at home it shares the user's, and cannot start while another rewrites that.
+        home = self._folder / str(port)
+        (home / ".yuma").mkdir(parents=True)
+        (home / _COUNTER).write_text("0\n")
         netconfd = {
+            "home": home,
             "modpath": f"{schemas}:/usr/share/yuma/modules",
             "superuser": "root",
             "target": target,
@@ -77,9 +83,11 @@ class Peers:
                 assert time.monotonic() < deadline_s, log.read_text()[-3000:]
                 time.sleep(0.05)
 
+    def counters(self):
+        """The servers' transaction counters, of which each must have its own."""
+        return [int(file.read_text()) for file in self._folder.glob(f"*/{_COUNTER}")]
+
     def _run(self, port, tool, *arguments):
-        # Two servers that start together would both try to make it, and one would give up.
-        (self._folder / ".yuma").mkdir(exist_ok=True)
         with (self._folder / f"{port}.log").open("a") as log:
             process = subprocess.Popen(
                 [self._tools[tool], *arguments],

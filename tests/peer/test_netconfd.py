@@ -80,6 +80,7 @@ def test_a_lightpath_comes_and_goes_without_a_trace(peers, reference, release, t
             assert fleet[device.name].offers("candidate") == (target == "candidate")
             with fleet[device.name].transaction() as write:
                 write.edit(seed(reference, release, device.role))
+        assert [count > 0 for count in peers.counters()] == [True] * len(devices)
         before = {name: configuration(session) for name, session in fleet.items()}
         context = SimpleNamespace(
             plant=Plant(import_network(ring_network()), devices, (), BUILT_IN_MODES, {}),
