@@ -5,13 +5,16 @@ PYTHON ?= $(shell for python in python3 python3.12 python3.11; do \
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo demo-cluster test test-opendaylight lint bench install cluster-tools pins
+.PHONY: demo demo-cluster demo-routers test test-opendaylight lint bench install cluster-tools pins
 
 demo: $(INSTALLED)
 	$(BIN)/forelight demo
 
 demo-cluster: cluster-tools
 	$(BIN)/forelight demo-cluster
+
+demo-routers: $(INSTALLED)
+	$(BIN)/forelight demo-routers
 
 test: cluster-tools
 	$(BIN)/pytest -n auto --dist loadgroup $(PYTEST_ARGS)

@@ -53,6 +53,7 @@ BENCHMARKS = {
     "forecast-speed": Benchmark("forecast_speed.py", "--rows 0"),
     "outlook-accuracy": Benchmark("outlook_accuracy.py", "--lightpaths 100"),
     "outlook-speed": Benchmark("outlook_speed.py", "--receivers 200"),
+    "drain-lead": Benchmark("drain_lead.py", "--faults 10"),
     "large-replay": Benchmark("large_replay.py", "--rows 200000"),
     "vibration": Benchmark("vibration_levels.py", "accuracy delay background live --recordings 100 --hours 1"),
     "vibration-weather": Benchmark("vibration_weather.py", "--recordings 10"),

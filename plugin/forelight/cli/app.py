@@ -9,7 +9,7 @@ import typer
 from typer.core import TyperGroup
 
 _SECTIONS = {
-    "Try it": "demo demo-cluster emulate inject simulate",
+    "Try it": "demo demo-cluster demo-routers emulate inject simulate",
     "Set it up": "init check sync adopt retire poll playbook token terraform",
     "Run it": "run status pause resume approve reject reroute revert maintenance backup send-stokes",
     "See what happened": "incidents outages margins alarms explain verdict verdicts report export history",

@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
+from forelight.errors import InputError
 from forelight.network.inventory import Service
-from forelight.network.logins import Login
+from forelight.network.logins import Login, read_secret
 from forelight.schema import Name, Strict
 
 
@@ -30,6 +31,12 @@ class Automation(Strict):
     url: str = Field(pattern=r"^https?://\S+$", repr=False)
     secret_file: Path = Field(description="holds the key with which each call is signed")
 
+    def key(self) -> bytes:
+        """Read for each call, so that a rotated secret needs no restart."""
+        if not (secret := read_secret("secret", self.secret_file, "")):
+            raise InputError(f"the secret file {self.secret_file} is empty")
+        return secret.encode()
+
 
 class IpRouter(Strict):
     name: Name
@@ -51,6 +58,7 @@ class IpLayer(Strict):
     other_links: tuple[OtherLink, ...] = ()
     max_utilisation: float = Field(0.9, gt=0, le=1, description="to which a drain may fill another link")
     idle_kbps: PositiveFloat = Field(250, description="the most that a link's own protocols send")
+    converge_s: NonNegativeFloat = Field(3, description="the least from a new metric until a link counts as empty")
     drain_timeout_s: PositiveFloat = Field(90, description="for the counters to show that the traffic has left")
 
     def router(self, name: str) -> IpRouter:

@@ -22,7 +22,7 @@ class Account(Strict):
 
     def password(self) -> str | None:
         """Read at each login, so that a rotated secret needs no restart."""
-        return _secret("password", self.password_file, self.password_env)
+        return read_secret("password", self.password_file, self.password_env)
 
 
 class Login(Account):
@@ -40,7 +40,7 @@ class Login(Account):
         return self.password() is not None or bool(self.key_file or self.agent_socket)
 
     def passphrase(self) -> str | None:
-        return _secret("passphrase", self.passphrase_file, self.passphrase_env)
+        return read_secret("passphrase", self.passphrase_file, self.passphrase_env)
 
     def jump_login(self) -> "JumpHost | None":
         """The jump host, with this login's user and key unless it names its own. It never gets this password."""
@@ -85,7 +85,7 @@ def read_address(text: str) -> dict[str, object]:
     raise InputError("an address is written as [user@]host[:port], such as ops@bastion:2222 or [2001:db8::1]:22")
 
 
-def _secret(what: str, file: Path | None, variable: str) -> str | None:
+def read_secret(what: str, file: Path | None, variable: str) -> str | None:
     if file is None:
         return os.environ.get(variable)
     try:

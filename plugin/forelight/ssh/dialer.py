@@ -35,6 +35,25 @@ class Dialer:
             return self._jumps.setdefault(jump_host, _Jump(jump_host, self)).open(host, port)
         return dial(host, port, self.timeout_s)
 
+    def log_in(self, host: str, port: int, login: Login) -> tuple[paramiko.Transport, Stream]:
+        timeout_s, known = self.timeout_s, KnownHosts(self.known_hosts)
+        stream: Any = self.open(host, port, login)
+        transport, deadline_s = paramiko.Transport(stream), time.monotonic() + timeout_s
+        try:
+            with hanging_up_after(stream, timeout_s):
+                prepare(transport, known.key_types(host, port), timeout_s)
+                transport.start_client()
+                known.check(host, port, transport.get_remote_server_key())
+                self.authenticator.log_in(transport, login)
+                stream.keep_watch(transport)
+        except (ForelightError, *SSH_ERRORS) as error:
+            end(transport, stream)
+            is_late = time.monotonic() >= deadline_s
+            raise UnreachableError(
+                f"no answer within {timeout_s:g} s" if is_late else cause_of(error, transport)
+            ) from None
+        return transport, stream
+
 
 class _Jump:
     """Logged in for as long as any tunnel is open."""
@@ -83,30 +102,11 @@ class _Jump:
             if time.monotonic() < failed_s + FAILURE_STANDS_S:
                 raise UnreachableError(cause)
             try:
-                self._connection = self._connect()
+                self._connection = self._dialer.log_in(self._login.host, self._login.port, self._login)
             except ForelightError as error:
                 self._failure = str(error), time.monotonic()
                 raise
             return self._connection[0]
-
-    def _connect(self) -> tuple[paramiko.Transport, Stream]:
-        login, timeout_s, known = self._login, self._dialer.timeout_s, KnownHosts(self._dialer.known_hosts)
-        stream: Any = self._dialer.open(login.host, login.port, login)
-        transport, deadline_s = paramiko.Transport(stream), time.monotonic() + timeout_s
-        try:
-            with hanging_up_after(stream, timeout_s):
-                prepare(transport, known.key_types(login.host, login.port), timeout_s)
-                transport.start_client()
-                known.check(login.host, login.port, transport.get_remote_server_key())
-                self._dialer.authenticator.log_in(transport, login)
-                stream.keep_watch(transport)
-        except (ForelightError, *SSH_ERRORS) as error:
-            end(transport, stream)
-            is_late = time.monotonic() >= deadline_s
-            raise UnreachableError(
-                f"no answer within {timeout_s:g} s" if is_late else cause_of(error, transport)
-            ) from None
-        return transport, stream
 
 
 class _Tunnel:

@@ -18,15 +18,25 @@ class OneRouter(Protocol):
 
 class ConfiguredRouters:
     def __init__(self, context: Context) -> None:
-        self._context = context
+        self._context, self._frr = context, _frr_routers(context)
 
     def read(self, router: str, interfaces: Collection[str]) -> Mapping[str, InterfaceState]:
         return self._router(router).read(interfaces)
 
     def replace_metrics(self, router: str, changes: Sequence[MetricChange]) -> None:
-        self._router(router).replace_metrics(changes)
+        config = self._context.config
+        if (automation := config.ip.router(router).automation) is None:
+            self._router(router).replace_metrics(changes)
+            return
+        from forelight.drivers.routers.automation import ask
+
+        states = self.read(router, {change.interface for change in changes})
+        if due := [change for change in changes if change.is_due(states)]:
+            ask(automation, router, due, self._context.gate, config.request_timeout_s)
 
     def _router(self, name: str) -> OneRouter:
+        if name in self._frr:
+            return self._frr[name]
         context = self._context
         router = context.config.ip.router(name)
         if router.host is None:
@@ -35,3 +45,20 @@ class ConfiguredRouters:
             device = Device(name=name, role="switch", host=router.host, port=router.port or 830, login=router.login)
             session = context.fleet.beside(device)
         return OpenConfigRouter(NetconfTransport(session, context.scheduler), context.scheduler.clock)
+
+
+def _frr_routers(context: Context) -> Mapping[str, OneRouter]:
+    config = context.config
+    if not (listed := [router for router in config.ip.routers if router.speaks == "frr"]):
+        return {}
+    # A loop on a virtual clock starts sooner without paramiko.
+    from forelight.drivers.routers.frr import FrrRouter
+    from forelight.drivers.routers.shells import RouterShell
+    from forelight.ssh.dialer import Dialer
+
+    logins = [config.login, *(one.login for one in config.devices), *(one.login for one in config.ip.routers)]
+    dialer = Dialer(filter(None, logins), config.known_hosts, config.request_timeout_s)
+    shells = {router.name: RouterShell(context, dialer, router) for router in listed}
+    for shell in shells.values():
+        context.resources.callback(shell.close)
+    return {name: FrrRouter(name, shell.run, shell.write, context.gate) for name, shell in shells.items()}

@@ -24,6 +24,7 @@ class IpView:
         self._states: dict[str, Mapping[str, InterfaceState]] = {}
         self._counters: defaultdict[tuple[str, str], Counters] = defaultdict(Counters)
         self._changed_s: dict[tuple[str, str], float] = {}
+        self._new_metric_s: dict[tuple[str, str], float] = {}
         self._rerouted_s = -math.inf
         """When traffic may last have changed its paths. Loads from before then say nothing about now."""
 
@@ -32,7 +33,7 @@ class IpView:
             self._counters[router, name].note(state, now_s)
             before = self._states.get(router, {}).get(name, state)
             if before.metrics != state.metrics:
-                self._changed_s[router, name] = self._rerouted_s = now_s
+                self._changed_s[router, name] = self._new_metric_s[router, name] = self._rerouted_s = now_s
             elif before.is_adjacent != state.is_adjacent:
                 self._changed_s[router, name] = now_s
                 self._rerouted_s = self._rerouted_s if state.is_drained else now_s
@@ -59,6 +60,10 @@ class IpView:
 
     def is_adjacent(self, link: IpLink) -> bool:
         return [state.is_adjacent for state in self.states(link)] == [True, True]
+
+    def new_metric_s(self, link: IpLink) -> float:
+        """When a metric of it was last seen to change."""
+        return max(self._new_metric_s.get((end.router, end.interface), -math.inf) for end in link.ends)
 
     def traffic_bps(self, link: IpLink) -> float | None:
         """The most that either end has counted either way, of late and since its metrics or its adjacency changed."""

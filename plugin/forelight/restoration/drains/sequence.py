@@ -118,9 +118,11 @@ class DrainAndSwing(Swing):
         path, status = self._working(run), run.status
         status.drain = status.drain or drain
         await self._refresh(run)
-        if len(self.watch.view.states(self._link(run))) == 2 and not any(map(self._is_ours, drain.metrics)):
-            self._forget(run, drain)
-            return self._end(run)
+        if self._is_undrained(run, drain):
+            layer = self.watch.layer
+            # Automation that has been asked for a drain may still carry it out.
+            is_in_doubt = not drain.is_written and any(layer.router(one.router).automation for one in drain.metrics)
+            return RECHECK_S if is_in_doubt and not self._is_waited_out(run) else self._back_in_use(run, drain)
         is_needed = await self._need(run) is not None
         problem = await self._unfit(run, 0 if is_needed else self.settings.min_margin_db)
         is_wanted_back = is_needed or run.request.cancelled_by not in (None, FORELIGHT)
@@ -138,11 +140,12 @@ class DrainAndSwing(Swing):
         if (left_s := run.phase_began_s + self.soak_s - self.clock.now_s()) > 1e-6 and not is_needed:
             return min(left_s, RECHECK_S)
         await self._write(run, drain, is_draining=False)
-        self._forget(run, drain)
-        if self.health.threat_to(path):
-            return self._end(run)
-        run.enter(Phase.SOAK)
-        return 0
+        run.next_stage = _WRITTEN
+        await self._refresh(run)
+        if self._is_undrained(run, drain):
+            return self._back_in_use(run, drain)
+        status.hold = Hold(by=Obstacle.ROUTER, reason="the routers do not show the old metrics yet")
+        return RECHECK_S
 
     async def soak(self, run: Run) -> float:
         """A new alarm ends it, since the restoration that the alarm asks for drains the link again."""
@@ -182,7 +185,6 @@ class DrainAndSwing(Swing):
             try:
                 await self._drain(run, status.drain or self._save_metrics(run))
                 run.next_stage, run.troubled_since_s, status.hold = _WRITTEN, None, None
-                await self._refresh(run)
                 return None
             except DeviceError as error:
                 hold, is_bound_to_go = Hold(by=Obstacle.ROUTER, reason=str(error)), not await super().outage_hold(run)
@@ -273,6 +275,8 @@ class DrainAndSwing(Swing):
             reason = "the link is not drained"
         elif traffic_bps > 1000 * self.watch.layer.idle_kbps:
             reason = "traffic stays on the link in spite of its metrics, so the wavelength is not touched"
+        elif self.clock.now_s() < self.watch.view.new_metric_s(self._link(run)) + self.watch.layer.converge_s:
+            reason = "the routers may still be choosing new paths"
         else:
             return None
         return Hold(by=Obstacle.TRAFFIC, reason=reason)
@@ -311,6 +315,9 @@ class DrainAndSwing(Swing):
 
     async def _drain(self, run: Run, drain: Drain) -> None:
         await self._write(run, drain, is_draining=True)
+        await self._refresh(run)
+        if unset := next((one for one in drain.metrics if self._has_value(one, one.old)), None):
+            raise RefusedError(f"{unset.router} has not raised the metric of {unset.interface}")
         run.status.drain = drain.model_copy(update={"is_written": True})
         self.records.change_service(run.request.service, run, drain=run.status.drain)
         self.records.save(run)
@@ -325,15 +332,25 @@ class DrainAndSwing(Swing):
         )
 
     def _is_ours(self, saved: SavedMetric) -> bool:
+        return self._has_value(saved, saved.drained)
+
+    def _has_value(self, saved: SavedMetric, value: int | None) -> bool:
         state = self.watch.view.state(Interface(router=saved.router, interface=saved.interface))
         metric = state and state.metrics.get(saved.setting)
-        return bool(metric and metric.configured == saved.drained)
+        return bool(metric and metric.configured == value)
 
-    def _forget(self, run: Run, drain: Drain) -> None:
+    def _is_undrained(self, run: Run, drain: Drain) -> bool:
+        return len(self.watch.view.states(self._link(run))) == 2 and not any(map(self._is_ours, drain.metrics))
+
+    def _back_in_use(self, run: Run, drain: Drain) -> float:
         assert run.status.drain
         away_s = round(max(self.clock.now_s() - drain.since_s, 0), 3)
         run.status.drain = run.status.drain.model_copy(update={"away_s": away_s})
         self.records.change_service(run.request.service, run, drain=None)
+        if run.next_stage < _WRITTEN or self.health.threat_to(self._working(run)):
+            return self._end(run)
+        run.enter(Phase.SOAK)
+        return 0
 
     def _end(self, run: Run) -> float:
         status = run.status
