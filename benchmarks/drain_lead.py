@@ -8,23 +8,17 @@ from statistics import median
 from forelight.clock import VirtualClock
 from forelight.emulator import faults
 from forelight.emulator.lab import Lab, Routing, ServicePlan
-from forelight.emulator.openconfig import transponder
 from forelight.studies.rehearsal import Rehearsal
 
 SAMPLE_S = 10
 KINDS = (faults.AmplifierDrift, faults.SpanLoss, faults.FilterDrift, faults.NonlinearInterference, faults.LaserAgeing)
 
 
-def without_osnr(measure):
-    def measured(*arguments):
-        values = measure(*arguments)
-        return values | {"optical-channel": [one for one in values["optical-channel"] if one.name != "osnr"]}
-
-    return measured
-
-
 def new_lab(seed):
-    plan, routing = ServicePlan(name="link", a="A", z="B").between_routers(), Routing(other_links=(("A", "B", 100),))
+    plan, routing = (
+        ServicePlan(name="link", a="A", z="B").between_routers(),
+        Routing(other_links=(("A", "B", 100),), sample_s=SAMPLE_S),
+    )
     return Lab.ring(3, [plan], clock=VirtualClock(), profile="field", seed=seed, routers=routing)
 
 
@@ -42,13 +36,13 @@ def episode(seed):
     depth = {} if kind is faults.LaserAgeing else {"db": db}
     fault = kind(**depth, over_s=1000 * wanted_s / fails_after_s(kind(**depth, over_s=1000), seed))
     lab, failure_s = new_lab(seed), fails_after_s(fault, seed)
-    for device in lab.devices.values():
-        device.habits.refresh_s = SAMPLE_S
     with Rehearsal(lab, poll_period_s=SAMPLE_S) as rehearsal:
         rehearsal.run_for(chance.uniform(300, 310))
         failure_s += lab.clock.now_s()
         lab.inject(fault)
-        rehearsal.run_for(failure_s - lab.clock.now_s(), lambda: not any(port.offered_gbps for port in lab.ip.links["link"]))
+        rehearsal.run_for(
+            failure_s - lab.clock.now_s(), lambda: not any(port.offered_gbps for port in lab.ip.links["link"])
+        )
         return fault.kind, failure_s - lab.clock.now_s()
 
 
@@ -57,7 +51,6 @@ def main():
     parser.add_argument("--faults", type=int, default=200)
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
-    transponder._measure = without_osnr(transponder._measure)
     leads_s = {}
     for kind, lead_s in map(episode, range(options.faults)):
         leads_s.setdefault(kind, []).append(lead_s)

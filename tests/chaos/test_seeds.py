@@ -11,7 +11,7 @@ from forelight.loop.freshness import Freshness
 from forelight.maintenance import progress
 from forelight.netconf import batches
 from forelight.network.lightpath import Lightpath
-from forelight.restoration.drains import sequence as drains
+from forelight.restoration.drains import link_steps
 from forelight.restoration.drains.ip_view import IpView
 from forelight.restoration.make_before_break import MakeBeforeBreak
 from forelight.restoration.responder import Responder
@@ -116,7 +116,7 @@ def test_a_planted_fault_is_caught(monkeypatch, plant, caught_as):
 
 
 def room_not_checked(monkeypatch):
-    monkeypatch.setattr(drains, "shortage", lambda *_: None)
+    monkeypatch.setattr(link_steps, "shortage", lambda *_: None)
 
 
 def drain_only_believed(monkeypatch):
@@ -125,7 +125,7 @@ def drain_only_believed(monkeypatch):
 
 
 def never_undraining(monkeypatch):
-    monkeypatch.setattr(drains.DrainAndSwing, "_is_ours", lambda *_: False)
+    monkeypatch.setattr(link_steps.LinkSteps, "is_ours", lambda *_: False)
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,9 @@ def test_frr_conforms(igp, setting, tmp_path):
         (tmp_path / "known_hosts").write_text(known_hosts)
         shell = Shell(Dialer([], tmp_path / "known_hosts", 30), router.host, router.port, router.login)
         stack.callback(shell.close)
-        network.configure("A", "interface lo", f"{'isis password clear' if igp == 'isis' else 'ip ospf authentication-key'} hush")
+        network.configure(
+            "A", "interface lo", f"{'isis password clear' if igp == 'isis' else 'ip ospf authentication-key'} hush"
+        )
         replies = []
 
         def run(script):

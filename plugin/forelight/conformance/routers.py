@@ -1,4 +1,4 @@
-"""Says whether a way to drain keeps the contract in `restoration.drains.role`. The router's own console is the judge."""
+"""Says whether a way to drain keeps the contract in `restoration.drains.role`. The console is the judge."""
 
 from collections.abc import Callable
 from contextlib import suppress

@@ -27,7 +27,9 @@ _NEIGHBOURS = {
 }
 _CONFIGS = tuple(f"show running-config {daemon}" for daemon in ("isisd", "ospfd", "ospf6d"))
 # Of the configuration, only these lines leave the router, so its passwords do not.
-_WANTED_LINES = r"^[^ ]*# show |^interface |^exit|^ (isis (metric|circuit-type)|ip(v6)? (router isis|ospf6? (cost|area))) "
+_WANTED_LINES = (
+    r"^[^ ]*# show |^interface |^exit|^ (isis (metric|circuit-type)|ip(v6)? (router isis|ospf6? (cost|area))) "
+)
 # From its input, vtysh goes on after a command for a daemon that does not run. It repeats each after its prompt.
 _READ_IGP = (
     f"printf '%s\\n' {shlex.join([*_NEIGHBOURS, *_COSTS.values(), *_CONFIGS])} | TERM=dumb VTYSH_PAGER=cat vtysh 2>&1"

@@ -33,9 +33,15 @@ class RouterWatch:
     def beat(self) -> float:
         return self._period_s if self._read_all(Urgency.POLL) else LONGEST_PERIOD_S
 
-    async def refresh(self, link: IpLink) -> None:
-        """Reads all routers at one moment, so that their loads are of the same seconds."""
+    async def refresh(self, link: IpLink, *, after_a_write: bool = False) -> None:
+        """Reads all routers at one moment, so that their loads are of the same seconds.
+
+        A read that is under way counts, unless it may be older than a write to the link's own routers.
+        """
         ends = {end.router for end in link.ends}
+        for router in sorted(ends) if after_a_write else ():
+            if router in self._reads and router not in self.view.unreadable:
+                await result_of(self._reads[router][0])
         for router, (read, began_s) in self._read_all(Urgency.RESTORATION).items():
             if router not in self.view.unreadable:
                 left_s = began_s + PATIENCE_S * self._clock.speed - self._clock.now_s()
