@@ -4,6 +4,7 @@
 import json
 import re
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -146,3 +147,15 @@ def test_a_receiver_that_is_only_watched_joins_the_list(start_site, page):
     expect(page.locator(".list tbody")).to_contain_text(re.compile(r"alien.*Healthy.*\d dB.*XPDR-B/XPDR1-NETWORK1"))
     expect(page.locator(".about")).to_contain_text("id=C-7")
     expect(button(page, "Reroute")).to_have_count(0)
+
+
+def test_the_outlook_lists_an_ageing_lightpath_and_draws_its_past(start_site, page):
+    site = start_site()
+    days = np.arange(-30, 0, 1 / 24)
+    past = site.loop.clock.now_s() + days * 86_400, 2 - days / 10
+    site.loop.journal.history.measurements.add_past("margin_db", "XPDR-B/XPDR1-NETWORK1", *past)
+    site.loop.ageing.look_again()
+    page.goto(f"{site.url}/#token={site.add_token('planner', 'read-only')}")
+    page.get_by_role("link", name="Outlook").click()
+    expect(page.locator(".list tbody tr")).to_contain_text(re.compile(r"svc-1Ageing.*3\.0"))
+    expect(page.locator(".past .dots")).not_to_have_count(0)
