@@ -54,6 +54,7 @@ BENCHMARKS = {
     "outlook-accuracy": Benchmark("outlook_accuracy.py", "--lightpaths 100"),
     "outlook-speed": Benchmark("outlook_speed.py", "--receivers 200"),
     "drain-lead": Benchmark("drain_lead.py", "--faults 10"),
+    "history": Benchmark("history.py", "--receivers 50"),
     "large-replay": Benchmark("large_replay.py", "--rows 200000"),
     "vibration": Benchmark("vibration_levels.py", "accuracy delay background live --recordings 100 --hours 1"),
     "vibration-weather": Benchmark("vibration_weather.py", "--recordings 10"),

@@ -80,9 +80,9 @@ class Connections:
                 self._writing.reset(token)
             connection.commit()
 
-    def rows(self, statement: sql.Executable) -> list[Any]:
+    def rows(self, statement: sql.Executable, **values: object) -> list[Any]:
         with self.reading() as connection:
-            return list(connection.execute(statement).all())
+            return list(connection.execute(statement, values).all())
 
     def put(self, table: sql.Table, rows: list[dict[str, Any]], *, replace: bool = True) -> None:
         """A row whose key is taken replaces the given columns, or else is left out."""

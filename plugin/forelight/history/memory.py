@@ -8,6 +8,8 @@ from forelight.history.connections import Connections
 from forelight.history.tables import memory
 
 _KEYS_AT_ONCE = 5000
+_OF_KIND = sql.select(memory.c.key, memory.c.content).where(memory.c.kind == sql.bindparam("kind"))
+_OF_KEYS = _OF_KIND.where(memory.c.key.in_(sql.bindparam("keys", expanding=True)))
 
 
 class Memory:
@@ -23,8 +25,8 @@ class Memory:
 
     def recall(self, kind: str, keys: Collection[str] | None = None) -> dict[str, str]:
         """By key: those given that are known, or else all."""
-        wanted = sql.select(memory.c.key, memory.c.content).where(memory.c.kind == kind)
-        if keys is not None and len(keys) <= _KEYS_AT_ONCE:
-            wanted = wanted.where(memory.c.key.in_(keys))
-        wanted_keys = None if keys is None else set(keys)
-        return {key: text for key, text in self._connections.rows(wanted) if wanted_keys is None or key in wanted_keys}
+        if keys is None:
+            return dict(self._connections.rows(_OF_KIND, kind=kind))
+        listed = list(keys)
+        parts = (listed[first : first + _KEYS_AT_ONCE] for first in range(0, len(listed), _KEYS_AT_ONCE))
+        return dict(row for part in parts for row in self._connections.rows(_OF_KEYS, kind=kind, keys=part))

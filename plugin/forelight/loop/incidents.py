@@ -23,6 +23,7 @@ from forelight.restoration.responder import Diagnosis
 LATELY_S = 600.0
 """Services with more margin feel the same fault later. Digging leaves nothing to repair, and is over after this."""
 PROGRESS_EVERY_S = 1.0
+EVIDENCE_EVERY_S = 10.0
 CLOSED_KEPT = 200
 CUT_REVIEW_S = 5.0
 REMEMBERED_AT_ONCE = 1000
@@ -57,7 +58,7 @@ class Incidents:
         """One that a person has closed stays here while its alarms stand, or they would open another."""
         self._unsaved: dict[str, Incident] = {}
         self._repaired_since_s: dict[str, float] = {}
-        self._progressed_s = -math.inf
+        self._progressed_s = self._evidenced_s = -math.inf
         self._closed: deque[Incident] = deque(maxlen=CLOSED_KEPT)
         self._felt_s: dict[str, float] = {}
         self._findings: dict[str, _Known] = {}
@@ -166,9 +167,11 @@ class Incidents:
             self._digging(*shaking)
         if self._open and now_s >= self._progressed_s + PROGRESS_EVERY_S:
             self._progressed_s = now_s
+            if is_thorough := now_s >= self._evidenced_s + EVIDENCE_EVERY_S - 1e-6:
+                self._evidenced_s = now_s
             self._note_moves()
             for incident in list(self._open.values()):
-                self._progress(incident, now_s)
+                self._progress(incident, now_s, is_thorough)
 
     @property
     def any_open(self) -> bool:
@@ -278,7 +281,7 @@ class Incidents:
             if (incident := self._open.get(name or "")) and record.name not in incident.moves:
                 self._change(incident, moves=[*incident.moves, record.name])
 
-    def _progress(self, incident: Incident, now_s: float) -> None:
+    def _progress(self, incident: Incident, now_s: float, seeks_repair: bool) -> None:
         name, evidence = incident.name, self._evidence
         is_felt = self._felt_s[name] >= now_s
         # After a restart a service has neither alarms nor readings. One that has another fault is over this one.
@@ -294,6 +297,8 @@ class Incidents:
             self._change(incident, state=state, restored_s=now_s if is_clear else None)
         if incident.cause == "digging":
             is_over = not self._was_felt_lately(incident)
+        elif is_clear and not (is_felt or seeks_repair):
+            is_over = False
         elif is_clear and not is_felt and evidence.shows_repair(incident):
             is_over = now_s >= self._repaired_since_s.setdefault(name, now_s) + SOUND_FOR_S
         else:
