@@ -3,9 +3,9 @@ kind: Kustomization
 namespace: forelight
 labels:
   - pairs: {app.kubernetes.io/name: forelight}
-    includeSelectors: true
 resources:
   - namespace.yaml
   - crds.yaml
   - rbac.yaml
   - workload.yaml
+  - history.yaml

@@ -4,11 +4,15 @@ metadata:
   name: forelight
 spec:
   replicas: 2
+  selector:
+    matchLabels: {app.kubernetes.io/name: forelight}
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   # Readiness does not mean that a new replica has seen enough readings to forecast.
   minReadySeconds: 60
   template:
+    metadata:
+      labels: {app.kubernetes.io/name: forelight}
     spec:
       serviceAccountName: forelight
       enableServiceLinks: false
@@ -30,6 +34,11 @@ spec:
           args: [run, --json]
           env:
             - {name: FORELIGHT_CONFIG, value: /etc/forelight/config/forelight.yaml}
+            - {name: FORELIGHT_HISTORY_URL, value: "postgresql://forelight@forelight-history/forelight"}
+            # Without it, the loop runs and says that its history is away.
+            - name: PGPASSWORD
+              valueFrom:
+                secretKeyRef: {name: forelight-history, key: password, optional: true}
           ports:
             - {name: https, containerPort: 8080}
           startupProbe:
@@ -72,6 +81,7 @@ kind: Service
 metadata:
   name: forelight
 spec:
+  selector: {app.kubernetes.io/name: forelight}
   ports:
     - {name: https, port: 8080, targetPort: https}
 ---

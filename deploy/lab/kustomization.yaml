@@ -9,3 +9,4 @@ configMapGenerator:
     files: [settings.yaml]
 patches:
   - path: emulator.yaml
+  - path: no-history.yaml

@@ -26,6 +26,14 @@ groups:
           summary: "{{ $labels.instance }} cannot reach its store, and writes to no device."
           runbook: docs/monitoring.md#forelightstoreaway
 
+      - alert: ForelightHistoryAway
+        expr: forelight_history_up == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot write its history. It still restores traffic."
+          runbook: docs/monitoring.md#forelighthistoryaway
+
       - alert: ForelightDeviceBlind
         expr: max by (job, device) (forelight_device_blind) == 1
         for: 1m

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from copy import deepcopy
 from pathlib import Path
 
 import pytest
@@ -37,15 +38,21 @@ def test_the_definitions_are_those_of_the_models():
 def test_everything_passes_a_server_side_dry_run(cluster, overlay):
     documents = rendered(cluster, overlay)
     account = next(document for document in documents if document["kind"] == "ServiceAccount")
-    cluster.kubectl("create", "-f", "-", stdin=yaml.safe_dump_all([only("Namespace", documents), account]))
+    default = account | {"metadata": account["metadata"] | {"name": "default"}}
+    cluster.kubectl("create", "-f", "-", stdin=yaml.safe_dump_all([only("Namespace", documents), account, default]))
     # Pod security judges only pods, and no controller runs here to make one.
-    pod = only("Deployment", documents)["spec"]["template"] | {"apiVersion": "v1", "kind": "Pod"}
-    pod["metadata"]["name"] = "forelight"
+    pods = []
+    for owner in (one for one in documents if one["kind"] in ("Deployment", "StatefulSet")):
+        pods.append(pod := deepcopy(owner["spec"]["template"]) | {"apiVersion": "v1", "kind": "Pod"})
+        pod["metadata"]["name"] = owner["metadata"]["name"]
+        for name in (claim["metadata"]["name"] for claim in owner["spec"].get("volumeClaimTemplates", ())):
+            pod["spec"]["volumes"].append({"name": name, "persistentVolumeClaim": {"claimName": name}})
+    assert len(pods) == {"base": 2, "lab": 1}[overlay]
     options = ("--dry-run=server", "--server-side", "--validate=strict", "--warnings-as-errors")
     where = f"--namespace={account['metadata']['namespace']}"
-    manifests = yaml.safe_dump_all([*documents, pod])
+    manifests = yaml.safe_dump_all([*documents, *pods])
     result = cluster.kubectl("apply", *options, where, "-f", "-", "-f", DEPLOY / "examples", stdin=manifests)
-    assert result.count("(server dry run)") == len(documents) + 5
+    assert result.count("(server dry run)") == len(documents) + len(pods) + 4
 
 
 def test_the_role_ends_at_the_namespace_and_reaches_no_pod_or_config(namespace):

@@ -5,6 +5,7 @@ are safe on any thread, and raise `HistoryError` while the database is away.
 """
 
 import json
+import os
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -36,9 +37,10 @@ class History:
     @classmethod
     def of(cls, config: Config) -> Self:
         settings = config.history
-        if not (settings.url or settings.file):
-            settings = settings.model_copy(update={"file": Path(f"{config.database}.history")})
-        return cls(settings)
+        if settings.url or settings.file:
+            return cls(settings)
+        url = os.environ.get("FORELIGHT_HISTORY_URL")
+        return cls(settings.model_copy(update={"url": url} if url else {"file": Path(f"{config.database}.history")}))
 
     @cached_property
     def connections(self) -> "Connections":

@@ -31,12 +31,14 @@ class Connections:
         """With `is_new`, the history's tables are made beside any others."""
         self._settings, self._is_new = settings, is_new
         self._lock = RLock()
-        self._engine: sql.Engine | None = None
+        url, file = settings.url, settings.file
+        self._engine = _postgres(url, settings.password_file) if url else _sqlite(file) if file else _in_memory()[0]
+        self._is_open = False
         self._only: sql.Connection | None = None
         """A database in memory is one connection."""
         self._writing: ContextVar[sql.Connection | None] = ContextVar("writing", default=None)
         self.failures = 0
-        self.dialect = "postgresql" if settings.url else "sqlite"
+        self.dialect = self._engine.dialect.name
         self.place = settings.url.rpartition("@")[2].partition("?")[0] if settings.url else str(settings.file)
 
     @contextmanager
@@ -45,9 +47,10 @@ class Connections:
             yield connection
             return
         try:
-            engine = self._engine or self._open()
+            if not self._is_open:
+                self._open()
             if self._only is None:
-                with engine.connect() as connection:
+                with self._engine.connect() as connection:
                     yield connection
                 return
             with self._lock:
@@ -98,24 +101,20 @@ class Connections:
         with self._lock:
             if self._only:
                 self._only.close()
-            elif self._engine:
+            else:
                 self._engine.dispose()
 
-    def _open(self) -> sql.Engine:
+    def _open(self) -> None:
         with self._lock:
-            if self._engine:
-                return self._engine
-            url, file = self._settings.url, self._settings.file
-            if url or file:
-                engine = _postgres(url, self._settings.password_file) if url else _sqlite(file)
-                with engine.connect() as connection:
+            if self._is_open:
+                return
+            if self._settings.url or self._settings.file:
+                with self._engine.connect() as connection:
                     self._prepare(connection)
             else:
-                engine, template = _in_memory()
-                self._only = engine.connect()
-                self._only.connection.deserialize(template)
-            self._engine = engine
-            return engine
+                self._only = self._engine.connect()
+                self._only.connection.deserialize(_in_memory()[1])
+            self._is_open = True
 
     def _prepare(self, connection: sql.Connection) -> None:
         if _revision(connection) == tables.REVISION:
@@ -166,7 +165,7 @@ def _in_memory() -> tuple[sql.Engine, bytes]:
         return engine, connection.connection.serialize()
 
 
-def _sqlite(file: Path | None) -> sql.Engine:
+def _sqlite(file: Path) -> sql.Engine:
     engine = sql.create_engine(sql.URL.create("sqlite", database=str(file)), connect_args={"timeout": 20})
 
     @sql.event.listens_for(engine, "connect")

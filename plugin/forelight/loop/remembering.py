@@ -87,6 +87,7 @@ class Remembering:
         self._context.events.subscribe(self._note_event)
         self._context.resources.callback(self._context.events.unsubscribe, self._note_event)
         self._history.on_request = partial(self._owner.post, self._wake_requests)
+        _ = self._history.connections  # Its imports are no part of the wait.
         self._recall = self._owner.start(None, self._read, list(self._health.watching))
         if wait([self._recall], START_WAITS_S).done and not self._recall.exception():
             self._apply(self._recall.result())
@@ -108,7 +109,8 @@ class Remembering:
         if self._history.is_shared:
             self.outages.start_afresh()
             self._picture.leaders = None
-            self._has_recalled, self._recall = False, self._owner.start(None, self._read, [])
+            subjects = [] if self._has_recalled else list(self._health.watching)
+            self._has_recalled, self._recall = False, self._owner.start(None, self._read, subjects)
             self._writer.write_now()
 
     def resume(self, subjects: Collection[str]) -> None:
