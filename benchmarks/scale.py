@@ -18,18 +18,19 @@ from pathlib import Path
 
 from scale_network import emulated
 
+from forelight.alarms.signal import SignalMonitor
 from forelight.cli.memory import keep_sweeping, tune_memory
 from forelight.cli.output import print_rows
 from forelight.cli.run import printed_events
-from forelight.config import load_config
 from forelight.loop.assembly import run_live
+from forelight.loop.config_files import ConfigFiles
 from forelight.netconf.readings import PmReader, Poll
 from forelight.netconf.replies import read_data
 from forelight.web.server import Server
 
 PATIENCE_S = 120
 SETTLING_S = 15
-DECODINGS_S = []
+DECODINGS_S, FORGOTTEN = [], []
 
 
 class Scorings(dict):
@@ -62,14 +63,28 @@ def delays_s(polls, first_due_s, seconds):
     return sorted(delays.values())
 
 
-def watch(loop, scorings, emulator, seconds, hung_share):
+def edit_twice(loop, file, texts, taken_s):
+    """Takes the last service out of the config file, and puts it back."""
+    for text in texts:
+        time.sleep(2)
+        version, began_s = loop.plant.version, time.monotonic()
+        file.write_text(text)
+        wait_for(lambda version=version: loop.plant.version > version, "taken up the edit")
+        taken_s.append(time.monotonic() - began_s)
+
+
+def watch(loop, scorings, emulator, seconds, hung_share, edits):
     devices = list(loop.plant.devices)
     hung = random.Random(0).sample(devices, round(hung_share * len(devices)))
     beats_s = {name: loop.poller.next_beat_s(at) for at, group in enumerate(loop.poller.groups) for name in group}
     first_due_s = {device: beat_s for device, beat_s in beats_s.items() if device not in hung}
     emulator_cpu_s, began_s, cpu_s, polls = emulator(hung), time.monotonic(), time.process_time(), len(scorings.polls)
     DECODINGS_S.clear()
+    taken_s = []
+    editor = threading.Thread(target=edit_twice, args=(loop, loop.config.file, edits, taken_s))
+    editor.start()
     time.sleep(seconds + 2)
+    editor.join()
     decoding_s = statistics.fmean(DECODINGS_S)
     elapsed_s, cpu_s, polls = time.monotonic() - began_s, time.process_time() - cpu_s, len(scorings.polls) - polls
     delays, now_s = delays_s(list(scorings.polls), first_due_s, seconds), loop.clock.now_s()
@@ -91,17 +106,23 @@ def watch(loop, scorings, emulator, seconds, hung_share):
         "rss_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6,
         "threads": threading.active_count(),
         "adopted": sum(state.working.owned for state in loop.records.view.services.values()),
+        **({"edit_taken_up_s": max(taken_s), "trends_begun_again": len(FORGOTTEN)} if edits else {}),
     }
 
 
-def measure(config_file, emulator, seconds, hung_share):
+def measure(config_file, emulator, seconds, hung_share, is_edited):
     said, began_s = Counter(), time.monotonic()
     tune_memory()
-    config = load_config(config_file)
+    files = ConfigFiles(config_file)
+    config, edits = files.config, []
+    if is_edited:
+        edits = [config.model_copy(update={"services": config.services[:-1]}).to_yaml(), config.to_yaml()]
+        forget = SignalMonitor.forget
+        SignalMonitor.forget = lambda monitor, subject: (FORGOTTEN.append(subject), forget(monitor, subject))
     with (
         printed_events(lambda event: said.update([event["event"]])) as events,
         Server(config, events) as server,
-        run_live(config, events) as loop,
+        run_live(files, events) as loop,
         server.serving(loop),
     ):
         started_s = time.monotonic() - began_s
@@ -111,7 +132,7 @@ def measure(config_file, emulator, seconds, hung_share):
         wait_for(lambda: len(scorings) == len(config.devices), "polled every device")
         polled_s = time.monotonic() - began_s
         time.sleep(SETTLING_S)
-        figures = watch(loop, scorings, emulator, seconds, hung_share)
+        figures = watch(loop, scorings, emulator, seconds, hung_share, edits)
         alarms = sum(count for name, count in said.items() if name.startswith("alarm."))
         return figures | {
             "started_s": started_s,
@@ -153,6 +174,9 @@ def main():
     parser.add_argument("--lightpaths", type=int, default=5000)
     parser.add_argument("--seconds", type=int, default=60)
     parser.add_argument("--hung", type=float, default=0, metavar="SHARE", help="hang this share of the devices")
+    parser.add_argument(
+        "--edit", action="store_true", help="take a service out of the config meanwhile, and put it back"
+    )
     parser.add_argument("--lxml", action="store_true", help="parse every reply, in place of cutting its numbers out")
     options = parser.parse_args()
     time_decoding(decode_with_lxml if options.lxml else PmReader._decode)
@@ -162,7 +186,7 @@ def main():
         tempfile.TemporaryDirectory(prefix="forelight-scale-") as folder,
         emulated(Path(folder), options.devices, options.lightpaths) as emulator,
     ):
-        figures = measure(Path(folder, "forelight.yaml"), emulator, options.seconds, options.hung)
+        figures = measure(Path(folder, "forelight.yaml"), emulator, options.seconds, options.hung, options.edit)
     figures |= client_ratios()
     rows = [figures] if options.json else [{"figure": name, "value": value} for name, value in figures.items()]
     print_rows(rows, options.json)

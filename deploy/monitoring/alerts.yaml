@@ -99,6 +99,22 @@ groups:
           summary: "{{ $labels.instance }} drops readings, as it cannot score them in time."
           runbook: docs/monitoring.md#forelightfallingbehind
 
+      - alert: ForelightConfigRefused
+        expr: forelight_config_refused == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: The edited config was refused, and the old one is still in force.
+          runbook: docs/monitoring.md#forelightconfigrefused
+
+      - alert: ForelightIntervention
+        expr: forelight_service_intervention == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Someone has changed {{ $labels.service }} on its devices, so Forelight will not restore it.
+          runbook: docs/monitoring.md#forelightintervention
+
       - alert: ForelightPlaybookRefused
         expr: forelight_playbook_refused == 1
         for: 1m

@@ -34,6 +34,9 @@ SHARED = {
     "test_a_pause_survives_a_restart": (STORE,),
     "test_the_route_is_checked_again_when_approval_comes": (STORE,),
     "test_a_rejected_proposal_is_not_made_again": (STORE,),
+    "test_a_service_renamed_after_a_move_is_still_watched": (STORE, DRIVER),
+    "test_retiring_removes_what_forelight_made_and_says_what_is_in_the_way": (BOTH,),
+    "test_a_person_may_still_ask_for_the_move": (BOTH,),
 }
 
 

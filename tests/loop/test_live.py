@@ -98,3 +98,29 @@ def test_the_drilling_demo_moves_before_the_cut(forelight):
     assert [event["kind"] for event in events if event["event"] == "alarm.confirmed"] == ["vibration"]
     assert summary["restorations"] == 1
     assert summary["traffic_lost_ms"] <= 50
+
+
+def test_a_day_of_changes_by_hand(start, forelight, tmp_path):
+    def run(*arguments, code=0):
+        return forelight(*arguments, cwd=tmp_path, code=code)
+
+    assert "no `forelight emulate` is running" in run("inject", "cease", code=1).stderr
+    start("emulate", "--scenario", "healthy", "--profile", "instant").wait_for("emulator.ready")
+    loop = start("run")
+    loop.wait_for("loop.leading")
+    assert "there are amplifier-drift" in run("inject", "earthquake", code=2).stderr
+    assert "no link or span 'A-X'" in run("inject", "fibre-cut", "place=A-X", code=2).stderr
+    run("inject", "shut-down")
+    loop.wait_for("intervention.found", kind="shut-down")
+    run("inject", "put-in-service", "service=svc-1")
+    loop.wait_for("intervention.ended")
+    assert lines(run("inject", "fibre-cut", "place=A-B", "--json")) == [{"number": 1, "kind": "fibre-cut"}]
+    loop.wait_for("restoration.completed")
+    assert lines(run("inject", "repair", "--json")) == [{"repaired": 1}]
+
+    config = tmp_path / "forelight.yaml"
+    config.write_text(config.read_text().partition("\nservices:")[0])
+    assert loop.wait_for("service.removed")["paths_left"] == ["A-C > B-C"]
+    assert {row["device"] for row in lines(run("retire", "svc-1", "--json"))} > {"ROADM-C", "XPDR-A"}
+    run("retire", "svc-1", "--release")
+    assert "keeps nothing" in run("retire", "svc-1", code=2).stderr

@@ -73,7 +73,7 @@ class NetconfInspector:
 
     def _is_built_as(self, known: Lightpath) -> bool:
         """Someone else may have taken the very route and slots that Forelight had planned."""
-        if known.ownership != "made":
+        if not known.owned:
             return True
         hop = self._plant.crossings(known)[0]
         found = results([self._start(hop.device, Roadm(self._fleet[hop.device], hop, known).alteration())])[0]

@@ -78,6 +78,7 @@ class LiveView:
             "store_problem": loop.store_problem,
             "loop_problem": None if loop.store_problem else loop.problem,
             "playbook_problem": loop.playbook_file.problem,
+            "notices": loop.picture.latest.notices if loop.picture.latest else [],
             "pause": self._stored("pause", 0, control.store.pause, None),
             "services": self._stored("services", 0, control.services, []),
             "restorations": self._restorations(),

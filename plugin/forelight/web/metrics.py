@@ -90,6 +90,10 @@ def _of_loop(loop: Loop) -> Iterator[Metric]:
     yield _family("leader", "Whether this process decides and writes.", loop.records.leading)
     yield _family("store_up", "Whether the store can be reached.", loop.store_problem is None)
     yield _family("playbook_refused", "Whether the playbook file is refused.", loop.playbook_file.problem is not None)
+    yield _family("config_refused", "Whether the edited config is refused.", loop.inventory.problem is not None)
+    yield _family(
+        "inventory_version", "Goes up with each change to the devices, links or services.", loop.plant.version
+    )
     yield _family("devices", "Devices in the config.", len(loop.plant.devices))
     yield _family("services", "Services in the config.", len(loop.plant.services))
     yield _family(
@@ -106,7 +110,13 @@ def _of_loop(loop: Loop) -> Iterator[Metric]:
 
 
 def _of_restorations(loop: Loop) -> Iterator[Metric]:
-    services, recent, _ = loop.records.view
+    services, recent, departed = loop.records.view
+    meant = {(name, state.intervention.kind): 1 for name, state in services.items() if state.intervention}
+    yield _family("service_intervention", "1 for each service that someone else has changed.", meant, "service", "kind")
+    gone = {(name,): 1 for name in departed}
+    yield _family(
+        "service_departed", "1 for each service that has left the config, until it is retired.", gone, "service"
+    )
     runs = [record for record in recent if not record.finished] if loop.records.leading else []
     phases = Tally((str(run.status.phase),) for run in runs)
     held = {(run.request.service, hold.by): 1 for run in runs if (hold := run.status.hold)}

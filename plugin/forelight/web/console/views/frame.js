@@ -63,6 +63,7 @@ export function banners() {
     live.pause && banner("held", `Paused by ${live.pause.by}. Nothing is written to any device.`, live.pause.reason),
     live.playbook_problem &&
       banner("warning", "The playbook was refused, and the old one stays.", live.playbook_problem),
+    live.notices.length > 0 && banner("warning", "The config needs a look.", live.notices.join("; ")),
     blind.length > 0 &&
       banner(
         "warning",

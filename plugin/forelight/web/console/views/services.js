@@ -103,6 +103,7 @@ function service(row) {
     Slots: row.slots,
     Priority: z !== null && String(priority),
     Path: z === null ? "None known, so only watched" : words(row.ownership),
+    "Changed by someone": row.intervention && badge("held", row.intervention),
     Differs: row.differs && badge("warning", words(row.differs)),
     Labels: labelText(row),
     "Not yet removed": row.leftovers && count(row.leftovers, "path"),
