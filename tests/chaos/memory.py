@@ -3,6 +3,7 @@
 import math
 from itertools import pairwise
 
+from chaos.promises import AUDIT_S
 from chaos.world import plan_name
 from forelight.history.entries import ends_of
 
@@ -42,6 +43,8 @@ class Memory:
             key = event["subject"], event["kind"]
             # A leader that thaws scores its last readings too, and each further step is an alarm of its own.
             may_repeat = "step_db" in event or any(one.kind == "two leaders" for one in self._truth.troubles)
+            # Alarms are not taken over for a service that is not in the config at a start.
+            may_repeat |= bool(self._truth.unowed)
             if self._standing.get(key, [None])[0] == name and not may_repeat:
                 self._violations.append(f"{key} was raised again at {now_s}, though it stood")
             self._standing[key], self._announced[_mark(*key, event["time"])] = (name, now_s), now_s
@@ -50,6 +53,7 @@ class Memory:
         """Wherever it was watched, the record and the witness may differ for two polls at a time."""
         truth, now_s = self._truth, self._world.clock.now_s()
         slack_s = 2 * truth.poll_s + truth.refresh_s + truth.round_trip_s + truth.lag_s
+        slack_s += AUDIT_S * bool(truth.forces and truth.rebuilt)  # A Force onto a dark port shows only in the selector.
         rows = self._world.control.outages(service.name)
         recorded = [(row["start_s"], row["start_s"] + row["duration_s"]) for row in rows]
         true = [(start_s, end_s or now_s) for start_s, end_s in truth.lab.witness.outages(plan_name(service.name))]

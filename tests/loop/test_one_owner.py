@@ -27,7 +27,7 @@ def test_a_whole_restoration_keeps_to_the_rule(ring, monkeypatch):
             return super().pop(key, *default)
 
     of_health = ("alarms", "unreachable", "polled_s", "watching")
-    for holder, names in ((loop.health, of_health), (loop.records, ("services",))):
+    for holder, names in ((loop.health, of_health), (loop.records._states, ("services",))):
         for name in names:
             setattr(holder, name, Watched(getattr(holder, name)))
     for kind in (Run, Status, Health):
@@ -50,7 +50,7 @@ def test_a_view_does_not_change_once_it_is_out(ring):
     run = ring()
     run.lab.inject(FibreCut(place="A-B"))
     run.until_phase("settle")
-    view, (services, recent) = run.loop.view, run.loop.records.view
+    view, (services, recent, _) = run.loop.view, run.loop.records.view
     before = repr((view.health.alarms, view.incidents, services, recent))
     assert run.finish().status.phase == "completed"
     assert repr((view.health.alarms, view.incidents, services, recent)) == before

@@ -6,6 +6,7 @@ from itertools import count
 
 import pytest
 
+from forelight.control import Control
 from forelight.emulator.faults import FibreCut, Flapping, HiddenLoss, LockLoss
 from forelight.restoration.responder import Responder
 from rings import DETOUR, service
@@ -121,8 +122,8 @@ def test_a_switch_that_is_forced_onto_a_dark_port_is_not_shown_as_healthy(ring):
 
 def test_the_autonomy_shown_is_the_running_loops(ring):
     run = ring(autonomy="act")
-    run.control.config = run.config.model_copy(update={"autonomy": "observe"})
-    assert run.control.overview()["autonomy"] == "act"
+    edited = run.config.model_copy(update={"autonomy": "observe"})
+    assert Control(edited, run.control.store, run.control.journal, run.clock).overview()["autonomy"] == "act"
 
 
 def test_a_picture_that_cannot_be_renewed_is_said_to_be_old(ring):

@@ -9,7 +9,7 @@ from forelight.errors import DeviceError, WritesStoppedError
 from forelight.network.inventory import Device, Service
 from forelight.network.lightpath import Lightpath
 from forelight.restoration.guards import Situation
-from forelight.restoration.health import Health
+from forelight.restoration.health import DARK, Health
 from forelight.restoration.record import FORELIGHT, Goal, Request, ServiceState
 from forelight.restoration.records import Records
 from forelight.restoration.reservations import Holder
@@ -167,7 +167,7 @@ class Audits:
         moves = (run for run in self._records.runs() if run.request.service == state.name and run.status.joined)
         other = state.standby or next((run.new for run in moves if run.new.ports != state.working.ports), None)
         if other is None and _has_switch(service):
-            other = state.working.model_copy(update={"name": "dark", "ports": self._plant.other_ports(state.working)})
+            other = state.working.model_copy(update={"name": DARK, "ports": self._plant.other_ports(state.working)})
         selected: tuple[Lightpath, ...] = (state.working,)
         if other:
             ends = await self._owner.call(Urgency.AUDIT, self._drivers.selector.read, service)

@@ -9,7 +9,7 @@ from forelight.models.forecast.levels import margin_db
 from forelight.network.lightpath import Lightpath
 from forelight.network.modes import plain_limit
 from forelight.network.plant import Plant
-from forelight.restoration.health import Health
+from forelight.restoration.health import DARK, Health
 from forelight.restoration.record import ServiceState
 from forelight.restoration.records import Records
 from forelight.telemetry.reading import Reading
@@ -129,6 +129,8 @@ class Outages:
     def _down_since_s(self, state: ServiceState, now_s: float) -> float | None:
         """Each end selects alone, and the service is down if either receives nothing."""
         carrying = self._health.carrying(state)
+        if any(path.name == DARK and not self._has_light(path) for path in carrying):
+            return now_s
         paths = [*carrying, *(path for path in state.lit if path not in carrying)]
         seen = [[self._receiver_down_since_s(path, end) for path in paths] for end in (0, 1)]
         selected = [_latest(at_end[: len(carrying)]) for at_end in seen]
@@ -139,6 +141,10 @@ class Outages:
             best = selected if self._records.leading and None not in selected else best
         down_s = [since_s for since_s in best if since_s is not None and since_s != UP]
         return min(down_s) if down_s else None if None in best else UP
+
+    def _has_light(self, path: Lightpath) -> bool:
+        readings = (self._health.latest.get(port.subject) for port in path.ports)
+        return any(reading and not reading.loss_of_signal for reading in readings)
 
     def _receiver_down_since_s(self, path: Lightpath, end: int) -> float | None:
         subject = path.ports[end].subject

@@ -215,8 +215,10 @@ class People:
         for run in self._runs_of(state.name):
             if run.status.phase == Phase.PENDING:
                 continue
-            if run.status.switched_s is None and path.ports == run.old.ports:
-                run.status.old = path
+            status = run.status
+            if status.method != "make-before-break" or (status.switched_s is None and path.ports == run.old.ports):
+                status.old, status.switched_s, status.returning = path, None, False
+                run.enter(Phase.ROLLBACK, f"someone else has moved {state.name}")
                 self._records.save(run)
                 self._records.amend(run, cancelled_by=run.request.cancelled_by or FORELIGHT)
             else:

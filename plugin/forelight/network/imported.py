@@ -56,6 +56,8 @@ class Circuit(NamedTuple):
     slots: Slots | None = None
     ports: tuple[LinePort, ...] = ()
     """Line ports of transponders or, where the controller has none, add/drop ports."""
+    is_shut: bool = False
+    """Someone has set it out of service, or is deleting it."""
 
 
 @dataclass

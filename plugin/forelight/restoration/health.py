@@ -11,6 +11,9 @@ from forelight.network.plant import Plant
 from forelight.restoration.record import ServiceState
 from forelight.telemetry.reading import Reading
 
+DARK = "dark"
+"""Stands for a path, on the line ports that a protection switch has been forced onto though they have none."""
+
 
 class Health:
     """It belongs to the decision job, and others get a `copy`. So its values are replaced, never changed in place."""

@@ -64,6 +64,8 @@ class LocalCluster:
         )
         self.start_api_server()
         self.kubectl("create", "-f", "-", stdin=definitions_yaml())
+        # `kubectl wait` fails on a definition that has no condition yet, but it can wait for the first one.
+        self.kubectl("wait", "--for=jsonpath={.status.acceptedNames.kind}", "crd", "--all")
         self.kubectl("wait", "--for=condition=Established", "crd", "--all")
 
     def start_api_server(self) -> None:

@@ -31,7 +31,7 @@ class ControllerInspector:
             listed = self._paths.listed_on(path, asked_s)
             is_gone = listed is not None and not any(one.runs_like(path) for one in listed)
             if is_gone:
-                found.append(Alteration(path.ports[0].device, "removed", "the controller no longer lists it"))
+                found.append(Alteration(path.ports[0].device, "removed", "the controller no longer has it in service"))
             for ports in port_pairs(self._plant, inquiry):
                 for channel in self._paths.listed_on(path.model_copy(update={"ports": ports}), asked_s) or ():
                     if any(one.ports == ports and channel.runs_like(one) for one in (path, *inquiry.others)):

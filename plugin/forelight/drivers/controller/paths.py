@@ -130,11 +130,11 @@ class ControllerPaths:
         return Account(self._controller.survey(), self._controller.circuits(), self._options.node_names)
 
     def listed_on(self, lightpath: Lightpath, since_s: float) -> list[Lightpath] | None:
-        """The controller's services on its ports, as listed no earlier than then. None if it never had one there."""
+        """The controller's wanted services on its ports, as listed since then. None if it never had one there."""
         ports, found = frozenset(lightpath.ports), []
         for circuit in self._list(since_s).on_ports.get(ports, ()):
             with suppress(RefusedError):
-                found.append(self._as_built(lightpath, circuit))
+                found += [] if circuit.is_shut else [self._as_built(lightpath, circuit)]
         return found if lightpath.objects or ports in self._ever_listed else None
 
     def _create(self, key: str, attempt: _Attempt, lightpath: Lightpath) -> None:

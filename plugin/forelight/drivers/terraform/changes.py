@@ -66,7 +66,9 @@ def inspect(change: Change, plan: Mapping[str, Any]) -> None:
 def _objection(change: Change, resource_type: str, step: Mapping[str, Any]) -> str | None:
     other = change.work and change.work.other
     for values in filter(None, (step["before"], step["after"])):
-        if values.get("service", change.service) != change.service:
+        # A lightpath's state keeps the name that its service had when it was made.
+        is_own_removal = change.destroys and values.get("name") == change.name
+        if values.get("service", change.service) != change.service and not is_own_removal:
             return f"touch another service, {values['service']}"
         if other and values.get("name") == other.name:
             return f"touch {other.name}, the service's other path"

@@ -9,7 +9,7 @@ from contextvars import copy_context
 from functools import partial
 from pathlib import Path
 from threading import Lock
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import grpc
 from tf.gen.tfplugin_pb2_grpc import add_ProviderServicer_to_server
@@ -87,6 +87,10 @@ class ResidentOperations(Operations):
     def remove(self, lightpath: Lightpath, objects: Mapping[str, str]) -> None:
         assignment, work = self._work(lightpath.name)
         assignment.write(partial(self.paths.remove, work))
+
+    def lightpath(self, attributes: Mapping[str, Any]) -> Lightpath:
+        """Its service may have been renamed, or have left the config, since its state was written."""
+        return self.look_up(attributes["name"])
 
     def look_up(self, import_id: str) -> Lightpath:
         return self._work(import_id)[1].lightpath
