@@ -53,7 +53,8 @@ class Memory:
         """Wherever it was watched, the record and the witness may differ for two polls at a time."""
         truth, now_s = self._truth, self._world.clock.now_s()
         slack_s = 2 * truth.poll_s + truth.refresh_s + truth.round_trip_s + truth.lag_s
-        slack_s += AUDIT_S * bool(truth.forces and truth.rebuilt)  # A Force onto a dark port shows only in the selector.
+        # A Force onto a dark port shows only in the selector.
+        slack_s += AUDIT_S * bool(truth.forces and truth.rebuilt)
         rows = self._world.control.outages(service.name)
         recorded = [(row["start_s"], row["start_s"] + row["duration_s"]) for row in rows]
         true = [(start_s, end_s or now_s) for start_s, end_s in truth.lab.witness.outages(plan_name(service.name))]

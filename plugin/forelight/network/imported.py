@@ -57,7 +57,7 @@ class Circuit(NamedTuple):
     ports: tuple[LinePort, ...] = ()
     """Line ports of transponders or, where the controller has none, add/drop ports."""
     is_shut: bool = False
-    """Someone has set it out of service, or is deleting it."""
+    """It is out of service by intent, not by a fault: shut down, not yet built, or being deleted."""
 
 
 @dataclass

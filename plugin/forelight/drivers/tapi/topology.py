@@ -66,8 +66,9 @@ class TapiTopology:
         self, service: Json, connection: Callable[[str], Json | None], end_point: Callable[[Json], Json]
     ) -> Circuit:
         """`end_point` looks up a reference to a connection end point."""
-        is_up = service.get("operational-state") == "ENABLED" and service.get("administrative-state") != "LOCKED"
-        circuit = Circuit(service["uuid"], service_name(service), is_up)
+        is_shut = service.get("administrative-state") == "LOCKED" or service.get("lifecycle-state") == "PENDING_REMOVAL"
+        is_up = service.get("operational-state") == "ENABLED" and not is_shut
+        circuit = Circuit(service["uuid"], service_name(service), is_up, is_shut=is_shut)
         top = [reference["connection-uuid"] for reference in service.get("connection", ())]
         references = list(_route(top, connection))
         points = dict.fromkeys(map(_point, references))

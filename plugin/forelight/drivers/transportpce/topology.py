@@ -55,7 +55,8 @@ class OpenRoadmTopology:
     def circuit(self, service: Json, path: Json | None) -> Circuit:
         name = service["service-name"]
         # Any change in the topology can turn `operational-state` inService while the renderer is still at work.
-        circuit = Circuit(name, name, service.get("administrative-state") == "inService")
+        is_in_service = service.get("administrative-state") == "inService"
+        circuit = Circuit(name, name, is_in_service, is_shut=not is_in_service)
         forward = (path or {}).get("path-description", {}).get("aToZ-direction", {})
         # The list comes in any order, and its keys are numbers written as text.
         hops = [hop["resource"] for hop in sorted(forward.get("aToZ", ()), key=lambda hop: int(hop["id"]))]
