@@ -85,7 +85,7 @@ class Truth:
         """For each object of a channel on an OpenROADM device, the line port whose light it serves, or else None."""
         model, lasers = device.server.model, {}
         root = etree.fromstring(f"<data>{device.running_xml()}</data>")
-        for one in root.iterfind("*/{*}interface"):
+        for one in root.iterfind("{*}org-openroadm-device/{*}interface"):
             point = model._points[one.findtext("{*}supporting-circuit-pack-name"), one.findtext("{*}supporting-port")]
             edges_thz = [float(edge.text) for edge in one.iter("{*}frequency", "{*}min-freq", "{*}max-freq")]
             if point.startswith("XPDR"):
