@@ -45,6 +45,8 @@ class Outages:
         self._down_on: dict[str, str] = {}
         self._switched_s: dict[str, float] = {}
         """By service: the path on which it was last seen down, and when it was switched away from that."""
+        self._recovered_s: dict[str, float | None] = {}
+        """By receiver that has been under its limit: the time of its first reading above it."""
         self._ends: dict[str, str] = {}
         """By service."""
         self._unsettled: set[str] = set()
@@ -153,13 +155,17 @@ class Outages:
         alarms = self._health.alarms.get(subject, {})
         if reading.loss_of_signal or "loss-of-signal" in alarms:
             return reading.time_s
-        # A spike in the readings loses no blocks, and blocks are still counted for a poll after a repair.
+        # A spike in the readings loses no blocks, and the first reading after a repair still counts some.
         below = alarms.get("below-limit")
         if reading.uncorrectable_blocks or (below and reading.uncorrectable_blocks is None):
             margin = margin_db(reading, self._plant.mode_of(path) or plain_limit())
             if margin is not None and margin < 0:
+                self._recovered_s[subject] = None
                 return below.since_s if below else reading.time_s
-        return reading.time_s if reading.uncorrectable_blocks and "errored" in alarms and not below else UP
+        if self._recovered_s.get(subject, 0.0) is None:
+            self._recovered_s[subject] = reading.time_s
+        is_mended = below or self._recovered_s.get(subject) == reading.time_s
+        return reading.time_s if reading.uncorrectable_blocks and "errored" in alarms and not is_mended else UP
 
     def _stop_watching(self, ends: str, time_s: float) -> None:
         if spell := self._watched.pop(ends, None):

@@ -71,11 +71,11 @@ class People:
                 del self._looks[name]
                 self._rebooted.pop(name, None)
         for state in (services[name] for name in sorted(troubled) if not services[name].intervention):
-            last, stale_s = self._looks.get(state.name), self._stale_s(state.working)
-            is_first_sign = last is None and (stale_s or self._health.alarms_on(state.working))
+            last, signs_s = self._looks.get(state.name), self._signs_s(state.working)
+            is_first_sign = last is None and (signs_s or self._health.alarms_on(state.working))
             if self._lost_s(state.working) and not self._has_looked(state):
                 self._begin(state, Urgency.RESTORATION)
-            elif is_first_sign or (last and stale_s and last.began_s < max(stale_s)):
+            elif is_first_sign or (last and signs_s and last.began_s < max(signs_s)):
                 self._begin(state, Urgency.POLL)
         return {name for name, look in self._looks.items() if look.is_first and not look.answered.done()}
 

@@ -241,7 +241,7 @@ class Records:
     def give_up(self, run: Run, reason: str) -> None:
         """End a move where it is, with no write to any device. The service's state keeps both of its paths."""
         state = with_paths_of(self.services[run.request.service], run.status)
-        self.change_service(state.name, run, standby=state.standby, leftovers=state.leftovers)
+        self.change_service(state.name, run, working=state.working, standby=state.standby, leftovers=state.leftovers)
         run.enter(Phase.CANCELLED, reason)
         self.save(run)
 

@@ -10,6 +10,7 @@ from forelight.network.plant import Plant
 from forelight.restoration.record import Phase, Restoration, ServiceState, Status
 
 FORMER_NAMES_KEPT = 10
+_SWUNG = (Phase.MAKE, Phase.SETTLE, Phase.VERIFY)
 
 
 class Roster(NamedTuple):
@@ -85,6 +86,8 @@ def stranding(plant: Plant, stored: Mapping[str, ServiceState], record: Restorat
 
 def with_paths_of(state: ServiceState, status: Status) -> ServiceState:
     """For a move that ends where it is. A path that a selector may take must never pass for a leftover."""
+    if status.new and status.method != "make-before-break" and status.phase in _SWUNG and not status.returning:
+        return state.model_copy(update={"working": status.new})  # The old path has been taken down.
     known = {path.name for path in (*state.lit, *state.leftovers)}
     for path in (path for path in (status.old, status.new) if path and path.name not in known and path.owned):
         is_standby = status.joined and not state.standby and path.ports != state.working.ports
