@@ -1,7 +1,10 @@
 """Time, as the rest of Forelight sees it. Nothing else reads the system's clock or sleeps."""
 
 import time
+from datetime import UTC, datetime
 from typing import Protocol
+
+_YEAR_2000_S = 946_684_800
 
 
 class Clock(Protocol):
@@ -72,3 +75,9 @@ class VirtualClock:
 
     def advance_to(self, time_s: float) -> None:
         self._now_s = max(self._now_s, time_s)
+
+
+def clock_text(time_s: float) -> str:
+    if _YEAR_2000_S < time_s < 10 * _YEAR_2000_S:
+        return datetime.fromtimestamp(time_s, UTC).strftime("%Y-%m-%d %H:%M:%S")
+    return f"{time_s:8.1f} s"

@@ -1,5 +1,6 @@
 """`forelight demo`."""
 
+import shlex
 import sys
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
@@ -66,6 +67,7 @@ def demo(
         )
         return
     from forelight.web.server import serve as serve_console
+    from forelight.web.tokens import named_tokens_path
 
     stop = stop_signal()
     with (
@@ -75,7 +77,11 @@ def demo(
     ):
         # The link signs in by itself, so it is shown only to a person, never to a log.
         way_in = f"/#token={server.token}" if sys.stderr.isatty() else f"  Its token is in {server.token_file}"
-        print(f"Console: {server.url}{way_in}\nCtrl-C ends the demo.\n", file=sys.stderr)
+        own_token = (
+            f"forelight token add NAME --role operator --file {shlex.quote(str(named_tokens_path(loop.config)))}"
+        )
+        print(f"Console: {server.url}{way_in}", file=sys.stderr)
+        print(f"For a token in your own name: {own_token}\nCtrl-C ends the demo.\n", file=sys.stderr)
         wait_for(stop)
 
 

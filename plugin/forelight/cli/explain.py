@@ -26,7 +26,8 @@ def alarms(
     as_json: JsonOption = False,
 ) -> None:
     """List the latest alarms, with their numbers and reasons."""
-    from forelight.cli.output import clock_text, print_rows
+    from forelight.cli.output import print_rows
+    from forelight.clock import clock_text
 
     with control_of(config, url) as control:
         rows = [entry.summary() for entry in reversed(control.alarms(service, last))]
@@ -45,7 +46,8 @@ def explain(
     from pydantic import ValidationError
 
     from forelight.alarms.signal import Evidence, Explanation, draw_text, save_figure
-    from forelight.cli.output import clock_text, plain, print_rows
+    from forelight.cli.output import plain, print_rows
+    from forelight.clock import clock_text
     from forelight.schema import describe
 
     with control_of(config, url) as control:

@@ -10,9 +10,10 @@ import typer
 
 from forelight.cli.app import DEFAULT_CONFIG, ConfigOption, JsonOption, MapOption, app
 from forelight.cli.operate import UrlOption, control_of
-from forelight.cli.output import clock_text, plain, print_rows
+from forelight.cli.output import plain, print_rows
 from forelight.cli.replay import FilesArgument, say
 from forelight.cli.targets import check_targets
+from forelight.clock import clock_text
 from forelight.errors import InputError
 
 if TYPE_CHECKING:

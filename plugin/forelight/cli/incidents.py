@@ -8,8 +8,9 @@ import typer
 
 from forelight.cli.app import DEFAULT_CONFIG, ConfigOption, JsonOption, app
 from forelight.cli.operate import UrlOption, control_of
-from forelight.cli.output import clock_text, plain, print_rows, print_timed_rows
+from forelight.cli.output import plain, print_rows, print_timed_rows
 from forelight.cli.targets import check_targets
+from forelight.clock import clock_text
 from forelight.errors import InputError
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ def incidents(
             control.close_incident(name, getpass.getuser())
         story = control.incident(name)
     if report:
-        from forelight.cli.incident_report import incident_report
+        from forelight.control.incident_report import incident_report
 
         incident_report(story).write(report)
     if as_json:

@@ -2,12 +2,10 @@
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, datetime
 from typing import Any
 
+from forelight.clock import clock_text
 from forelight.events import Event, Listener, json_lines, to_json
-
-_YEAR_2000_S = 946_684_800
 
 
 def event_printer(as_json: bool) -> Listener:
@@ -54,12 +52,6 @@ def plain(value: object) -> str:
         return ", ".join(f"{plain(key)}={plain(inner)}" for key, inner in value.items())
     text = str(value)
     return text if text.isprintable() else "".join(one if one.isprintable() else " " for one in text)
-
-
-def clock_text(time_s: float) -> str:
-    if _YEAR_2000_S < time_s < 10 * _YEAR_2000_S:
-        return datetime.fromtimestamp(time_s, UTC).strftime("%Y-%m-%d %H:%M:%S")
-    return f"{time_s:8.1f} s"
 
 
 def _print_event(event: Event) -> None:

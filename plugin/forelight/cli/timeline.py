@@ -4,7 +4,8 @@ import sys
 from collections import defaultdict
 from typing import Any
 
-from forelight.cli.output import clock_text, plain
+from forelight.cli.output import plain
+from forelight.clock import clock_text
 
 _PHASES = {
     "drain": "raising the link's metrics at both ends, if the other links have room",

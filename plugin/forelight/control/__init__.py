@@ -22,7 +22,7 @@ from forelight.config.declared import as_last_accepted
 from forelight.control.exports import MoveExport, export_move, export_verdicts
 from forelight.control.maintenance import Imported, Selection, cancel_window, window_named
 from forelight.control.measured import NetworkOutlook, Series, import_recording, series_of
-from forelight.control.past import MarginRow, commissioned, downtime, margin_row
+from forelight.control.past import INVENTORY_EVENTS, MarginRow, commissioned, downtime, margin_row
 from forelight.control.service_rows import ServiceRow, former_names, service_row
 from forelight.control.stories import Story, story
 from forelight.errors import ForelightError, InputError
@@ -49,6 +49,9 @@ _RECENT = (10, 100, 1000, sys.maxsize)
 
 Count = Annotated[int, Field(ge=1, le=1000)]
 Days = Annotated[float, Field(gt=0, le=36_500)]
+Until = Annotated[
+    float, Field(ge=-1e11, le=1e11, description="the Unix time at which the `days` end; unless given, now")
+]
 Objects = dict[Name, tuple[DeviceObject, ...]]
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -242,15 +245,27 @@ class Control:
         return self.history.incidents.named(name)
 
     @operation("GET")
-    def outages(self, service: Name | None = None, days: Days | None = None) -> list[Outage]:
+    def outages(
+        self, service: Name | None = None, days: Days | None = None, until_s: Until | None = None
+    ) -> list[Outage]:
         """Each spell of lost traffic, going by the readings, oldest first."""
-        return self._downtime(service, self._clock.now_s() - days * 86_400 if days else -math.inf).outages()
+        since_s, until_s = self._period_s(days, until_s)
+        return [one for one in self._downtime(service, since_s).outages() if one["start_s"] <= until_s]
 
     @operation("GET")
-    def availability(self, service: Name | None = None, days: Days = 30) -> list[Availability]:
-        """For how long each service was down, up and unwatched in the last days."""
-        since_s = (now_s := self._clock.now_s()) - days * 86_400
-        return self._downtime(service, since_s).availability(since_s, now_s)
+    def availability(
+        self, service: Name | None = None, days: Days = 30, until_s: Until | None = None
+    ) -> list[Availability]:
+        """For how long each service was down, up and unwatched in the last days, or in those before `until_s`."""
+        since_s, until_s = self._period_s(days, self._clock.now_s() if until_s is None else until_s)
+        return self._downtime(service, since_s).availability(since_s, until_s)
+
+    @operation("GET")
+    def changes(
+        self, days: Days | None = None, until_s: Until | None = None, count: Count = 100
+    ) -> list[dict[str, Any]]:
+        """The events that tell of changes to the config, and of other people's to the network, newest first."""
+        return self.history.events.latest(INVENTORY_EVENTS, *self._period_s(days, until_s), count)
 
     @operation("GET")
     def outlook(self, count: Annotated[int, Field(ge=1)] | None = None) -> NetworkOutlook:
@@ -273,10 +288,11 @@ class Control:
         days: Days | None = None,
         in_full: bool = False,
         points: Count | None = None,
+        until_s: Until | None = None,
     ) -> list[Series]:
         """A service's, receiver's, span's or link's bins of 15 minutes, or its recent readings, in at most `points`."""
-        since_s = self._clock.now_s() - days * 86_400 if days else -math.inf
-        return list(series_of(self.config, self.history, name, quantity, since_s, in_full, points))
+        period_s = self._period_s(days, until_s)
+        return list(series_of(self.config, self.history, name, quantity, period_s, in_full, points))
 
     def import_history(self, recording: "Recording") -> list[dict[str, Any]]:
         rows = import_recording(self.config, self.history, self.store.services(), recording, self._clock.now_s())
@@ -455,6 +471,10 @@ class Control:
 
         held = AttachedNetwork(self._loop, time.sleep, is_running=True) if self._loop else self._attachment
         return nullcontext(held) if held else attach(self.config)
+
+    def _period_s(self, days: float | None, until_s: float | None) -> tuple[float, float]:
+        end_s = self._clock.now_s() if until_s is None else until_s
+        return end_s - days * 86_400 if days else -math.inf, math.inf if until_s is None else until_s
 
     def _downtime(self, service: str | None, since_s: float) -> Downtime:
         running_at_s = self._clock.now_s() if self.store.has_leader() else None

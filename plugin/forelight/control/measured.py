@@ -38,7 +38,7 @@ def series_of(
     history: History,
     name: str,
     quantity: Quantity | None,
-    since_s: float,
+    period_s: tuple[float, float],
     in_full: bool,
     points: int | None,
 ) -> Iterator[Series]:
@@ -54,10 +54,10 @@ def series_of(
         raise InputError(f"{name!r} is no service or receiver of the config, and no span or link of the history")
     for subject in subjects:
         if in_full:
-            time_s, values = measurements.readings(quantity, subject, since_s)
+            time_s, values = measurements.readings(quantity, subject, *period_s)
             columns = [column[values == values] for column in (time_s, values, values, values)]  # lit, so not NaN
         else:
-            columns = list(measurements.bins(quantity, subject, since_s))
+            columns = list(measurements.bins(quantity, subject, *period_s))
         if points and len(columns[0]) > points:
             columns = _thinned(columns, points)
         if len(columns[0]):

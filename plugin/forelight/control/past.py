@@ -14,6 +14,19 @@ from forelight.restoration.record import ServiceState
 from forelight.stores.journal import Signal
 
 WRITTEN_WITHIN_S = 10.0
+INVENTORY_EVENTS = (
+    "config.loaded",
+    "config.refused",
+    "device.lost-config",
+    "intervention.ended",
+    "intervention.found",
+    "network.agrees",
+    "network.differs",
+    "service.added",
+    "service.removed",
+    "service.renamed",
+    "service.retired",
+)
 
 
 class MarginRow(TypedDict):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from typing_extensions import TypedDict
 
@@ -38,6 +38,7 @@ class Story(TypedDict):
     until_s: float
     timeline: list[Moment]
     tolls: list[Toll]
+    moves: list[dict[str, Any]]
     margins_db: dict[str, list[tuple[float, float | None]]]
     """Times and margins by receiver. None where there was no light."""
 
@@ -62,6 +63,7 @@ def story(incident: Incident, history: History, moves: list[Restoration], outage
         "until_s": until_s,
         "timeline": [{"time": time_s, "what": what} for time_s, what in sorted(moments, key=lambda one: one[0])],
         "tolls": [_toll(name, incident, entries, moves, outages, until_s) for name in incident.services],
+        "moves": [record.summary() for record in moves],
         "margins_db": {name: _margins(history, name, *period) for name in incident.receivers[:RECEIVERS_DRAWN]},
     }
 

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import sqlalchemy as sql
 
@@ -27,6 +27,14 @@ class Events:
         """Oldest first."""
         wanted = sql.select(events.c.content).where(events.c.time_s.between(since_s, until_s))
         return [json.loads(content) for (content,) in self._connections.rows(wanted.order_by(events.c.time_s))]
+
+    def latest(self, names: Collection[str], since_s: float, until_s: float, count: int) -> list[Event]:
+        """Newest first."""
+        wanted = sql.select(events.c.content).where(
+            events.c.time_s.between(since_s, until_s), events.c.event.in_(names)
+        )
+        rows = self._connections.rows(wanted.order_by(events.c.time_s.desc(), events.c.subject).limit(count))
+        return [json.loads(content) for (content,) in rows]
 
     def prune(self, before_s: float) -> None:
         self._connections.delete(events, events.c.time_s < before_s)

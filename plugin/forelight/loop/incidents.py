@@ -69,6 +69,9 @@ class Incidents:
         """Copies of those that can still change."""
         return [*self._closed, *(incident.model_copy() for incident in self._open.values())]
 
+    def looking_repaired(self) -> frozenset[str]:
+        return frozenset(self._repaired_since_s)
+
     def take_unsaved(self) -> dict[str, tuple[Incident, bool]]:
         """Each with whether it is still followed."""
         unsaved, self._unsaved = self._unsaved, {}

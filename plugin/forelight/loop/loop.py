@@ -36,6 +36,7 @@ from forelight.loop.remembering import Remembering
 from forelight.loop.replicas import Replicas
 from forelight.loop.suspects import Suspects
 from forelight.loop.watch import Watch
+from forelight.loop.ways_round import without_way_round
 from forelight.maintenance.progress import Progress
 from forelight.network.routes import Router
 from forelight.restoration.admission import Admission
@@ -70,6 +71,8 @@ class LoopView(NamedTuple):
 
     health: Health
     incidents: Sequence[Incident] = ()
+    looking_repaired: frozenset[str] = frozenset()
+    """The open incidents that only wait for their repair to last."""
 
 
 class Loop:
@@ -223,6 +226,11 @@ class Loop:
 
     def incidents(self) -> Sequence[Incident]:
         return self.view.incidents
+
+    def without_way_round(self) -> dict[str, list[str]]:
+        """By service, the links that took its last way round. It searches routes, so the decision job must not ask."""
+        closed_spans = self.planned_work.booked_spans.union(self.view.health.cut_spans.values())
+        return without_way_round(self.plant, self.router, self.records.view.services.values(), closed_spans)
 
     def vibration_levels(self) -> list[dict[str, Any]]:
         return self.listening.levels() if self.listening else []
@@ -459,7 +467,7 @@ class Loop:
         self.owner.run("view", self._publish)
 
     def _publish(self) -> float:
-        self.view = LoopView(self.health.copy(), self._incidents.all())
+        self.view = LoopView(self.health.copy(), self._incidents.all(), self._incidents.looking_repaired())
         return max(self.config.poll_period_s, REVIEW_S * self.clock.speed)
 
     def _on_failed_save(self, error: Exception) -> None:

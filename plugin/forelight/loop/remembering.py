@@ -36,11 +36,14 @@ _KEPT_EVENTS = (
     "config.",
     "device.",
     "history.",
+    "intervention.",
     "loop.",
     "maintenance.",
     "margin.",
+    "network.",
     "operator.",
     "restoration.",
+    "service.",
     "span.",
 )
 _TOO_MANY = ("restoration.step", "restoration.phase", "restoration.overrun", "loop.error", "loop.overloaded")

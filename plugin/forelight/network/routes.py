@@ -85,12 +85,20 @@ class Router:
 
     def detour_hops(self, lightpath: Lightpath) -> int:
         """The length of the best route that shares no risk with `lightpath`; without one, its own."""
-        a, z = (self._plant.site_of(port.device) for port in lightpath.ports)
-        avoid_links = self._plant.links_of(self._plant.sharing_risk(self._plant.spans(lightpath)))
-        return len(next(iter(self._routes(a, z, avoid_links, 1)), lightpath.route))
+        return len(self._detour(lightpath, frozenset()) or lightpath.route)
+
+    def way_round(self, lightpath: Lightpath, closed_links: frozenset[str] = frozenset()) -> Route | None:
+        """The best route that shares no risk with `lightpath`, if that has enough margin."""
+        route, mode = self._detour(lightpath, closed_links), self._plant.mode_of(lightpath)
+        return route if route and mode and self.margin_db(route, mode) >= self._min_margin_db else None
 
     def margin_db(self, route: Route, mode: Mode) -> float:
         return self._plant.topology.osnr_db(route) - mode.osnr_limit_db
+
+    def _detour(self, lightpath: Lightpath, closed_links: frozenset[str]) -> Route | None:
+        a, z = (self._plant.site_of(port.device) for port in lightpath.ports)
+        own_links = self._plant.links_of(self._plant.sharing_risk(self._plant.spans(lightpath)))
+        return next(iter(self._routes(a, z, own_links | closed_links, 1)), None)
 
     def _routes(self, a: str, z: str, avoid_links: frozenset[str], count: int) -> list[Route]:
         return self._found(self._plant.line_version, a, z, avoid_links, count)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
+from threading import Lock
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, FastAPI, Header, Request, Response
@@ -17,12 +18,13 @@ from pydantic import BaseModel
 
 from forelight.config.web import API_PREFIX
 from forelight.control import Control
+from forelight.control.incident_report import incident_report
 from forelight.errors import ForelightError, InputError, StoreError
 from forelight.loop.loop import Loop
 from forelight.schema import Name, describe
 from forelight.web.gate import CONSOLE_FILES, bearer, problem
 from forelight.web.live import LiveView, ReceiverView
-from forelight.web.map_layout import MapLayout, draw_atlas
+from forelight.web.map_layout import MapLayout, map_layout
 from forelight.web.metrics import Metrics
 from forelight.web.operations import operation_routes
 from forelight.web.streams import EventResponse, Streams
@@ -81,7 +83,7 @@ def build_api(
         "dependencies": [Depends(HTTPBearer(auto_error=False))],
         "responses": {status: {"model": Problem, "description": text} for status, text in _PROBLEMS.items()},
     }
-    console = _console_routes(loop, view, bool(emulator))
+    console = _console_routes(loop, control, view, bool(emulator))
     for router in (operation_routes(control, on_action), console, _stream_routes(streams, keyring), *emulator):
         app.include_router(router, prefix=API_PREFIX, **guarded)
     app.include_router(_probe_routes(loop))
@@ -107,9 +109,10 @@ def build_api(
     return app
 
 
-def _console_routes(loop: Loop, view: LiveView, is_emulated: bool) -> APIRouter:
+def _console_routes(loop: Loop, control: Control, view: LiveView, is_emulated: bool) -> APIRouter:
     router = APIRouter(tags=["console"])
-    atlas_json = lru_cache(maxsize=1)(lambda version: draw_atlas(loop.plant).model_dump_json())
+    layout_json = lru_cache(maxsize=1)(lambda version: map_layout(loop.plant).model_dump_json())
+    one_report_at_a_time = Lock()  # matplotlib's settings are global.
 
     @router.get("/session")
     async def session(request: Request) -> SignedIn:
@@ -119,7 +122,7 @@ def _console_routes(loop: Loop, view: LiveView, is_emulated: bool) -> APIRouter:
     @router.get("/network", response_model=MapLayout)
     def network() -> Response:
         """Sites with their places on the map, links with their spans, and the services' ends."""
-        return Response(atlas_json(loop.plant.version), media_type="application/json")
+        return Response(layout_json(loop.plant.version), media_type="application/json")
 
     @router.get("/live", response_model=dict[str, Any])
     def live() -> Response:
@@ -130,6 +133,12 @@ def _console_routes(loop: Loop, view: LiveView, is_emulated: bool) -> APIRouter:
     def signal(service: Name) -> list[ReceiverView]:
         """The history, forecast range and limit of each receiver on a service's lit paths."""
         return view.receivers(service)
+
+    @router.get("/incident_report", name="incident_report", response_model=str)
+    def report(name: Name) -> str:
+        """The HTML of one incident's report, as `forelight incidents NAME --report` writes it."""
+        with one_report_at_a_time:
+            return incident_report(control.incident(name)).html()
 
     return router
 

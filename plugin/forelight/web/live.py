@@ -1,10 +1,11 @@
 """What the console shows of a running loop. Its cost does not grow with the number of consoles that are open."""
 
+import secrets
 import time
 from collections import deque
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from threading import RLock
 from typing import Any, TypeVar, cast
 
@@ -13,15 +14,20 @@ from pydantic_core import to_json
 
 from forelight.alarms.signal import Evidence, SignalMonitor
 from forelight.control import Control
+from forelight.control.service_rows import ServiceRow
 from forelight.errors import InputError, StoreError
 from forelight.events import Event
+from forelight.history.entries import AlarmEntry
 from forelight.loop.loop import Loop
+from forelight.maintenance.places import known_spans
 from forelight.restoration.record import Restoration, ServiceState
+from forelight.restoration.window import Maintenance
 from forelight.telemetry.reading import Reading
 from forelight.web.feed import Feed
 
 FRESH_S = 0.9
 HISTORY_FRESH_S = 15.0
+ROUTES_FRESH_S = 3.0
 LISTED = 100
 MONITOR_TIMEOUT_S = 5.0
 _ROUTINE = ("restoration.step", "alarm.explained")
@@ -45,6 +51,9 @@ class LiveView:
         self._events: deque[Event] = deque(maxlen=LISTED)
         self._feed = feed
         self._seen = 0
+        self._epoch = secrets.token_hex(4)
+        """Tells this process's versions of the inventory from an earlier one's."""
+        self._spans_at = lru_cache(maxsize=1000)(lambda version, places: sorted(known_spans(loop.plant, places)))
 
     def forget(self) -> None:
         """An operator sees the effect of an action at once."""
@@ -66,27 +75,78 @@ class LiveView:
         self._events.extendleft(event for event in events if event["event"] not in _ROUTINE)
         if any(event["event"] == "alarm.explained" for event in events):
             self._kept["alarms"] = (0.0, self._kept.get("alarms", (0.0, []))[1])
-        alarms = partial(control.alarms, None, LISTED)
+        services, picture = self._stored("services", 0, control.services, []), loop.picture.latest
+        drains = {name: state.drain for name, state in loop.records.view.services.items() if state.drain}
         return {
             "time_s": loop.clock.now_s(),
             "speed": loop.clock.speed,
             "autonomy": loop.config.autonomy,
             "leading": loop.records.leading,
-            "inventory": loop.plant.version,
+            "inventory": f"{self._epoch}-{loop.plant.version}",
             "devices": len(loop.plant.devices),
             "blind_devices": loop.view.health.unreachable,
             "store_problem": loop.store_problem,
             "loop_problem": None if loop.store_problem else loop.problem,
             "playbook_problem": loop.playbook_file.problem,
-            "notices": loop.picture.latest.notices if loop.picture.latest else [],
+            "notices": picture.notices if picture else [],
+            "differences": picture.differences if picture else [],
             "pause": self._stored("pause", 0, control.store.pause, None),
-            "services": self._stored("services", 0, control.services, []),
+            "services": services,
+            "without_way_round": self._cached("ways round", ROUTES_FRESH_S, loop.without_way_round),
+            "cut_spans": sorted(loop.view.health.cut_spans.values()),
+            "drains": drains,
+            "maintenances": self._maintenances(),
             "restorations": self._restorations(),
-            "alarms": self._stored("alarms", HISTORY_FRESH_S, lambda: [entry.summary() for entry in alarms()], []),
+            "alarms": self._alarms(services),
             "incidents": loop.incidents(),
+            "looking_repaired": loop.view.looking_repaired,
             "vibration": loop.vibration_levels(),
             "events": list(self._events),
         }
+
+    def _alarms(self, services: list[ServiceRow]) -> list[dict[str, Any]]:
+        """Newest first. Of those with one subject and kind, only the latest can still stand."""
+        history = self._control.history
+        entries = self._stored(
+            "alarms", HISTORY_FRESH_S, partial(history.alarms.latest, limit=LISTED, with_evidence=False), []
+        )
+        latest = {(entry.alarm.subject, entry.alarm.kind): entry for entry in reversed(entries)}
+        labels = {row["service"]: row["alarms"] for row in services if row["alarms"]}
+        standing = {entry.id for entry in latest.values() if self._stands(entry, labels)}
+        return [entry.summary() | {"standing": entry.id in standing} for entry in entries]
+
+    def _stands(self, entry: AlarmEntry, labels: dict[str, list[str]]) -> bool:
+        health, subject, kind = self._loop.view.health, entry.alarm.subject, entry.alarm.kind
+        if kind == "ageing":
+            return subject in self._stored(
+                "ageing", FRESH_S, partial(self._control.history.memory.recall, "ageing"), {}
+            )
+        if kind == "vibration":
+            return subject in health.vibrating
+        if self._loop.records.leading:
+            return subject in health.unheard or kind in health.alarms.get(subject, ())
+        # A follower reads only its share of the receivers, and has the rest from the leader's picture.
+        return any(kind in label.split() for service in entry.services for label in labels.get(service, ()))
+
+    def _maintenances(self) -> list[dict[str, Any]]:
+        """Those to come by their start, and then the latest that have finished."""
+
+        def listed(work: Maintenance) -> dict[str, Any]:
+            window = work.window
+            return {
+                "name": work.name,
+                "places": window.places,
+                "spans": self._spans_at(self._loop.plant.version, window.places),
+                "start_s": window.start_s,
+                "end_s": window.end_s,
+                "phase": work.status.phase,
+                "services_left": work.services_left,
+                "finished": work.finished,
+            }
+
+        works = sorted(self._loop.planned_work.view, key=lambda work: work.window.start)
+        finished = [work for work in reversed(works) if work.finished]
+        return [listed(work) for work in (*(one for one in works if not one.finished), *finished[:LISTED])]
 
     def _restorations(self) -> list[dict[str, Any]]:
         """Newest first: all that are unfinished, and the latest others. A leader knows recent ones from memory."""

@@ -55,7 +55,7 @@ class MapLayout(BaseModel):
     services: list[MapService]
 
 
-def draw_atlas(plant: Plant) -> MapLayout:
+def map_layout(plant: Plant) -> MapLayout:
     sites = {
         name: MapSite(name=name, east=east, north=north, devices=[])
         for name, (east, north) in _positions(plant.topology).items()

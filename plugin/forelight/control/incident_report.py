@@ -3,7 +3,7 @@
 import math
 from typing import TYPE_CHECKING
 
-from forelight.cli.output import clock_text
+from forelight.clock import clock_text
 
 if TYPE_CHECKING:
     from forelight.control.stories import Story
