@@ -1,7 +1,8 @@
+import { notice, question } from "./actions.js";
 import { token } from "./api.js";
 import { h, patch } from "./dom.js";
 import { address, change, drawWith, refresh, state } from "./state.js";
-import { banners, masthead, notice, question, signIn } from "./views/frame.js";
+import { banners, masthead, signIn } from "./views/frame.js";
 import { incidents } from "./views/incidents.js";
 import { outlook } from "./views/outlook.js";
 import { overview } from "./views/overview.js";

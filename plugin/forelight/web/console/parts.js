@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { words } from "./format.js";
-import { act, address, change, state } from "./state.js";
+import { address, change, state } from "./state.js";
 
 // Each state has a shape and a word, so that none depends on its colour.
 const SHAPES = {
@@ -58,39 +58,6 @@ export function choice(view, key, isChosen, label, ...cells) {
     { key, class: isChosen && "chosen", onclick: () => (location.hash = href) },
     h("td", link),
     cells,
-  );
-}
-
-/** With a `question`, it asks first. */
-export function action(label, { route, body = {}, bodies = [body], done, question, style = "", ...properties }) {
-  const run = () => act(route, bodies, done);
-  const isReadOnly = state.session.role !== "operator";
-  const onclick = question ? () => change({ question: { text: question, label, run } }) : run;
-  const limits = isReadOnly && { disabled: true, title: "Your token is read-only" };
-  return h("button", { key: label, class: style, onclick, ...properties, ...limits }, label);
-}
-
-export function decisions({ restoration: name, held_by, phase, finished }) {
-  if (finished || phase === "rollback") return null;
-  const isProposal = phase === "pending";
-  return h(
-    "div.buttons",
-    { key: name },
-    held_by === "approval" &&
-      action("Approve", { route: "approve", body: { name }, done: `Approved ${name}.`, style: "primary" }),
-    held_by === "no-room" &&
-      action("Drain anyway", {
-        route: "approve",
-        body: { name },
-        done: `Approved ${name}.`,
-        question: "Drain the link, although other links may be congested? No router is cut off.",
-      }),
-    action(isProposal ? "Reject" : "Roll back", {
-      route: "cancel",
-      body: { name },
-      done: `Cancelling ${name}.`,
-      question: !isProposal && `Roll back ${name}? Traffic returns to the old path if that is still fit.`,
-    }),
   );
 }
 

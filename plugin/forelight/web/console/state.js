@@ -1,9 +1,6 @@
 // All that the page knows, and how it is kept fresh.
 
-import { read, send, token } from "./api.js";
-
-const NOTICE_MS = 8000;
-const NO_ANSWER = "The loop did not answer. Check whether it took effect.";
+import { read, token } from "./api.js";
 
 export const state = {
   session: null,
@@ -82,23 +79,6 @@ export function signOut(trouble = null) {
   token.clear();
   refreshes++;
   change({ session: null, live: null, trouble });
-}
-
-export async function act(route, bodies, done) {
-  const problems = [];
-  for (const body of bodies) {
-    await send(route, body).catch((error) => problems.push(error.status ? error.message : NO_ANSWER));
-  }
-  const share = bodies.length > 1 ? `${problems.length} of ${bodies.length} failed: ` : "";
-  if (problems.length) tell(share + problems[0], "failed");
-  else tell(done, "ok");
-  await refresh();
-}
-
-export function tell(text, tone) {
-  const notice = { text, tone };
-  change({ notice });
-  setTimeout(() => state.notice === notice && change({ notice: null }), NOTICE_MS);
 }
 
 export const address = (view, chosen) => `#/${view}${chosen ? `/${encodeURIComponent(chosen)}` : ""}`;

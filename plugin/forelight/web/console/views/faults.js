@@ -1,8 +1,8 @@
 // The buttons of an emulated network: one for each kind of fault that the emulator knows.
 
+import { action } from "../actions.js";
 import { h } from "../dom.js";
 import { words } from "../format.js";
-import { action } from "../parts.js";
 import { change, detail, state } from "../state.js";
 
 /** Faults go on the chosen link, or else under the service in view. */

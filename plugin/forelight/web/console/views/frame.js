@@ -1,10 +1,11 @@
-// What stands round every view: the masthead, the banners, questions and notices. And the way in.
+// What stands round every view: the masthead and the banners. And the way in.
 
+import { action } from "../actions.js";
 import { token } from "../api.js";
 import { h } from "../dom.js";
 import { clock, count, isRealTime, words } from "../format.js";
-import { action, icon } from "../parts.js";
-import { address, change, refresh, signOut, state } from "../state.js";
+import { icon } from "../parts.js";
+import { address, refresh, signOut, state } from "../state.js";
 
 const AUTONOMY = { observe: "Observes only", approve: "Moves on approval", act: "Moves by itself" };
 const BLIND_DEVICES_NAMED = 5;
@@ -71,30 +72,6 @@ export function banners() {
         named + (blind.length > BLIND_DEVICES_NAMED ? "…" : ""),
       ),
   );
-}
-
-export function question() {
-  if (!state.question) return null;
-  const { text, label, run } = state.question;
-  const close = (event) => event.target.closest("dialog").close();
-  return h(
-    "dialog",
-    {
-      mounted: (dialog) => dialog.showModal(),
-      onclose: () => change({ question: null }),
-      "aria-labelledby": "question",
-    },
-    h("p", { id: "question" }, text),
-    h(
-      "div.buttons",
-      h("button", { onclick: close }, "Not now"),
-      h("button.primary", { onclick: (event) => (close(event), run()) }, label),
-    ),
-  );
-}
-
-export function notice() {
-  return h("div.notices", { role: "status" }, state.notice && h("p", icon(state.notice.tone), state.notice.text));
 }
 
 export function signIn() {

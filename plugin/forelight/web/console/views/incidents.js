@@ -1,9 +1,10 @@
 // Incidents with their cause and place, the alarms, and the evidence behind one of them.
 
+import { action } from "../actions.js";
 import { marginChart } from "../chart.js";
 import { h } from "../dom.js";
 import { clock, count, words } from "../format.js";
-import { action, badge, choice, empty, facts, panel, serviceLink, table, waiting } from "../parts.js";
+import { badge, choice, empty, facts, panel, serviceLink, table, waiting } from "../parts.js";
 import { alarmTone } from "../services.js";
 import { detail, state } from "../state.js";
 

@@ -3,14 +3,14 @@
 import { h } from "../dom.js";
 import { clock, count, decibels, words } from "../format.js";
 import { networkMap } from "../map.js";
-import { action, badge, decisions, empty, icon, panel, phaseBadge, serviceLink } from "../parts.js";
+import { badge, empty, icon, panel, serviceLink } from "../parts.js";
 import { byUrgency, condition, routeText, rowOf } from "../services.js";
 import { address, change, state } from "../state.js";
 import { faultPanel } from "./faults.js";
 import { incidentCard } from "./incidents.js";
+import { moves } from "./moves.js";
 import { receivers } from "./signal.js";
 
-const MOVES_SHOWN = 20;
 const LEVELS = { green: "ok", yellow: "warning", orange: "confirmed", red: "failed", silent: "ended", dark: "unknown", unsure: "unknown" };
 const LEVEL_WORDS = { silent: "No samples", dark: "No light", unsure: "Sampled too slowly" };
 
@@ -95,61 +95,6 @@ function linkChooser() {
       h("option", { value: "" }, "Choose a link"),
       [...state.network.links.keys()].sort().map((name) => h("option", { key: name, value: name }, name)),
     ),
-  );
-}
-
-/** Oldest first, so that a new proposal never slides under the pointer. */
-function moves() {
-  const unfinished = state.live.restorations.filter((row) => !row.finished).reverse();
-  const more = unfinished.length - MOVES_SHOWN;
-  const cards = [
-    unfinished.slice(0, MOVES_SHOWN).map(moveCard),
-    more > 0 && h("a.empty", { href: address("restorations") }, `${more} more`),
-  ];
-  return panel(
-    "moves",
-    ["Moves", approveAll(unfinished)],
-    unfinished.length ? cards : empty("Nothing is moving, and nothing waits for you."),
-  );
-}
-
-/** It approves those that waited when it was pressed, and none that come while the question is open. */
-function approveAll(unfinished) {
-  const proposals = unfinished.filter((move) => move.held_by === "approval");
-  const outages = proposals.filter((move) => move.method === "break-before-make").length;
-  if (proposals.length < 2) return null;
-  return action(`Approve all ${proposals.length}`, {
-    key: "approve all",
-    route: "approve",
-    bodies: proposals.map((move) => ({ name: move.restoration })),
-    done: `Approved ${proposals.length} moves.`,
-    question: `Approve the moves of ${proposals.map((move) => move.service).join(", ")}? ${outages ? `${outages} of them will interrupt traffic.` : ""}`,
-  });
-}
-
-function moveCard(move) {
-  const alarm = move.trigger && state.live.alarms.find((entry) => entry.services.includes(move.service));
-  const margin =
-    move.margin_db === null
-      ? move.expected_margin_db && `${decibels(move.expected_margin_db)} expected`
-      : `${decibels(move.margin_db)} measured`;
-  return h(
-    "article.card",
-    { key: move.restoration },
-    h("h3", h("a", { href: address("restorations", move.restoration) }, move.service), phaseBadge(move)),
-    alarm?.reason && h("p", h("time", clock(alarm.time, state.live.time_s)), " ", alarm.reason),
-    move.route && h("p.dim", "To ", h("span.next", routeText(move.service, move.route)), margin && `, ${margin}`),
-    move.method === "break-before-make" && h("p", badge("warning", "This move interrupts traffic")),
-    move.reason && move.reason !== "waiting for approval" && h("p.dim", move.reason),
-    move.phase === "ready" &&
-      !move.held_by &&
-      h(
-        "p.dim",
-        move.method === "drain"
-          ? "The link is drained. Its wavelength stays until the alarm is confirmed."
-          : "The standby is lit and verified. Traffic stays until the alarm is confirmed.",
-      ),
-    decisions(move),
   );
 }
 

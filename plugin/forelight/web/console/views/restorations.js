@@ -1,11 +1,13 @@
 // The restorations, and one of them in full: its steps, its plan, and where its time went.
 
+import { tell } from "../actions.js";
 import { read } from "../api.js";
 import { h } from "../dom.js";
 import { clock, count, decibels, milliseconds, words } from "../format.js";
-import { choice, decisions, empty, facts, icon, panel, phaseBadge, serviceLink, table, waiting } from "../parts.js";
+import { choice, empty, facts, icon, panel, phaseBadge, serviceLink, table, waiting } from "../parts.js";
 import { routeText } from "../services.js";
-import { detail, state, tell } from "../state.js";
+import { detail, state } from "../state.js";
+import { decisions } from "./moves.js";
 import { waterfall } from "./waterfall.js";
 
 const STEPS = ["pending", "make", "settle", "verify", "ready", "switch", "soak", "break", "completed"];

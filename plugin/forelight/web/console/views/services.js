@@ -1,11 +1,13 @@
 // Every service in a table, and one of them in full.
 
+import { action } from "../actions.js";
 import { h } from "../dom.js";
 import { clock, count, decibels, duration, words } from "../format.js";
 import { networkMap } from "../map.js";
-import { action, badge, choice, decisions, empty, facts, panel, phaseBadge, table, waiting } from "../parts.js";
+import { badge, choice, empty, facts, panel, phaseBadge, table, waiting } from "../parts.js";
 import { byUrgency, condition, CONDITIONS, routeText, rowOf } from "../services.js";
 import { address, change, detail, state } from "../state.js";
+import { decisions, moveButtons } from "./moves.js";
 import { receivers } from "./signal.js";
 
 const ROWS_SHOWN = 500;
@@ -65,28 +67,8 @@ function line(row, isChosen) {
 }
 
 function service(row) {
-  const { name, z, mode, priority, can_make_before_break, moves_by_drain } = state.network.services.get(row.service);
+  const { name, z, mode, priority } = state.network.services.get(row.service);
   const move = moveOf(row);
-  const body = { service: name, accept_outage: !(can_make_before_break || moves_by_drain) };
-  const cost = can_make_before_break
-    ? "The new path is lit and verified before traffic moves."
-    : moves_by_drain
-      ? "The routers send its traffic over other links meanwhile, if those have room."
-      : "It has no second line port, so ITS TRAFFIC WILL BE DOWN until the new path is lit.";
-  const ask = (label, route, question, disabled) =>
-    action(label, {
-      route,
-      body,
-      disabled,
-      done: `Asked to move ${name}. Its record is under Restorations.`,
-      question: `${question} ${cost}`,
-    });
-  const buttons = h(
-    "div.buttons",
-    { key: name },
-    ask("Reroute", "reroute", `Move ${name} off its present route?`, false),
-    ask("Revert", "revert", `Move ${name} back to its home route?`, row.at_home),
-  );
   const about = facts({
     Route: routeText(name, row.route) + (row.at_home ? "" : " (away from home)"),
     "IP link": row.drained && badge("warning", "Drained"),
@@ -109,7 +91,7 @@ function service(row) {
     "Not yet removed": row.leftovers && count(row.leftovers, "path"),
   });
   return [
-    panel("about", [name, conditionBadge(row), z !== null && buttons], about, move && decisions(move)),
+    panel("about", [name, conditionBadge(row), z !== null && moveButtons(row)], about, move && decisions(move)),
     panel("atlas", "Route", networkMap("service", row)),
     panel("signal", "Signal", receivers(name)),
     panel("past", "Last 30 days", past(name)),
