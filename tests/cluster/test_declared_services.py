@@ -9,6 +9,8 @@ import yaml
 from clusters import admin_api, store_options
 from forelight.control import open_control
 from forelight.emulator.faults import FibreCut
+from forelight.emulator.lab import Lab
+from forelight.emulator.ssh import serve
 from forelight.stores.kubernetes.resources import SERVICE, acceptance
 from forelight.studies.local_cluster import MANIFESTS
 from rings import DETOUR, Ring, service
@@ -102,3 +104,15 @@ def test_a_service_passes_from_the_file_to_its_resource_and_back_with_its_record
     net.restart()
     net.run_for(3)
     assert (net.state().working.route, net.seen("service.removed"), net.seen("loop.error")) == (DETOUR, [], [])
+
+
+def test_a_playbook_may_name_a_declared_service(start, forelight, tmp_path):
+    cluster = start()
+    cluster.net.reconfigure(services=[])
+    assert cluster.apply("gold", GOLD) == ""
+    with serve(Lab.ring(), tmp_path, services=[], store=store_options(cluster.namespace)) as served:
+        config = served.file
+    for name, code in (("gold", 0), ("golf", 2)):
+        (tmp_path / "rules.yaml").write_text(f"rules: [{{name: own, when: {{service: {name}}}, do: notify}}]")
+        result = forelight("playbook", "check", "rules.yaml", "--config", config, cwd=tmp_path, code=code)
+    assert "there is no service 'golf'" in result.stderr

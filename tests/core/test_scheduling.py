@@ -148,3 +148,19 @@ def test_timers_leave_nothing_behind(scheduler):
         assert tick(200) < 20, "the ids of past timers are kept"
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
+def test_a_timer_may_be_firing_while_the_timers_shut_down():
+    timers, has_fired = live._SteadyTimers(), threading.Event()
+
+    def fire(_):
+        has_fired.set()
+        while timers.running:
+            time.sleep(0.001)
+
+    timers.start()
+    timers.call_at(time.monotonic(), fire)
+    assert has_fired.wait(PATIENCE_S)
+    timers.shutdown()
+    assert not timers.running

@@ -115,3 +115,12 @@ def test_check_names_a_bad_line_and_rules_that_never_match(forelight, tmp_path):
     assert "confirmed loss-of-signal" in notes
     path.write_text(path.read_text().replace("do: move", "do: jump"))
     assert "line 3" in forelight("playbook", "check", path, cwd=tmp_path, code=2).stderr
+
+
+def test_a_rule_for_labels_meets_the_lightpath_that_has_them():
+    playbook = Playbook.model_validate(
+        {"rules": [{"name": "gold", "when": {"labels": {"tier": "gold"}}, "do": "move"}]}
+    )
+    alarms = [alarm(10, "confirmed", DARK, name) for name in ("paid", "other")]
+    result = try_playbook(playbook, alarms, 100, 10_000, "unsure", {"paid": {"tier": "gold"}})
+    assert [step["subject"] for step in result.steps if step["event"] == "would.move"] == ["paid"]

@@ -50,9 +50,14 @@ def check(
     if config := _config_path(config):
         from forelight.config import load_config
         from forelight.config.plant import load_plant
+        from forelight.control import open_control
         from forelight.loop.playbook_file import checked_playbook
 
         settings = load_config(config)
+        names = load_playbook(playbook or settings.playbook).service_names
+        if settings.store.name == "kubernetes" and not names <= settings.services_by_name.keys():
+            with open_control(settings) as control:
+                settings = control.config  # With the services that are declared as resources.
         checked = checked_playbook(playbook or settings.playbook, load_plant(settings))
     else:
         checked = load_playbook(playbook)
@@ -62,8 +67,8 @@ def check(
         f"Rule {row['rule']} can never match: earlier ones take its alarms." for row in rows if not row["reachable"]
     ]
     notes += [f"No rule moves every service on a confirmed {kind}." for kind in unanswered_failures(checked)]
-    names = "" if config else " Without a config, its names of services and spans were not checked."
-    print(*map(plain, notes), f"Playbook {checked.digest} is valid.{names}", sep="\n", file=sys.stderr)
+    limit = "" if config else " Without a config, its names of services and spans were not checked."
+    print(*map(plain, notes), f"Playbook {checked.digest} is valid.{limit}", sep="\n", file=sys.stderr)
 
 
 @playbooks.command("test")
@@ -107,7 +112,8 @@ def try_on_recording(
         horizon_s = max(settings.alarms.confirm_horizon_s + SAFETY_FACTOR * set_up_s, settings.alarms.warning_horizon_s)
         tuned = settings.alarms.model_copy(update={"warning_horizon_s": horizon_s})
         alarms = replay(recording, model or settings.forecast_model, tuned, reasons=False)
-        trial = try_playbook(rules, alarms, set_up_s, float(recording.time_s.max()), cause.value)
+        labels = {service.name: service.labels for service in settings.services}
+        trial = try_playbook(rules, alarms, set_up_s, float(recording.time_s.max()), cause.value, labels)
 
     show, rows = event_printer(as_json), [proposal.row() for proposal in trial.proposals]
     for step in trial.steps:

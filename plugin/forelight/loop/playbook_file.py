@@ -14,9 +14,8 @@ def checked_playbook(path: Path | None, plant: Plant) -> Playbook:
     playbook = load_playbook(path)
     try:
         plant.topology.spans_of(playbook.guards.places)
-        for name in [*playbook.guards.autonomy, *(name for rule in playbook.rules for name in rule.when.service)]:
-            if name not in plant.services:
-                raise InputError(f"there is no service {name!r}")
+        if unknown := playbook.service_names - plant.services.keys():
+            raise InputError(f"there is no service {min(unknown)!r}")
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return playbook

@@ -125,6 +125,10 @@ class Playbook(Strict):
     def digest(self) -> str:
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:12]
 
+    @property
+    def service_names(self) -> set[str]:
+        return {*self.guards.autonomy, *(name for rule in self.rules for name in rule.when.service)}
+
     def rule_for(
         self, alarm: Alarm, service: str, cause: str = "unsure", labels: Mapping[str, str] | None = None
     ) -> Rule | None:

@@ -11,6 +11,7 @@ from threading import Condition
 from typing import Any
 
 from apscheduler.executors.debug import DebugExecutor
+from apscheduler.jobstores.base import JobLookupError
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from forelight.clock import SteadyClock
@@ -46,11 +47,17 @@ class _SteadyTimers(BackgroundScheduler):  # type: ignore[misc]
 
     def _process_jobs(self) -> Any:
         offset_s = time.time() - time.monotonic()
-        if abs(offset_s - self._offset_s) > _CLOCK_STEP_S:
-            self._offset_s = offset_s
-            for job in self.get_jobs():
-                job.reschedule("date", run_date=_wall_time(job.args[0]))
-        return super()._process_jobs()
+        try:
+            if abs(offset_s - self._offset_s) > _CLOCK_STEP_S:
+                self._offset_s = offset_s
+                for job in self.get_jobs():
+                    job.reschedule("date", run_date=_wall_time(job.args[0]))
+            return super()._process_jobs()
+        except JobLookupError:
+            # A shutdown hides the jobs before it takes the lock, even from a timer that is just firing.
+            if self.running:
+                raise
+            return None
 
 
 def _wall_time(monotonic_s: float) -> datetime:

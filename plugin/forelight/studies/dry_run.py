@@ -6,7 +6,7 @@ A recording follows one path whatever is done. So each episode of alarms is met 
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -23,6 +23,9 @@ from forelight.restoration.record import Hold, Obstacle, Phase, Restoration
 from forelight.restoration.responder import Responder, concerns_of
 
 _NETWORK_WIDE = (Obstacle.MOVES_AT_ONCE, Obstacle.RATE_LIMIT, Obstacle.MAINTENANCE)
+
+Labels = Mapping[str, Mapping[str, str]]
+"""By service."""
 
 
 class DryRunResult(NamedTuple):
@@ -45,15 +48,18 @@ class _Path:
 
 
 def try_playbook(
-    playbook: Playbook, alarms: Iterable[Alarm], set_up_s: float, end_s: float, cause: str
+    playbook: Playbook, alarms: Iterable[Alarm], set_up_s: float, end_s: float, cause: str, labels: Labels | None = None
 ) -> DryRunResult:
     """`alarms` are in time order, and their subjects stand for services. The recording ends at `end_s`."""
     alarms = list(alarms)
-    run = _DryRun(playbook, {alarm.subject for alarm in alarms}, set_up_s, cause)
+    labels = {alarm.subject: (labels or {}).get(alarm.subject, {}) for alarm in alarms}
+    run = _DryRun(playbook, labels, set_up_s, cause)
     used = set()
     for alarm in alarms:
         run.pass_time(alarm.time_s)
-        rule = None if alarm.stage == "cleared" else playbook.rule_for(alarm, alarm.subject, cause)
+        rule = (
+            None if alarm.stage == "cleared" else playbook.rule_for(alarm, alarm.subject, cause, labels[alarm.subject])
+        )
         used.add(id(rule))
         run.take(alarm, rule)
     run.pass_time(end_s)
@@ -61,16 +67,16 @@ def try_playbook(
 
 
 class _DryRun:
-    def __init__(self, playbook: Playbook, names: set[str], set_up_s: float, cause: str) -> None:
+    def __init__(self, playbook: Playbook, labels: Labels, set_up_s: float, cause: str) -> None:
         self.steps: list[dict[str, Any]] = []
-        self._playbook, self._set_up_s = playbook, set_up_s
+        self._playbook, self._labels, self._set_up_s = playbook, labels, set_up_s
         self._responder = Responder(retry_after_s=0, model_digests={})
         self._diagnosis = Finding(cause, None, frozenset(), False, "assumed"), "assumed"
         # A recording names no spans, so only what holds for the whole network can apply.
         windows = tuple(window for window in playbook.guards.maintenance if not window.places)
         self._guards = playbook.guards.model_copy(update={"frozen": (), "maintenance": windows})
         self._plant = Plant(NO_TOPOLOGY, (), (), {"any": plain_limit()}, {})
-        self._plant.services = {name: Service.model_construct(name=name, mode="any") for name in names}  # type: ignore[call-arg]
+        self._plant.services = {name: Service.model_construct(name=name, mode="any") for name in labels}  # type: ignore[call-arg]
         self._paths: dict[str, _Path] = defaultdict(_Path)
         self._queued: dict[str, None] = {}
         self._agenda = sorted((window.end.timestamp(), "") for window in windows)
@@ -107,7 +113,8 @@ class _DryRun:
 
     def _review(self, name: str, now_s: float) -> None:
         path = self._paths[name]
-        concerns = concerns_of(name, ((alarm, self._diagnosis) for alarm in path.alarms.values()), self._playbook)
+        alarms = ((alarm, self._diagnosis) for alarm in path.alarms.values())
+        concerns = concerns_of(name, alarms, self._playbook, self._labels[name])
         if (
             concerns
             and path.case is None
