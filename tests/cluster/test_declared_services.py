@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from clusters import admin_api, store_options
+from forelight.clock import SteadyClock
 from forelight.control import open_control
 from forelight.emulator.faults import FibreCut
 from forelight.emulator.lab import Lab
@@ -110,7 +111,7 @@ def test_a_playbook_may_name_a_declared_service(start, forelight, tmp_path):
     cluster = start()
     cluster.net.reconfigure(services=[])
     assert cluster.apply("gold", GOLD) == ""
-    with serve(Lab.ring(), tmp_path, services=[], store=store_options(cluster.namespace)) as served:
+    with serve(Lab.ring(clock=SteadyClock()), tmp_path, services=[], store=store_options(cluster.namespace)) as served:
         config = served.file
     for name, code in (("gold", 0), ("golf", 2)):
         (tmp_path / "rules.yaml").write_text(f"rules: [{{name: own, when: {{service: {name}}}, do: notify}}]")
