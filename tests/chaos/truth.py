@@ -89,7 +89,7 @@ class Truth:
             point = model._points[one.findtext("{*}supporting-circuit-pack-name"), one.findtext("{*}supporting-port")]
             edges_thz = [float(edge.text) for edge in one.iter("{*}frequency", "{*}min-freq", "{*}max-freq")]
             if point.startswith("XPDR"):
-                lasers[one.findtext("{*}name")] = self.lab.line_ports[f"{device.name}/{point}"]
+                lasers[one.findtext("{*}name")] = self.lab.line_ports.get(f"{device.name}/{point}")
             elif edges_thz:
                 entry = device.name.removeprefix("ROADM-"), point, round(1e6 * sum(edges_thz) / len(edges_thz))
                 beam = model._optics.lit_by.get(entry)

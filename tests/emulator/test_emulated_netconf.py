@@ -181,6 +181,8 @@ def test_every_reply_and_notification_is_valid(bench, release, reference, system
     plans = [
         ServicePlan(name="svc-1", a="A", z="B"),
         ServicePlan(name="it's <2>", a="C", z="B", mode="200G-oFEC", slots=(1, 14), standby="lit", foreign_names=True),
+        ServicePlan(name="switched", a="C", z="B", slots=(21, 28), client="switched"),
+        ServicePlan(name="wired", a="C", z="B", slots=(31, 38), ports=1),
     ]
     ring = bench(plans, release=release, transcript=True)
     ring.light_standby()

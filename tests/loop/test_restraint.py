@@ -40,22 +40,18 @@ def test_the_old_path_stays_while_its_span_is_frozen(ring, playbook):
 
 
 def test_the_old_path_stays_while_an_odu_connection_leads_the_client_to_it(ring):
-    run = ring()
-    old, device = run.state().working.ports[0], run.config.devices_by_name["XPDR-A"]
-    session = Session(device, run.lab.connect, run.clock, 5)
-    odu = session.get_config(xml.device("<protection-grps/>")).findtext(".//{*}working-if")
-    name, ends = xml.leaf("connection-name", "client"), (xml.leaf("src-if", odu), xml.leaf("dst-if", odu))
-    with session.transaction() as write:
-        mapping = xml.node("odu-connection", name, xml.node("source", ends[0]), xml.node("destination", ends[1]))
-        write.edit(xml.device(mapping))
+    run = ring(service(client="switched"))
+    old = run.state().working.ports[0]
     run.control.reroute("svc-1", "tester")
-    run.run_for(300)
+    run.run_for(100)
     assert (run.route(), is_lit(run, old)) == (DETOUR, True)
     assert "an odu-connection still leads the client" in run.row()["waiting"]
-    with session.transaction() as write:
-        write.edit(xml.device(xml.deletion("odu-connection", name)))
+    name, to = xml.leaf("connection-name", "XPDR1-CLIENT1-x-line"), xml.leaf("dst-if", "XPDR1-NETWORK2-ODU4")
+    for device in ("XPDR-A", "XPDR-B"):
+        with Session(run.config.devices_by_name[device], run.lab.connect, run.clock, 5).transaction() as write:
+            write.edit(xml.device(xml.node("odu-connection", name, xml.node("destination", to))))
     assert run.finish().status.phase == "completed"
-    assert not is_lit(run, old)
+    assert (is_lit(run, old), run.route(), run.lost_ms() <= 20) == (False, DETOUR, True)
 
 
 @pytest.mark.parametrize("ber", [0, 0.5])

@@ -31,7 +31,7 @@ def test_a_healthy_mixed_ring_is_ready_and_nothing_is_written(estate):
 
 @pytest.mark.parametrize("release", ["2.2.1", "7.1"])
 def test_a_client_that_is_wired_to_its_line_port_is_neither_called_hitless_nor_moved(estate, release):
-    net = estate(service(wired=True), service("free"), release=release)
+    net = estate(service(client="wired"), service("free"), release=release)
     report = check(net.attach())
     assert report.unready == ["svc-1"]
     assert "connection-map wires to XPDR1-NETWORK1" in report.services[0].missing[0]

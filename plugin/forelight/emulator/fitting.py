@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
+from forelight.emulator.client_port import ClientPort, Way
 from forelight.emulator.fibre import Fibre
 from forelight.emulator.ip_traffic import IpTraffic, RouterPort
 from forelight.emulator.openconfig.amplifier import Amplifiers, ingress_port
@@ -66,6 +67,7 @@ class Fitting:
         self._router_sites = {site for plan in plans if plan.ip_link for site in (plan.a, plan.z)}
         self._releases["XPDR"] = {f"XPDR-{site}": OPENCONFIG for site in self._router_sites}
         self._wired: dict[str, list[str]] = defaultdict(list)
+        self._clients: dict[str, dict[str, ClientPort]] = defaultdict(dict)
         self._openroadm: dict[str, OpenRoadmModel] = {}
         self._degrees: dict[str, dict[str, int]] = {site: {} for site in topology.sites}
         for link_name, site in self.fibres:
@@ -93,6 +95,14 @@ class Fitting:
             raise InputError(f"the emulator has no router at {site!r}, since no IP link ends there")
         return f"XPDR-{site}"
 
+    def entrance(self, end: End) -> ClientPort | Way:
+        """Where a service's traffic comes in. Without a client port, that is its selector or its line port."""
+        if client := self._clients[end.device].get(objects.client_of(end.ports[0])):
+            return client
+        if end.selector:
+            return self.models[end.selector_device or end.device].selectors[end.selector]
+        return self.line_ports[f"{end.device}/{end.ports[0]}"]
+
     def provision(self, plan: ServicePlan, channels: Sequence[Channel], mode: Mode, first_port: int = 0) -> None:
         named, ends = objects.Naming(plan.foreign_names), self.ends[plan.name]
         for index, channel in enumerate(channels, first_port):
@@ -107,14 +117,16 @@ class Fitting:
                 model.provision(objects.as_changes(entries))
             for end in ends:
                 self._light(end.device, end.ports[index], named, channel.slots, mode)
-        for end in ends:
-            if end.selector and not end.selector_device:
-                model = self._openroadm[end.device]
-                odus = [
-                    named(objects.odu_name(model.release, point, mode))
-                    for point in end.ports[first_port:][: len(channels)]
-                ]
-                model.provision(objects.as_changes([objects.protection_group(end.selector, odus)]))
+        for end in (end for end in ends if end.device in self._openroadm):
+            model, client = self._openroadm[end.device], objects.client_of(end.ports[0])
+            lit = end.ports[first_port:][: len(channels)]
+            odus = [named(objects.odu_name(model.release, point, mode)) for point in lit]
+            above = [objects.protection_group(end.selector, odus)] if end.selector else []
+            if client in self._clients[end.device]:
+                above.append(objects.client_interface(model.release, client, mode))
+            if plan.client == "switched":
+                above += objects.client_connection(model.release, client, odus[0], mode)
+            model.provision(objects.as_changes(above))
 
     def _add_ip_link(
         self, name: str, sites: tuple[str, str], speed_gbps: float, optics: Sequence[Transceiver | None]
@@ -157,10 +169,11 @@ class Fitting:
             port = Transceiver(device, point, mode, self._topology.terminal_noise, self._optics.timeline, self._seed)
             port.client = plan.name if plan.ports == 1 else None
             ports[point] = self.line_ports[f"{device}/{point}"] = port
-        if plan.wired:
-            if is_openconfig:
-                raise InputError(f"service {plan.name}: only an OpenROADM transponder has wired clients")
-            self._wired[device].append(points[0])
+        if plan.client and is_openconfig:
+            raise InputError(f"service {plan.name}: only an OpenROADM transponder has client ports")
+        if plan.client or (plan.ports == 1 and not is_openconfig):
+            self._clients[device][objects.client_of(points[0])] = ClientPort(plan.name, self._optics.timeline)
+            self._wired[device] += [] if plan.client == "switched" else points[:1]
         selector = plan.name if plan.ports == 2 else None
         switch = f"OPS-{site}" if selector and is_openconfig else None
         self.ends[plan.name].append(End(device=device, ports=points, selector=selector, selector_device=switch))
@@ -256,9 +269,10 @@ class Fitting:
     def _add_openroadm(
         self, device: Device, ends: dict[str, SpanEnd], ports: dict[str, Transceiver], add_drop: Sequence[str]
     ) -> None:
-        release, wired = RELEASES[self._release_of(device.name)], self._wired[device.name]
-        self._openroadm[device.name] = OpenRoadmModel(device, release, self._optics, ends, ports, add_drop, wired)
-        self._add(device, self._openroadm[device.name])
+        name, release = device.name, RELEASES[self._release_of(device.name)]
+        clients = self._clients[name], self._wired[name]
+        self._openroadm[name] = OpenRoadmModel(device, release, self._optics, ends, ports, add_drop, *clients)
+        self._add(device, self._openroadm[name])
 
     def _add(self, device: Device, model: OpenRoadmModel | OpenConfigModel) -> None:
         self.inventory[device.name], self.models[device.name] = device, model

@@ -109,15 +109,7 @@ class Lab:
                     keep_standby_lit=bool(standby),
                 )
             )
-            self.witness.watch(
-                plan.name,
-                [
-                    fitting.models[end.selector_device or end.device].selectors[end.selector]
-                    if end.selector and not plan.wired
-                    else fitting.line_ports[f"{end.device}/{end.ports[0]}"]
-                    for end in (a, z)
-                ],
-            )
+            self.witness.watch(plan.name, [fitting.entrance(a), fitting.entrance(z)])
         timeline.settle()
         optics.is_provisioning = False
         self.routers = fitting.routers

@@ -33,7 +33,9 @@ class ServicePlan(Strict):
     ports: Literal[1, 2] = Field(2, description="line ports at each end")
     standby: Literal["dark", "lit"] = "dark"
     standby_route: tuple[Name, ...] | None = Field(None, min_length=1, description="of a lit standby")
-    wired: bool = Field(False, description="its client is wired to the first line port, whatever a selector does")
+    client: Literal["wired", "switched"] | None = Field(
+        None, description="joined to the first line port by the connection-map, or by an odu-connection"
+    )
     adopt: bool = True
     foreign_names: bool = Field(False, description="name its objects as another controller would")
     ip_link: bool = Field(False, description="its ends are routers")

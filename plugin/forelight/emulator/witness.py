@@ -1,9 +1,10 @@
-"""The traffic witness: when each service was really down, judged from the light and the selectors alone."""
+"""The traffic witness: when each service was really down, judged from the configuration and the light alone."""
 
 import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from forelight.emulator.client_port import ClientPort, Way
 from forelight.emulator.selector import EmulatedSelector
 from forelight.emulator.timeline import Stage, Timeline
 from forelight.emulator.transceiver import Transceiver
@@ -33,7 +34,7 @@ class Move(NamedTuple):
 
 
 class _Watch:
-    def __init__(self, name: str, ends: Sequence[EmulatedSelector | Transceiver], timeline: Timeline) -> None:
+    def __init__(self, name: str, ends: Sequence[ClientPort | Way], timeline: Timeline) -> None:
         self.route = Route((), ())
         self.outages: list[Outage] = []
         self.moves: list[Move] = []
@@ -48,8 +49,9 @@ class _Watch:
 
     def look(self) -> None:
         timeline, now_s = self._timeline, self._timeline.now_s
-        at_a, at_z = ports = [end.passing if isinstance(end, EmulatedSelector) else end for end in self._ends]
-        self.route = Route(self._links_into(at_z), self._links_into(at_a))
+        a, z = ways = [self._way_of(end) if isinstance(end, ClientPort) else end for end in self._ends]
+        at_a, at_z = ports = [way.passing if isinstance(way, EmulatedSelector) else way for way in ways]
+        self.route = Route(self._links(a, at_z), self._links(z, at_a))
         was_down = bool(self.outages) and self.outages[-1].end_s is None
         if not self.is_up:
             if not was_down:
@@ -67,8 +69,14 @@ class _Watch:
             timeline.announce("traffic.moved", self._name, **self.route._asdict())
         self._carried_by = self.route, ports
 
-    def _links_into(self, port: Transceiver | None) -> tuple[str, ...]:
-        if port and port.arrival and port.received_client == self._name and port.arrival.sender.device != port.device:
+    def _way_of(self, client: ClientPort) -> Way | None:
+        if client.way:
+            client.way.watchers[self.look] = Stage.WITNESS
+        return client.way
+
+    def _links(self, source: Way | None, port: Transceiver | None) -> tuple[str, ...]:
+        senders = source.members if isinstance(source, EmulatedSelector) else (source,)
+        if port and port.arrival and port.received_client == self._name and port.arrival.sender in senders:
             return tuple(fibre.link for fibre in port.arrival.fibres)
         return ()
 
@@ -78,7 +86,7 @@ class Witness:
         self._timeline = timeline
         self._watches: dict[str, _Watch] = {}
 
-    def watch(self, service: str, ends: Sequence[EmulatedSelector | Transceiver]) -> None:
+    def watch(self, service: str, ends: Sequence[ClientPort | Way]) -> None:
         self._watches[service] = _Watch(service, ends, self._timeline)
         self._timeline.soon(Stage.WITNESS, self._watches[service].look)
 

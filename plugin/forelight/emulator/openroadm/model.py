@@ -1,16 +1,27 @@
 """An OpenROADM device: turns its configuration into lasers, cross-connects and selectors, and reports on them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from xml.sax.saxutils import escape
 
+from forelight.emulator.client_port import ClientPort, Way
 from forelight.emulator.datastore import Changes, Datastore, Key
 from forelight.emulator.device import Habits
 from forelight.emulator.fibre import NO_LIGHT_DBM
 from forelight.emulator.openroadm import objects, rules
 from forelight.emulator.openroadm.monitoring import AlarmList, DeviceAlarm, PmWriter
 from forelight.emulator.openroadm.releases import ALARM, DEVICE, PM, PROTECTION, Release
-from forelight.emulator.openroadm.rules import CONNECTION, GROUP, INTERFACE, OCH, ODU, OTU, PACK
+from forelight.emulator.openroadm.rules import (
+    CONNECTION,
+    ETHERNET,
+    GROUP,
+    INTERFACE,
+    OCH,
+    ODU,
+    ODU_CONNECTION,
+    OTU,
+    PACK,
+)
 from forelight.emulator.optics import Control, CrossConnect, Entry, Optics
 from forelight.emulator.selector import Command, EmulatedSelector
 from forelight.emulator.span_end import SpanEnd
@@ -46,7 +57,8 @@ class OpenRoadmModel:
         span_ends: dict[str, SpanEnd],
         line_ports: dict[str, Transceiver],
         add_drop_points: Sequence[str],
-        wired_ports: Sequence[str] = (),
+        clients: Mapping[str, ClientPort],
+        wired_ports: Collection[str],
     ) -> None:
         self.release = release
         self.modules = release.modules
@@ -57,7 +69,9 @@ class OpenRoadmModel:
         self.span_loss_db = {point: end.loss_db for point, end in span_ends.items()}
         self._device, self._optics, self._timeline = device, optics, optics.timeline
         self._span_ends, self._line_ports = span_ends, line_ports
-        points = *span_ends, *line_ports, *add_drop_points, *map(objects.client_of, wired_ports)
+        self.wired_ports = wired_ports
+        self._clients, self._wires = clients, {objects.client_of(port): line_ports[port] for port in wired_ports}
+        points = *span_ends, *line_ports, *add_drop_points, *clients
         self._points = {objects.hardware_of(point): point for point in points}
         self._interfaces: dict[str, dict[str, str]] = {point: {} for point in self._points.values()}
         self._layers: dict[str, dict[str, str]] = {point: {} for point in line_ports}
@@ -100,6 +114,8 @@ class OpenRoadmModel:
                 self._update_connection(name, entry)
             elif table == GROUP:
                 self._update_selector(name, entry)
+        for point, client in self._clients.items():
+            client.lead_to(self._way_from(point))
 
     def restart(self) -> None:
         for port in self._line_ports.values():
@@ -217,6 +233,24 @@ class OpenRoadmModel:
             port.is_framed = has_room and self._in_service(layers.get(rules.INNER_ODU) or layers.get(ODU))
             is_on = self._in_service(layers.get(OCH)) and port.transmit_dbm > _FADED_DBM
             self._optics.tune(port, rules.megahertz(rules.laser_setting(och, "frequency")) if is_on else None)
+
+    def _way_from(self, client: str) -> Way | None:
+        layers = {layer: name for name, layer in self._interfaces[client].items()}
+        if client in self._wires:
+            return self._wires[client] if self._in_service(layers.get(ETHERNET)) else None
+        if not self._in_service(own := layers.get(ODU, "")):
+            return None
+        joined = set()
+        for key in self.store.users((INTERFACE, own)):
+            if key[0] == ODU_CONNECTION and (connection := self.store.get(key)):
+                source, destination = rules.ends_of(connection)
+                joined.add((source, destination))
+                if connection.get("direction") != "unidirectional":
+                    joined.add((destination, source))
+        for far in sorted(far for near, far in joined if near == own and (far, own) in joined):
+            groups = (self.selectors[name] for table, name in self.store.users((INTERFACE, far)) if table == GROUP)
+            return next(groups, None) or self._line_ports.get(self._points[rules.port_of(self._interface(far))])
+        return None
 
     def _update_connection(self, name: str, entry: Node | None) -> None:
         route: tuple[Entry, str] | None = None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from forelight.emulator.datastore import Changes
 from forelight.emulator.openroadm.releases import CAPABILITY, CONTAINERS, DEVICE, PROTECTION, ROOT, Release
-from forelight.emulator.openroadm.rules import CONNECTION, GROUP, INTERFACE, KEYS, PACK, WIRE
+from forelight.emulator.openroadm.rules import CONNECTION, GROUP, INTERFACE, KEYS, ODU_CONNECTION, PACK, WIRE
 from forelight.emulator.xmltree import Node
 from forelight.network.inventory import Device
 from forelight.network.modes import Mode
@@ -102,6 +102,22 @@ def wires(line_ports: Iterable[str]) -> Iterator[Node]:
         yield _node(
             WIRE, {"connection-map-number": str(number)}, _node("source", source), _node("destination", destination)
         )
+
+
+def client_interface(release: Release, point: str, mode: Mode) -> Node:
+    ethernet = _container("ethernet", {"speed": f"{mode.rate_gbps}000"})
+    return _interface(release, f"{point}-ETHERNET", point, None, ethernet)
+
+
+def client_connection(release: Release, point: str, line_odu: str, mode: Mode) -> Iterator[Node]:
+    """The client's own ODU, and its way through the switch to that of a line port."""
+    suffix, rate = _INNER_ODUS.get(mode.rate_gbps, _INNER_ODUS[100])
+    own = f"{point}-{suffix}"
+    yield _interface(
+        release, own, point, f"{point}-ETHERNET", _container("odu", {}, ("rate", "otn-common-types", rate))
+    )
+    ends = _node("source", {"src-if": own}), _node("destination", {"dst-if": line_odu})
+    yield _node(ODU_CONNECTION, {"connection-name": f"{point}-x-line"}, *ends)
 
 
 def port_capabilities(release: Release, mode: Mode) -> Node:

@@ -20,6 +20,7 @@ CONTAINERS = {
     "otsi-group": ("otsi-group", "otsi-group-interfaces"),
     "otu": ("otnOtu", "otn-otu-interfaces"),
     "odu": ("otnOdu", "otn-odu-interfaces"),
+    "ethernet": ("ethernetCsmacd", "ethernet-interfaces"),
 }
 """The interface type and the module of each container that augments an interface."""
 

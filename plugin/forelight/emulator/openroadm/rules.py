@@ -11,7 +11,7 @@ from forelight.network.spectrum import SLOT_COUNT, Slots
 INTERFACE, CONNECTION, GROUP, PACK = "interface", "roadm-connections", "odu-sncp-pg", "circuit-packs"
 OCH, OTU, ODU, MC, NMC = (CONTAINERS[name][0] for name in ("och", "otu", "odu", "mc-ttp", "nmc-ctp"))
 OTSI, OTSI_GROUP, ODU_CONNECTION = "otsi", "otsi-group", "odu-connection"
-WIRE = "connection-map"
+WIRE, ETHERNET = "connection-map", CONTAINERS["ethernet"][0]
 INNER_ODU = "low-order ODU"
 _LINE_KINDS = (OCH, OTSI, OTSI_GROUP, OTU, ODU)
 
@@ -57,7 +57,7 @@ _VALUES = {
     }.items()
 }
 _LEAVES = {
-    INTERFACE: {"name", "description", "type", "administrative-state", "lifecycle-state", "circuit-id", "ethernet"}
+    INTERFACE: {"name", "description", "type", "administrative-state", "lifecycle-state", "circuit-id"}
     | {"supporting-circuit-pack-name", "supporting-port", *CONTAINERS},
     CONNECTION: {"connection-name", "opticalControlMode", "target-output-power", "source", "destination", "circuit-id"},
 }
@@ -124,7 +124,7 @@ def _claims(entry: Node) -> Iterator[Claim]:
         kind, port = kind_of(entry), " ".join(port_of(entry))
         if kind in (MC, NMC):
             yield Claim(f"the {'media' if kind == MC else 'network media'} spectrum of port {port}", *_band_mhz(entry))
-        elif kind in _LINE_KINDS:
+        elif kind in (*_LINE_KINDS, ETHERNET):
             yield Claim(f"the {layer_of(entry)} layer of port {port}")
     elif entry.name == CONNECTION:
         yield Claim(f"destination {ends_of(entry)[1]}")
@@ -187,9 +187,12 @@ def check_changes(changes: Changes, store: Datastore, release: Release, ports: d
                 ends = [interface(name) for name in ends_of(entry)]
                 _require(all(kind_of(end) == NMC for end in ends), key, "must join two network media channels")
                 _require(len({megahertz(end.get("nmc-ctp", "frequency")) for end in ends}) == 1, key, "cannot retune")
+            elif key[0] == ODU_CONNECTION:
+                _require(all(kind_of(interface(name)) == ODU for name in ends_of(entry)), key, "must join two ODUs")
             elif key[0] == GROUP:
                 members = entry.texts("pg-interfaces")
                 _require(all(kind_of(interface(name)) == ODU for name in members), key, "takes only ODU interfaces")
+                _require(all("NETWORK" in ports[port_of(interface(name))] for name in members), key, "takes no client")
                 _require(len({layer_of(interface(name)) for name in members}) == 1, key, "takes ODUs of one order")
                 _require(len(members) <= 2, key, "takes at most two interfaces")
                 _require(entry.get("working-if") in members, key, "needs its working-if among its pg-interfaces")
@@ -201,10 +204,14 @@ def _check_interface(key: Key, entry: Node, parents: list[Node], ports: dict[tup
     kind, point = kind_of(entry), ports[port_of(entry)]
     for child in entry.children:
         _require(child.name not in CONTAINERS or CONTAINERS[child.name][0] == kind, key, f"cannot have {child.name}")
-    if kind in (*_LINE_KINDS, MC, NMC):
-        _require(point.startswith("XPDR") == (kind in _LINE_KINDS), key, f"cannot be on {point}")
+    is_client = "CLIENT" in point
+    if kind in (*_LINE_KINDS, ETHERNET, MC, NMC):
+        fitting = (ETHERNET, ODU) if is_client else _LINE_KINDS if point.startswith("XPDR") else (MC, NMC, ETHERNET)
+        _require(kind in fitting, key, f"cannot be on {point}")
     parent_kind = MC if kind == NMC and point.startswith("DEG") else _PARENT_KIND.get(kind)
-    if entry.get("otu", "rate").endswith("OTUCn"):
+    if is_client and kind == ODU:
+        parent_kind = ETHERNET
+    elif entry.get("otu", "rate").endswith("OTUCn"):
         parent_kind = OTSI_GROUP
     elif layer_of(entry) == INNER_ODU:
         parent_kind = ODU
