@@ -2,6 +2,7 @@ from contextlib import ExitStack, contextmanager
 
 import httpx
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from forelight.clock import SteadyClock
 from forelight.emulator.lab import Lab
@@ -12,13 +13,16 @@ from forelight.web.server import Server
 from forelight.web.tokens import add_token, named_tokens_path
 from waiting import eventually
 
+expect.set_options(timeout=60_000)
+
 
 class Site:
     """The real loop on real threads and a quick clock, with its server on loopback. The devices are in memory."""
 
-    def __init__(self, resources, folder, services=None, speed=10, **settings):
-        clock = SteadyClock(speed)
-        self.lab = lab = Lab.ring(3, services, clock=clock, profile="instant")
+    def __init__(self, resources, folder, services=None, speed=10, network=3, routers=False, **settings):
+        clock, resources = SteadyClock(speed), resources.enter_context(ExitStack())
+        self.stop = resources.close
+        self.lab = lab = Lab.from_network(network, services, clock=clock, profile="instant", routers=routers)
         self.config = lab.config(**{"database": folder / "test.db", "web": {"port": 0}, "stokes": None} | settings)
         self.events, self.errors = [], []
         stream = EventStream(self.events.append)
@@ -68,3 +72,46 @@ def site(tmp_path_factory):
     """For tests that leave the network as they found it."""
     with _sites(tmp_path_factory) as start:
         yield start(speed=2)
+
+
+@pytest.fixture(scope="module")
+def start_shared_site(tmp_path_factory):
+    with _sites(tmp_path_factory) as start:
+        yield start
+
+
+@pytest.fixture(scope="module")
+def browser(system_tool):
+    """Playwright keeps an event loop in the main thread, so it must not outlast a module."""
+    with sync_playwright() as playwright:
+        options = {"executable_path": system_tool("chromium"), "args": ["--disable-background-networking"]}
+        yield playwright.chromium.launch(**options)
+
+
+@pytest.fixture
+def page_problems():
+    """Script errors, breaches of the content policy, and requests to anywhere else. Any fails the test."""
+    problems = []
+    yield problems
+    assert problems == []
+
+
+@pytest.fixture
+def open_page(browser, page_problems):
+    def open_one(width=1280, height=720, **options):
+        page, note = (
+            pages.enter_context(browser.new_page(viewport={"width": width, "height": height}, **options)),
+            page_problems.append,
+        )
+        page.on("pageerror", note)
+        page.on("console", lambda message: "Content Security Policy" in message.text and note(message.text))
+        page.on("request", lambda request: "http://127.0.0.1:" in request.url or note(request.url))
+        return page
+
+    with ExitStack() as pages:
+        yield open_one
+
+
+@pytest.fixture
+def page(open_page):
+    return open_page()

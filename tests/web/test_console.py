@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from forelight.emulator.faults import FibreCut
 from forelight.emulator.lab import ServicePlan
@@ -14,28 +14,8 @@ from forelight.network.topology import NO_TOPOLOGY
 from waiting import eventually
 
 pytestmark = pytest.mark.browser
-expect.set_options(timeout=60_000)
 
 MARKUP = "<img src=x onerror=\"document.title='run'\"><b>a/b</b> 100%"
-
-
-@pytest.fixture(scope="module")
-def browser(system_tool):
-    with sync_playwright() as playwright:
-        options = {"executable_path": system_tool("chromium"), "args": ["--disable-background-networking"]}
-        yield playwright.chromium.launch(**options)
-
-
-@pytest.fixture
-def page(browser):
-    """It fails the test on a script error, a breach of the content policy, or a request to anywhere else."""
-    problems = []
-    with browser.new_page(viewport={"width": 1600, "height": 900}) as page:
-        page.on("pageerror", problems.append)
-        page.on("console", lambda message: "Content Security Policy" in message.text and problems.append(message.text))
-        page.on("request", lambda request: "http://127.0.0.1:" in request.url or problems.append(request.url))
-        yield page
-    assert problems == []
 
 
 def button(page, name):
@@ -75,6 +55,7 @@ def test_an_operator_injects_a_fault_reads_why_approves_and_sees_the_route_chang
     assert json.loads(download.value.path().read_text())["approver"] == "night shift"
 
     page.keyboard.press("3")
+    page.locator(".list .choice").last.click()
     button(page, "Right").click()
     expect(button(page, "Right")).to_have_attribute("aria-pressed", "true")
     assert [entry.verdict for entry in site.loop.journal.history.alarms.judged()] == ["right"]
@@ -158,4 +139,4 @@ def test_the_outlook_lists_an_ageing_lightpath_and_draws_its_past(start_site, pa
     page.goto(f"{site.url}/#token={site.add_token('planner', 'read-only')}")
     page.get_by_role("link", name="Outlook").click()
     expect(page.locator(".list tbody tr")).to_contain_text(re.compile(r"svc-1Ageing.*3\.0"))
-    expect(page.locator(".past .dots")).not_to_have_count(0)
+    expect(page.locator(".past .mean")).not_to_have_count(0)

@@ -28,6 +28,20 @@ export async function act(route, bodies, done) {
   await refresh();
 }
 
+/** `fetchText` gives the content of the file. */
+export function downloadButton(label, fileName, fetchText) {
+  const onclick = async () => {
+    try {
+      const href = URL.createObjectURL(new Blob([await fetchText()], { type: "application/octet-stream" }));
+      Object.assign(document.createElement("a"), { href, download: fileName }).click();
+      URL.revokeObjectURL(href);
+    } catch (error) {
+      tell(error.message, "failed");
+    }
+  };
+  return h("button", { onclick }, label);
+}
+
 export function tell(text, tone) {
   const notice = { text, tone };
   change({ notice });

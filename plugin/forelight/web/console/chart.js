@@ -1,14 +1,15 @@
 // One receiver's margin: its history, its limit, and the range in which the forecast expects it to get there.
 
+import { levelStep, offsetLabel, ticks, timeStep } from "./axes.js";
 import { h } from "./dom.js";
 import { decibels, duration } from "./format.js";
 import { drawing } from "./parts.js";
 
 const EDGE = { left: 34, right: 12, top: 18, bottom: 22 };
-const TIME_STEPS_S = [10, 30, 60, 120, 300, 600, 1800, 3600, 21600, 86400, 604800];
 const HISTORY_PER_FORECAST = 4;
 
-export function forecastText({ dark, ttf_s, ttf_low_s, ttf_high_s, margin_db, usual_margin_db }) {
+/** The times count from now, which is `age_s` after the forecast was made. */
+export function forecastText({ dark, ttf_s, ttf_low_s, ttf_high_s, margin_db, usual_margin_db }, age_s) {
   if (dark) return "No light";
   if (margin_db === null) return "No readings yet";
   if (margin_db < 0) return "Below the limit";
@@ -16,32 +17,33 @@ export function forecastText({ dark, ttf_s, ttf_low_s, ttf_high_s, margin_db, us
     const fall_db = (usual_margin_db ?? margin_db) - margin_db;
     return fall_db >= 1 ? `${decibels(fall_db)} under its usual level` : "No failure in sight";
   }
-  const range =
-    ttf_high_s === null ? `${duration(ttf_low_s)} or more` : `${duration(ttf_low_s)} to ${duration(ttf_high_s)}`;
-  return `Limit in ${duration(ttf_s)} (${range})`;
+  const left = (seconds) => duration(Math.max(seconds - age_s, 0));
+  const range = ttf_high_s === null ? `${left(ttf_low_s)} or more` : `${left(ttf_low_s)} to ${left(ttf_high_s)}`;
+  return `Limit in ${left(ttf_s)} (${range})`;
 }
 
-/** `name` tells charts of different sizes apart. `moment` is what time zero is called. */
-export function marginChart(name, evidence, moment = "now") {
-  const label = `Margin of ${evidence.subject}: ${decibels(evidence.margin_db)}. ${forecastText(evidence)}.`;
+/** `name` tells charts of different sizes apart. Time zero is called `moment`, and is `age_s` after the last reading. */
+export function marginChart(name, evidence, moment = "now", age_s = 0) {
+  const label = `Margin of ${evidence.subject} at its last reading: ${decibels(evidence.margin_db)}.`;
   return drawing(name, { class: "chart", "aria-label": label }, (width, height) =>
-    draw(evidence, moment, width, height),
+    draw(evidence, moment, age_s, width, height),
   );
 }
 
-function draw(evidence, moment, width, height) {
+function draw(evidence, moment, unread_s, width, height) {
   const { margin_db, usual_margin_db, ttf_s, ttf_low_s, ttf_high_s } = evidence;
   const hasForecast = ttf_s !== null && margin_db > 0 && !evidence.dark;
   const known_s = evidence.time_s - (evidence.history[0]?.[0] ?? evidence.time_s);
-  const past_s = Math.max(
+  const read_s = Math.max(
     60,
     hasForecast ? Math.min(known_s, Math.max(HISTORY_PER_FORECAST * ttf_s, 300 * evidence.period_s)) : known_s,
   );
+  const past_s = read_s + unread_s;
   const ahead_s = hasForecast
     ? Math.min(Math.max(1.1 * (ttf_high_s ?? 2 * ttf_s), past_s / 5), 3 * past_s)
     : past_s / 12;
   const points = evidence.history
-    .map(([time_s, level]) => [time_s - evidence.time_s, level])
+    .map(([time_s, level]) => [time_s - evidence.time_s - unread_s, level])
     .filter(([age_s]) => age_s >= -past_s);
   const levels = [0, usual_margin_db, ...points.map(([, level]) => level)].filter((level) => level !== null);
   const high = Math.max(...levels, 2) * 1.12;
@@ -52,7 +54,7 @@ function draw(evidence, moment, width, height) {
   const across = (kind, level) => h(`line.${kind}`, { x1: left, x2: right, y1: y(level), y2: y(level) });
   // Where a straight fall to the limit in `seconds` ends, or leaves the chart.
   const reach = (seconds) =>
-    `${x(Math.min(seconds ?? ahead_s, ahead_s))},${y(margin_db * Math.max(1 - ahead_s / (seconds ?? Infinity), 0))}`;
+    `${x(Math.min(seconds ?? ahead_s, ahead_s) - unread_s)},${y(margin_db * Math.max(1 - ahead_s / (seconds ?? Infinity), 0))}`;
   const lit = points.map(([age_s, level], index) =>
     level === null
       ? ""
@@ -63,19 +65,19 @@ function draw(evidence, moment, width, height) {
       ? `M${x(points[index - 1]?.[0] ?? age_s)},${EDGE.top}H${x(age_s)}V${bottom}H${x(points[index - 1]?.[0] ?? age_s)}z`
       : "",
   );
-  const levelStep = [1, 2, 5, 10, 20, 50].find((step) => y(0) - y(step) >= 22) ?? 100;
-  const timeStep = TIME_STEPS_S.find((step) => x(step) - x(0) >= 62) ?? TIME_STEPS_S.at(-1);
-  const now = `${x(0)},${y(margin_db ?? 0)}`;
+  const step_s = timeStep(x);
+  const latest = `${x(-unread_s)},${y(margin_db ?? 0)}`;
   return [
     h("rect.under", { x: left, width: Math.max(right - left, 0), y: y(0), height: Math.max(bottom - y(0), 0) }),
-    ticks(low, high, levelStep).map((level) => [
+    ticks(low, high, levelStep(y)).map((level) => [
       across("grid", level),
       h("text.end", { x: left - 6, y: y(level) + 4 }, level),
     ]),
-    ticks(-past_s, ahead_s * 0.9, timeStep).map((age_s) =>
-      h("text.middle", { x: x(age_s), y: height - 6 }, age_s ? offset(age_s, timeStep) : moment),
+    ticks(-past_s, ahead_s * 0.9, step_s).map((age_s) =>
+      h("text.middle", { x: x(age_s), y: height - 6 }, age_s ? offsetLabel(age_s, step_s) : moment),
     ),
     h("text", { x: 4, y: 10 }, "dB of margin"),
+    h("path.unread", { d: `M${x(-unread_s)},${EDGE.top}H${x(0)}V${bottom}H${x(-unread_s)}z` }),
     h("path.dark", { d: dark.join("") }),
     usual_margin_db !== null && [
       across("usual", usual_margin_db),
@@ -86,28 +88,11 @@ function draw(evidence, moment, width, height) {
     h("line.now", { x1: x(0), x2: x(0), y1: EDGE.top, y2: bottom }),
     hasForecast && [
       h("polygon.range", {
-        points: `${now} ${reach(ttf_low_s)} ${reach(Math.max(ttf_low_s, Math.min(ttf_high_s ?? ahead_s, ahead_s)))} ${reach(ttf_high_s)}`,
+        points: `${latest} ${reach(ttf_low_s)} ${reach(Math.max(ttf_low_s, Math.min(ttf_high_s ?? ahead_s, ahead_s)))} ${reach(ttf_high_s)}`,
       }),
-      h("polyline.forecast", { points: `${now} ${reach(ttf_s)}` }),
+      h("polyline.forecast", { points: `${latest} ${reach(ttf_s)}` }),
     ],
     h("path.history", { d: lit.join("") }),
-    margin_db !== null && !evidence.dark && h("circle.latest", { cx: x(0), cy: y(margin_db), r: 3.5 }),
+    margin_db !== null && !evidence.dark && h("circle.latest", { cx: x(-unread_s), cy: y(margin_db), r: 3.5 }),
   ];
-}
-
-function ticks(low, high, step) {
-  const first = Math.ceil(low / step);
-  return Array.from(
-    { length: Math.min(Math.floor(high / step) - first + 1, 50) },
-    (_, index) => (first + index) * step,
-  );
-}
-
-function offset(age_s, step_s) {
-  const [unit, size] = [
-    ["d", 86400],
-    ["h", 3600],
-    ["min", 60],
-  ].find(([, size]) => step_s >= size) ?? ["s", 1];
-  return `${age_s < 0 ? "−" : "+"}${Math.abs(age_s) / size} ${unit}`;
 }

@@ -1,10 +1,13 @@
 const YEAR_2000_S = 946684800;
-const DAY_S = 86400;
+export const DAY_S = 86400;
 const NONE = "–";
 
 export const decibels = (value, unit = "dB") => (value == null ? NONE : `${value.toFixed(1)} ${unit}`);
 export const words = (name) => name.charAt(0).toUpperCase() + name.slice(1).replace(/[-._]/g, " ");
 export const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
+
+/** Rounded down, so that a service that was ever down does not show 100%. */
+export const percent = (share) => (share == null ? NONE : `${(Math.floor(share * 1e5) / 1e3).toFixed(3)}%`);
 
 export function duration(seconds) {
   if (seconds == null) return NONE;

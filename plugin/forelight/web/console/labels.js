@@ -10,16 +10,19 @@ const SIDES = [
   [-1, -1],
   [-1, 1],
 ];
-// A name that could be taken for another site's is worse than one that covers this many dots of a line.
-const MISTAKEN = 15;
+// A name keeps this much further from every other site than from its own, so that it cannot be taken for theirs.
+const CLEARANCE = 5;
+const PIN_ROOM = 10;
 const ruler = new OffscreenCanvas(1, 1).getContext("2d");
 
 /** `sites` have x, y and name, the most important first. `lines` are [from, to] pairs, best left uncovered. */
-export function placeLabels(sites, lines, { width, height, radius, size }) {
+export function placeLabels(sites, lines, { width, height, radius, size, pins }) {
   ruler.font = `${size}px ${getComputedStyle(document.body).fontFamily}`;
-  const taken = sites.map(({ x, y }) => ({ left: x - radius, right: x + radius, top: y - radius, bottom: y + radius }));
+  const around = ({ x, y }, gap) => ({ left: x - gap, right: x + gap, top: y - gap, bottom: y + gap });
+  const taken = [...sites.map((site) => around(site, radius)), ...pins.map((pin) => around(pin, PIN_ROOM))];
   const dots = lines.flatMap(([from, to]) => dotsAlong(from, to));
-  const strangers = (box, own) => sites.filter((site) => site !== own && contains(box, site, radius + 7)).length;
+  const isClearlyOf = (own, box) =>
+    sites.every((site) => site === own || distance(box, site) >= distance(box, own) + CLEARANCE);
   const labels = [];
   for (const site of sites) {
     const text = site.name.length > 28 ? `${site.name.slice(0, 27)}…` : site.name;
@@ -27,11 +30,8 @@ export function placeLabels(sites, lines, { width, height, radius, size }) {
     const near = dots.filter(({ x, y }) => Math.abs(x - site.x) < length + 20 && Math.abs(y - site.y) < 3 * size);
     const [best] = SIDES.map((side) => boxBeside(site, side, length, size, radius + 3))
       .filter((box) => box.left >= 0 && box.top >= 0 && box.right <= width && box.bottom <= height)
-      .filter((box) => !taken.some((other) => overlap(box, other)))
-      .map((box) => ({
-        ...box,
-        cost: near.filter((dot) => contains(box, dot)).length + MISTAKEN * strangers(box, site),
-      }))
+      .filter((box) => !taken.some((other) => overlap(box, other)) && isClearlyOf(site, box))
+      .map((box) => ({ ...box, cost: near.filter((dot) => distance(box, dot) === 0).length }))
       .sort((one, other) => one.cost - other.cost);
     if (best) {
       taken.push({ ...best, left: best.left - 3, right: best.right + 3 });
@@ -59,5 +59,5 @@ export const between = (from, to, share) => ({
 });
 
 const overlap = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
-const contains = (box, { x, y }, gap = 0) =>
-  overlap(box, { left: x - gap, right: x + gap, top: y - gap, bottom: y + gap });
+const distance = (box, { x, y }) =>
+  Math.hypot(Math.max(box.left - x, x - box.right, 0), Math.max(box.top - y, y - box.bottom, 0));

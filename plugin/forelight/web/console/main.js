@@ -1,25 +1,46 @@
 import { notice, question } from "./actions.js";
 import { token } from "./api.js";
 import { h, patch } from "./dom.js";
-import { address, change, drawWith, refresh, state } from "./state.js";
-import { banners, masthead, signIn } from "./views/frame.js";
+import { followKeys } from "./keys.js";
+import { address, change, drawWith, FRESH_VIEW, refresh, staleness, state } from "./state.js";
+import { banners, breakdown, masthead, signIn } from "./views/frame.js";
+import { pastPeriod } from "./views/history.js";
 import { incidents } from "./views/incidents.js";
+import { inventory } from "./views/inventory.js";
 import { outlook } from "./views/outlook.js";
 import { overview } from "./views/overview.js";
+import { plannedWork } from "./views/planned_work.js";
 import { restorations } from "./views/restorations.js";
 import { services } from "./views/services.js";
 
 const REFRESH_MS = 1000;
-const VIEWS = { overview, services, incidents, restorations, outlook };
+const VIEWS = {
+  overview,
+  services,
+  incidents,
+  restorations,
+  outlook,
+  history: pastPeriod,
+  "planned-work": plannedWork,
+  inventory,
+};
 
-function page() {
+function page(view) {
   if (!state.live) return signIn();
-  const view = h(
-    "main",
-    { key: state.view, class: `${state.view} ${state.trouble ? "stale" : ""}` },
-    VIEWS[state.view](),
-  );
-  return [masthead(Object.keys(VIEWS)), banners(), view, question(), notice()];
+  const classes = `${state.view} ${staleness() ? "stale" : ""}`;
+  const main = h("main", { key: state.view, class: classes, tabindex: -1 }, view());
+  return [masthead(Object.keys(VIEWS)), banners(), main, question(), notice()];
+}
+
+/** What cannot be drawn is taken away, so that it does not pass for live. Pause stays if it can. */
+function render() {
+  for (const attempt of [() => page(VIEWS[state.view]), () => page(breakdown), breakdown]) {
+    try {
+      return patch(document.getElementById("app"), [attempt()]);
+    } catch (error) {
+      reportError(error);
+    }
+  }
 }
 
 function followAddress() {
@@ -28,28 +49,29 @@ function followAddress() {
   if (linked) {
     token.set(linked[1]);
     history.replaceState(null, "", address("overview"));
-    change({ session: null });
+    change({ session: null, live: null });
     refresh();
   }
-  const [, view, chosen = ""] = location.hash.split("/");
+  const [, name, chosen = ""] = location.hash.split("/");
+  const view = Object.hasOwn(VIEWS, name) ? name : "overview";
   const decoded = new URLSearchParams(`chosen=${chosen}`).get("chosen");
-  change({ view: Object.hasOwn(VIEWS, view) ? view : "overview", chosen: decoded || null });
-}
-
-function followKeys(event) {
-  const view = Object.keys(VIEWS)[event.key - 1];
-  const isTyping = event.target.closest("input, select, dialog");
-  if (view && !isTyping && !(event.ctrlKey || event.altKey || event.metaKey)) location.hash = address(view);
+  const isNewView = view !== state.view;
+  change({ ...(isNewView && FRESH_VIEW), view, chosen: decoded || null });
+  if (isNewView) queueMicrotask(() => document.querySelector(decoded ? ".detail" : "main")?.focus());
 }
 
 async function keepFresh() {
-  if (!document.hidden) await refresh();
+  if (!document.hidden) await refresh({ isRoutine: true });
   setTimeout(keepFresh, REFRESH_MS);
 }
 
-drawWith(() => patch(document.getElementById("app"), [page()]));
+drawWith(render);
 addEventListener("hashchange", followAddress);
-addEventListener("keydown", followKeys);
-addEventListener("visibilitychange", () => document.hidden || refresh());
+addEventListener("keydown", (event) => followKeys(event, Object.keys(VIEWS)));
+addEventListener("visibilitychange", () => {
+  change();
+  if (!document.hidden) refresh();
+});
+setInterval(() => staleness() && change(), REFRESH_MS);
 followAddress();
 keepFresh();

@@ -1,41 +1,68 @@
-// The map: links as wide as their load, the spans in trouble, and one service's routes.
+// The map: links as wide as their load, what is wrong on them, and one service's routes.
 
+import { Camera } from "./camera.js";
 import { h } from "./dom.js";
-import { count, words } from "./format.js";
-import { between, placeLabels } from "./labels.js";
-import { drawing, shape } from "./parts.js";
-import { camera, gestures, project, zoom } from "./projection.js";
+import { count } from "./format.js";
+import { placeLabels } from "./labels.js";
+import { drawMark, MARKS, marks, middleOf, stroke } from "./marks.js";
+import { drawing } from "./parts.js";
+import { project } from "./projection.js";
 import { routeText, sitesAlong } from "./services.js";
 import { change, state } from "./state.js";
 
 const FEW_SITES = 16;
-const SHAKING = { yellow: "warning", orange: "confirmed", red: "failed" };
-const LEGEND = { working: "Route", next: "New route", standby: "Standby", trouble: "Fault", shaking: "Vibration" };
+const ROUTES = { standby: ["Standby", "standby"], next: ["New route", "new_route"], working: ["Route", "route"] };
 
+const cameras = new Map();
 let named = {};
 
-/** `row` is the service whose routes are drawn. */
-export function networkMap(name, row) {
-  const about = row ? `${row.service} runs ${routeText(row.service, row.route)}. ` : "";
-  const label = `Map of the network. ${about}Plus and minus zoom, and the arrows move.`;
+/** Each `name` has a zoom of its own. `row` is the service whose routes are drawn, and `outlined` are spans. */
+export function networkMap(name, { row, outlined = [] } = {}) {
+  if (!cameras.has(name)) cameras.set(name, new Camera());
+  const shown = { camera: cameras.get(name), row, outlined, marked: marks() };
+  const { camera, marked } = shown;
+  const sentences = [
+    "Map of the network",
+    row && `${row.service} runs ${routeText(row.service, row.route)}`,
+    ...marked.map(({ about }) => about),
+    "Plus and minus zoom, and the arrows move.",
+  ];
+  const properties = {
+    class: camera.zoom > 1 ? "map zoomed" : "map",
+    "aria-label": sentences.filter(Boolean).join(". "),
+    ...camera.gestures,
+  };
+  const sample = (kind, text) =>
+    h("span", h("svg.sample", { "aria-hidden": "true" }, stroke(kind, { x: 2, y: 7 }, { x: 26, y: 7 })), text);
   return [
-    drawing(name, { class: "map", "aria-label": label, ...gestures }, (width, height) => drawMap(width, height, row)),
+    drawing(name, properties, (width, height) => drawMap(width, height, shown)),
     h(
       "div.legend",
-      Object.entries(LEGEND).map(([kind, text]) =>
-        h("span", h("svg.sample", { "aria-hidden": "true" }, line(kind, { x: 2, y: 6 }, { x: 26, y: 6 })), text),
-      ),
+      Object.entries(ROUTES)
+        .map(([kind, [text, field]]) => row?.[field]?.length > 0 && sample(kind, text))
+        .reverse(),
+      Object.entries(MARKS).map(([kind, text]) => marked.some((mark) => mark.kind === kind) && sample(kind, text)),
     ),
     h(
       "div.zoom",
-      h("button", { "aria-label": "Zoom in", onclick: () => zoom(1.5) }, "+"),
-      h("button", { "aria-label": "Zoom out", onclick: () => zoom(1 / 1.5) }, "−"),
+      h("button", { "aria-label": "Zoom in", tabindex: -1, onclick: () => camera.zoomBy(1.5) }, "+"),
+      h("button", { "aria-label": "Zoom out", tabindex: -1, onclick: () => camera.zoomBy(1 / 1.5) }, "−"),
     ),
   ];
 }
 
-function drawMap(width, height, row) {
-  const { sites, links } = project(width, height);
+export function linkChooser(name, choose) {
+  const { links } = state.network;
+  return h(
+    "select",
+    { "aria-label": "Link", value: links.has(name) ? name : "", onchange: (event) => choose(event.target.value) },
+    h("option", { value: "" }, "Choose a link"),
+    [...links.keys()].sort().map((link) => h("option", { key: link, value: link }, link)),
+  );
+}
+
+function drawMap(width, height, { camera, row, outlined, marked }) {
+  const { sites, links } = project(width, height, camera);
   const isSmall = sites.size <= FEW_SITES;
   const look = { width, height, radius: isSmall ? 9 : 4, size: isSmall ? 15 : 11 };
   const load = Map.groupBy(
@@ -43,32 +70,34 @@ function drawMap(width, height, row) {
     (name) => name,
   );
   const heaviest = Math.max(4, ...[...load.values()].map((users) => users.length));
-  const route = (kind, names) =>
-    (names ?? [])
+  const route = ([kind, [, field]]) =>
+    (row[field] ?? [])
       .map((name) => links.get(name))
-      .map((link) => link && line(kind, link.from, link.to, { "data-link": link.name }));
+      .map((link) => link && stroke(kind, link.from, link.to, { "data-link": link.name }));
   const passed = new Set(
     row ? [row.route, row.new_route ?? []].flatMap((names) => sitesAlong(row.service, names)) : [],
   );
   const all = [...links.values()];
+  const spans = new Map(all.flatMap((link) => link.spans.map((span) => [span.name, span])));
+  const pins = marked.map(({ pin }) => middleOf(spans.get(pin))).filter(Boolean);
   return [
+    outlined.map((name) => spans.get(name)).map((span) => span && stroke("outlined", span.from, span.to)),
     h(
       "g",
       all.map((link) => drawLink(link, load.get(link.name)?.length ?? 0, heaviest)),
     ),
-    row && h("g.routes", route("standby", row.standby), route("next", row.new_route), route("working", row.route)),
+    row && h("g.routes", Object.entries(ROUTES).map(route)),
     h("g.amplifiers", all.filter((link) => link.pixels > 30 * link.spans.length).map(drawAmplifiers)),
-    h("g.troubles", drawTroubles(all)),
     h(
       "g",
       [...sites.values()].map((site) => drawSite(site, look.radius, passed.has(site.name))),
     ),
-    h("g.names", { "font-size": look.size }, drawNames(sites, all, passed, look)),
+    h(
+      "g.marks",
+      marked.map((mark) => drawMark(mark, spans)),
+    ),
+    h("g.names", { "font-size": look.size }, drawNames(sites, all, passed, { ...look, pins }, camera)),
   ];
-}
-
-function line(kind, from, to, properties) {
-  return h(`line.${kind}`, { x1: from.x, y1: from.y, x2: to.x, y2: to.y, ...properties });
 }
 
 function drawLink(link, services, heaviest) {
@@ -82,8 +111,8 @@ function drawLink(link, services, heaviest) {
       onclick: () => change({ link: isChosen ? null : link.name, span: null }),
     },
     h("title", about),
-    line("reach", link.from, link.to),
-    line("fibre", link.from, link.to, { "stroke-width": 1.2 + (4 * services) / heaviest }),
+    stroke("reach", link.from, link.to),
+    stroke("fibre", link.from, link.to, { "stroke-width": 1.2 + (4 * services) / heaviest }),
   );
 }
 
@@ -91,56 +120,24 @@ function drawAmplifiers(link) {
   return link.spans.slice(1).map(({ from }) => h("circle", { cx: from.x, cy: from.y, r: 2.5 }));
 }
 
-function drawTroubles(links) {
-  const spans = new Map(links.flatMap((link) => link.spans.map((span) => [span.name, span])));
-  const open = state.live.incidents.filter((incident) => incident.closed_s === null);
-  const shaken = state.live.vibration.filter((sensor) => SHAKING[sensor.level]);
-  const marks = [
-    ...shaken.map((sensor) => ["shaking", SHAKING[sensor.level], `Vibration ${sensor.level}`, sensor.spans]),
-    ...open.map((incident) => [
-      "trouble",
-      incident.cause === "cut" ? "failed" : "confirmed",
-      words(incident.cause),
-      incident.spans,
-    ]),
-  ];
-  return marks.map(([kind, tone, about, names]) => {
-    const hit = names.map((name) => spans.get(name)).filter(Boolean);
-    if (!hit.length) return null;
-    const middle = hit[Math.floor(hit.length / 2)];
-    const { x, y } = between(middle.from, middle.to, 0.5);
-    const pin = h(
-      "g.pin",
-      { class: tone, transform: `translate(${x} ${y})` },
-      h("circle", { r: 10 }),
-      shape(tone, { transform: "translate(-6 -6)" }),
-    );
-    return h(
-      "g",
-      h("title", about),
-      hit.map((span) => line(kind, span.from, span.to)),
-      pin,
-    );
-  });
-}
-
 function drawSite(site, radius, isPassed) {
-  const blind = site.devices.filter((device) => Object.hasOwn(state.live.blind_devices, device));
+  const unreachable = site.devices.filter((device) => Object.hasOwn(state.live.blind_devices, device));
   return h(
     "g.site",
     {
       key: site.name,
-      class: blind.length ? "blind" : isPassed && "passed",
+      class: unreachable.length ? "unreachable" : isPassed && "passed",
       transform: `translate(${site.x} ${site.y})`,
+      "data-site": site.name,
     },
-    h("title", blind.length ? `${site.name}: no answer from ${blind.join(", ")}` : site.name),
-    h("circle", { r: blind.length ? Math.max(radius, 7) : radius }),
-    blind.length > 0 && h("text", { y: 4 }, "?"),
+    h("title", unreachable.length ? `${site.name}: no answer from ${unreachable.join(", ")}` : site.name),
+    h("circle", { r: unreachable.length ? Math.max(radius, 7) : radius }),
+    unreachable.length > 0 && h("text", { y: 4 }, "?"),
   );
 }
 
-function drawNames(sites, links, passed, look) {
-  const key = JSON.stringify([look, camera, [...passed]]);
+function drawNames(sites, links, passed, look, camera) {
+  const key = JSON.stringify([look, camera.zoom, camera.x, camera.y, [...passed]]);
   if (named.key !== key || named.network !== state.network) {
     const ends = Map.groupBy(
       links.flatMap((link) => [link.a, link.z]),

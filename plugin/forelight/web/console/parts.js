@@ -2,7 +2,8 @@
 
 import { h } from "./dom.js";
 import { words } from "./format.js";
-import { address, change, state } from "./state.js";
+import { focusDetails } from "./keys.js";
+import { address, change } from "./state.js";
 
 // Each state has a shape and a word, so that none depends on its colour.
 const SHAPES = {
@@ -21,8 +22,11 @@ export const shape = (tone, properties = {}) => h("path.shape", { class: tone, d
 export const icon = (tone) => h("svg.icon", { viewBox: "0 0 12 12", "aria-hidden": "true" }, shape(tone));
 export const badge = (tone, text) => h("span.badge", { class: tone }, icon(tone), text);
 export const empty = (text) => h("p.empty", text);
-export const serviceLink = (name) => h("a", { href: address("services", name) }, name);
-export const waiting = (entry) => empty(entry.problem ?? "Loading…");
+export const link = (view, chosen, text = chosen) => h("a", { href: address(view, chosen) }, text);
+export const serviceLink = (name) => link("services", name);
+export const serviceLinks = (names) => names.map((name, index) => [index > 0 && ", ", serviceLink(name)]);
+export const details = (...panels) => h("div.detail", { tabindex: -1 }, panels);
+export const waiting = (entry) => empty(entry.problem ? [icon("failed"), entry.problem] : "Loading…");
 
 export function phaseBadge({ phase, held_by }) {
   if (held_by)
@@ -32,7 +36,15 @@ export function phaseBadge({ phase, held_by }) {
 
 export function panel(name, heading, ...content) {
   const [title, ...tools] = [heading].flat();
-  return h(`section.panel.${name}`, h("header", h("h2", title), tools), h("div.content", content));
+  // It may scroll, so the keyboard must be able to get into it.
+  const reach = { tabindex: !hasTabStop(content) && 0 };
+  return h(`section.panel.${name}`, h("header", h("h2", title), tools), h("div.content", reach, content));
+}
+
+function hasTabStop(part) {
+  if (Array.isArray(part)) return part.some(hasTabStop);
+  if (!part?.tag || part.properties.disabled || part.properties.tabindex === -1) return false;
+  return ["a", "button", "summary"].includes(part.tag) || part.properties.tabindex === 0 || hasTabStop(part.children);
 }
 
 export function facts(pairs) {
@@ -44,21 +56,24 @@ export function facts(pairs) {
 }
 
 /** A heading that starts with # is over a column of numbers. */
-export function table(headings, rows) {
-  const heading = (text) => h("th", { scope: "col", class: text[0] === "#" && "number" }, text.replace(/^#/, ""));
-  return h("table", h("thead", h("tr", headings.map(heading))), h("tbody", rows));
+export function columnHead(text, properties = {}, wrap = (label) => label) {
+  return h("th", { scope: "col", class: text[0] === "#" && "number", ...properties }, wrap(text.replace(/^#/, "")));
 }
 
-/** The whole row can be clicked, and its link takes the keyboard. */
+export function table(headings, rows) {
+  const heads = headings.map((heading) => (heading.tag ? heading : columnHead(heading)));
+  return h("table", h("thead", h("tr", heads)), h("tbody", rows));
+}
+
+/** The whole row can be clicked. Only the chosen one takes Tab, and Enter leads on to its details. */
 export function choice(view, key, isChosen, label, ...cells) {
   const href = address(view, key);
-  const link = h("a", { href, "aria-current": isChosen && "true" }, label);
-  return h(
-    "tr.choice",
-    { key, class: isChosen && "chosen", onclick: () => (location.hash = href) },
-    h("td", link),
-    cells,
-  );
+  const own = { href, "data-key": key, "aria-current": isChosen && "true", tabindex: isChosen ? 0 : -1 };
+  const onclick = () => {
+    location.hash = href;
+    focusDetails();
+  };
+  return h("tr.choice", { key, class: isChosen && "chosen", onclick }, h("td", h("a", own, label)), cells);
 }
 
 const sizes = new Map();

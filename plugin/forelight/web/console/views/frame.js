@@ -4,19 +4,25 @@ import { action } from "../actions.js";
 import { token } from "../api.js";
 import { h } from "../dom.js";
 import { clock, count, isRealTime, words } from "../format.js";
+import { focusDetails } from "../keys.js";
+import { isUnderWay } from "../marks.js";
 import { icon } from "../parts.js";
-import { address, refresh, signOut, state } from "../state.js";
+import { address, refresh, signOut, staleness, state } from "../state.js";
+import { openPoints } from "./inventory.js";
 
 const AUTONOMY = { observe: "Observes only", approve: "Moves on approval", act: "Moves by itself" };
-const BLIND_DEVICES_NAMED = 5;
+const UNREACHABLE_DEVICES_NAMED = 5;
 
 const brand = () => h("h1.brand", h("img", { src: "console/icon.svg", alt: "" }), "Forelight");
+const banner = (tone, headline, text) => h("p.banner", { class: tone }, icon(tone), h("strong", headline), text);
 
 export function masthead(views) {
   const { live, session } = state;
   const open = {
     incidents: live.incidents.filter((incident) => incident.closed_s === null).length,
     restorations: live.restorations.filter((row) => !row.finished).length,
+    "planned-work": live.maintenances.filter(isUnderWay).length + Object.keys(live.drains).length,
+    inventory: openPoints().length,
   };
   const tab = (view, index) =>
     h(
@@ -26,14 +32,17 @@ export function masthead(views) {
       open[view] > 0 && h("span.tally", open[view]),
     );
   const clockKind = isRealTime(live.time_s) ? "UTC" : "elapsed";
+  const standing = [session.emulated && "Emulated", !live.leading && "Not the leader", AUTONOMY[live.autonomy]];
   return h(
     "header.masthead",
+    h("button.skip", { onclick: focusDetails }, "Skip to the details"),
     brand(),
     h("nav", { "aria-label": "Views" }, views.map(tab)),
-    session.emulated && h("span.chip", "Emulated"),
-    !live.leading && h("span.chip", "Not the leader"),
-    h("span.chip", AUTONOMY[live.autonomy]),
-    h("span.clock", clock(live.time_s), h("small", live.speed === 1 ? clockKind : `${clockKind}, ${live.speed}×`)),
+    h(
+      "div.standing",
+      h("span.clock", clock(live.time_s), h("small", live.speed === 1 ? clockKind : `${clockKind}, ${live.speed}×`)),
+      h("small", standing.filter(Boolean).join(" · ")),
+    ),
     live.pause
       ? action("Resume", {
           route: "resume",
@@ -45,16 +54,20 @@ export function masthead(views) {
     h(
       "button.quiet",
       { onclick: () => signOut(), title: `${session.name}, ${session.role}` },
-      `Sign out ${session.name}`,
+      "Sign out ",
+      h("small", session.name),
     ),
   );
 }
 
 export function banners() {
-  const { live, trouble, heardAt } = state;
-  const blind = Object.keys(live.blind_devices);
-  const named = blind.length === 1 ? live.blind_devices[blind[0]] : blind.slice(0, BLIND_DEVICES_NAMED).join(", ");
-  const banner = (tone, headline, text) => h("p.banner", { class: tone }, icon(tone), h("strong", headline), text);
+  const { live, heardAt } = state;
+  const trouble = staleness();
+  const unreachable = Object.keys(live.blind_devices);
+  const named =
+    unreachable.length === 1
+      ? live.blind_devices[unreachable[0]]
+      : unreachable.slice(0, UNREACHABLE_DEVICES_NAMED).join(", ");
   return h(
     "div.banners",
     { role: "alert" },
@@ -65,13 +78,18 @@ export function banners() {
     live.playbook_problem &&
       banner("warning", "The playbook was refused, and the old one stays.", live.playbook_problem),
     live.notices.length > 0 && banner("warning", "The config needs a look.", live.notices.join("; ")),
-    blind.length > 0 &&
+    unreachable.length > 0 &&
       banner(
         "warning",
-        `No readings from ${count(blind.length, "device")}.`,
-        named + (blind.length > BLIND_DEVICES_NAMED ? "…" : ""),
+        `No readings from ${count(unreachable.length, "device")}.`,
+        named + (unreachable.length > UNREACHABLE_DEVICES_NAMED ? "…" : ""),
       ),
   );
+}
+
+export function breakdown() {
+  const advice = "Reload the page. If that does not help, the command forelight status shows the services.";
+  return h("div.breakdown", { role: "alert" }, banner("failed", "The console cannot draw this.", advice));
 }
 
 export function signIn() {
@@ -100,9 +118,9 @@ export function signIn() {
     h("button.primary", "Sign in"),
     h(
       "p.dim",
-      "When Forelight starts, it names the file that holds its token. ",
-      h("code", "forelight token add"),
-      " makes one in your own name.",
+      "When Forelight starts, it names the file that holds its token. For one in your own name, run ",
+      h("code", "forelight token add NAME --role operator"),
+      " in the folder of its config. A demo has no such folder, and prints a command of its own when it starts.",
     ),
   );
 }

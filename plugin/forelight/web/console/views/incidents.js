@@ -1,63 +1,112 @@
-// Incidents with their cause and place, the alarms, and the evidence behind one of them.
+// Incidents with their cause and place, and the story of one: who was down, what moved, and when.
 
-import { action } from "../actions.js";
-import { marginChart } from "../chart.js";
+import { action, downloadButton } from "../actions.js";
+import { read } from "../api.js";
 import { h } from "../dom.js";
-import { clock, count, words } from "../format.js";
-import { badge, choice, empty, facts, panel, serviceLink, table, waiting } from "../parts.js";
-import { alarmTone } from "../services.js";
+import { clock, count, duration, words } from "../format.js";
+import { historyChart, runsOf } from "../history_chart.js";
+import { paged } from "../lists.js";
+import { networkMap } from "../map.js";
+import {
+  badge,
+  choice,
+  details,
+  empty,
+  facts,
+  link,
+  panel,
+  phaseBadge,
+  serviceLinks,
+  serviceLink,
+  table,
+  waiting,
+} from "../parts.js";
 import { detail, state } from "../state.js";
+import { alarm, alarmTable } from "./alarms.js";
 
 const SERVICES_NAMED = 6;
-const VERDICTS = { right: "Right", false: "False alarm", unsure: "Unsure" };
+const STORY_FRESH_S = 2;
 
-const alarmBadge = ({ stage, kind }) => badge(alarmTone(stage, kind), `${words(kind)}, ${stage}`);
+const when = (time_s) => clock(time_s, state.live.time_s);
+const isOpen = (incident) => incident.closed_s === null;
+const title = ({ cause, place }) => [cause === "unsure" ? "Unknown cause" : words(cause), place && ` at ${place}`];
+
+function incidentBadge(incident) {
+  if (!isOpen(incident)) return badge("ok", words(incident.state));
+  if (state.live.looking_repaired.includes(incident.name)) return badge("ok", "Looks repaired");
+  if (incident.state !== "open") return badge("warning", words(incident.state));
+  return badge(incident.cause === "cut" ? "failed" : "confirmed", "Open");
+}
 
 export function incidents() {
   const { incidents, alarms } = state.live;
-  const isOpen = (incident) => incident.closed_s === null;
   const ordered = incidents.toSorted((one, other) => isOpen(other) - isOpen(one) || other.opened_s - one.opened_s);
-  state.chosen ??= alarms[0] && String(alarms[0].alarm);
-  const list = table(["Time", "Alarm", "Service", "Verdict"], alarms.map(line));
+  state.chosen ??= ordered[0]?.name ?? (alarms[0] && String(alarms[0].alarm));
+  const list = (shown) => table(["Incident", "State", "Since", "#Services"], shown.map(line));
+  const none = empty("None. Alarms with a common cause are gathered here.");
+  const chosen = /^\d+$/.test(state.chosen) ? alarm : story;
   return [
     h(
       "div.lists",
-      panel(
-        "all",
-        "Incidents",
-        ordered.length ? ordered.map(incidentCard) : empty("None. Alarms with a common cause are gathered here."),
-      ),
-      panel("list", "Alarms", alarms.length ? list : empty("No alarm has been raised.")),
+      panel("all", "Incidents", ordered.length ? paged(ordered, list) : none),
+      panel("list", "Alarms", alarmTable(alarms)),
     ),
-    h(
-      "div.detail",
-      state.chosen
-        ? alarm(state.chosen)
-        : panel("blank", "Evidence", empty("An alarm's readings and reasons appear here.")),
-    ),
+    details(state.chosen ? chosen(state.chosen) : panel("blank", "Evidence", empty("Nothing has happened yet."))),
   ];
 }
 
-export function incidentCard({ name, state: stage, opened_s, closed_s, cause, place, sure, reason, services }) {
-  const when = (time_s) => clock(time_s, state.live.time_s);
-  const named = services.slice(0, SERVICES_NAMED).map((service, index) => [index > 0 && ", ", serviceLink(service)]);
+function line(incident) {
+  return choice(
+    "incidents",
+    incident.name,
+    incident.name === state.chosen,
+    title(incident),
+    h("td", incidentBadge(incident)),
+    h("td", when(incident.opened_s)),
+    h("td.number", incident.services.length),
+  );
+}
+
+export function incidentCard(incident) {
+  const { name, opened_s, sure, services, moves } = incident;
+  const more = services.length - SERVICES_NAMED;
   return h(
     "article.card",
     { key: name },
-    h(
-      "h3",
-      h("span", cause === "unsure" ? "Unknown cause" : words(cause), place && ` at ${place}`),
-      badge(closed_s !== null ? "ok" : stage === "open" ? "confirmed" : "warning", words(stage)),
-    ),
-    h("p", reason),
+    h("h3", link("incidents", name, title(incident)), incidentBadge(incident)),
+    h("p", evidence(incident)),
     h(
       "p.dim",
-      closed_s === null ? `Since ${when(opened_s)}` : `${when(opened_s)} to ${when(closed_s)}`,
+      `Since ${when(opened_s)}`,
       !sure && " · not certain",
-      services.length > 0 && [" · ", named],
-      services.length > SERVICES_NAMED && ` and ${services.length - SERVICES_NAMED} more`,
+      services.length > 0 && [" · ", serviceLinks(services.slice(0, SERVICES_NAMED))],
+      more > 0 && [" ", link("incidents", name, `and ${more} more`)],
+      moves.length > 0 && [" · ", link("incidents", name, count(moves.length, "move"))],
     ),
-    closed_s === null &&
+  );
+}
+
+/** Its reason is renewed only while a service feels the fault. */
+const evidence = ({ state: stage, reason }) => (stage === "open" ? reason : `At the time: ${reason}`);
+
+function story(name) {
+  const found = detail("incident", { name }, STORY_FRESH_S);
+  if (!found.value) return panel("blank", "Incident", waiting(found));
+  const { incident, until_s, timeline, tolls, moves, margins_db } = found.value;
+  const total = (field) => duration(tolls.reduce((sum, toll) => sum + toll[field], 0));
+  const about = facts({
+    Began: when(incident.opened_s),
+    "Traffic restored": incident.restored_s !== null && when(incident.restored_s),
+    Ended: !isOpen(incident) && [when(until_s), incident.closed_by && ` by ${incident.closed_by}`],
+    "Down, all together": total("down_s"),
+    "Without Forelight (estimate)": total("estimated_s"),
+    "May lie on": !incident.sure && incident.spans.join(", "),
+  });
+  const buttons = h(
+    "div.buttons",
+    { key: name },
+    downloadButton("Report", `${name}.html`, () => read("incident_report", { name })),
+    isOpen(incident) &&
       action("Close", {
         route: "close_incident",
         body: { name },
@@ -65,64 +114,41 @@ export function incidentCard({ name, state: stage, opened_s, closed_s, cause, pl
         question: "Close this incident, though there is no evidence of its repair?",
       }),
   );
-}
-
-function line(entry) {
-  const number = String(entry.alarm);
-  return choice(
-    "incidents",
-    number,
-    number === state.chosen,
-    clock(entry.time, state.live.time_s),
-    h("td", alarmBadge(entry)),
-    h("td", entry.services.length > 2 ? count(entry.services.length, "service") : entry.services.join(", ")),
-    h("td.dim", VERDICTS[entry.verdict] ?? "–"),
-  );
-}
-
-function alarm(which) {
-  const found = detail("alarm", { which });
-  if (!found.value) return panel("blank", "Evidence", waiting(found));
-  const { id, alarm, services, evidence, explanation, verdict } = found.value;
-  const judge = ([value, label]) =>
-    action(label, {
-      route: "judge",
-      body: { which, verdict: value },
-      done: `Alarm ${id}: ${label.toLowerCase()}.`,
-      "aria-pressed": String(verdict === value),
-    });
-  const shares = Object.entries(explanation?.contributions ?? {});
+  const moment = ({ time, what }) => h("li", h("time", when(time)), h("span", what));
   return [
+    panel("about", [title(incident), incidentBadge(incident), buttons], h("p.lead", evidence(incident)), about),
+    panel("tolls", count(tolls.length, "service"), tolls.length ? tollTable(tolls, moves) : empty("None has felt it.")),
+    margins(margins_db),
+    panel("network", "Place", networkMap("incident", { outlined: incident.spans })),
     panel(
-      "about",
-      [`Alarm ${id}`, alarmBadge(alarm)],
-      h("p.lead", explanation?.sentence ?? alarm.details.reason),
-      facts({
-        At: alarm.subject,
-        Raised: clock(alarm.time_s, state.live.time_s),
-        Services: services.map((service, index) => [index > 0 && ", ", serviceLink(service)]),
-        Mode: evidence?.mode,
-      }),
-      h("div.buttons", { key: id }, h("span.dim", "Was a failure really coming?"), Object.entries(VERDICTS).map(judge)),
+      "timeline",
+      "Timeline",
+      paged(timeline, (shown) => h("ol.log", shown.map(moment))),
     ),
-    evidence && panel("evidence", "What was known then", marginChart("evidence", evidence, "alarm")),
-    shares.length > 0 && panel("reasons", "What moved the forecast", contributions(shares)),
   ];
 }
 
-function contributions(shares) {
-  const strongest = Math.max(...shares.map(([, value]) => Math.abs(value)), 1e-9);
-  const share = ([name, value]) => {
-    const width = (Math.abs(value) / strongest) * 50;
-    const bar = h("rect", {
-      class: value < 0 ? "sooner" : "later",
-      x: `${value < 0 ? 50 - width : 50}%`,
-      width: `${width}%`,
-      y: 2,
-      height: 12,
-    });
-    const drawn = h("svg.bar", { "aria-hidden": "true" }, bar, h("line", { x1: "50%", x2: "50%", y2: 16 }));
-    return h("tr", h("td", words(name)), h("td.wide", drawn), h("td.number", value.toFixed(2)));
-  };
-  return table(["Reading", "‹ Failure sooner · later ›", "#SHAP"], shares.map(share));
+function tollTable(tolls, moves) {
+  const movesOf = Map.groupBy(moves, (move) => move.service);
+  const present = (move) => state.live.restorations.find((row) => row.restoration === move.restoration) ?? move;
+  const moveLink = (move) => h("div", link("restorations", move.restoration, phaseBadge(present(move))));
+  const line = ({ service, down_s, estimated_s, basis }) =>
+    h(
+      "tr",
+      h("td", serviceLink(service)),
+      h("td.number", duration(down_s)),
+      h("td.number.dim", { title: basis }, duration(estimated_s)),
+      h("td", movesOf.get(service)?.map(moveLink) ?? "–"),
+    );
+  const worstFirst = tolls.toSorted((one, other) => other.down_s - one.down_s);
+  return paged(worstFirst, (shown) => table(["Service", "#Down", "#Without Forelight", "Moves"], shown.map(line)));
+}
+
+function margins(margins_db) {
+  const lit = (points) =>
+    points.filter(([, level]) => level !== null).map(([time_s, mean]) => ({ time_s, mean, low: mean, high: mean }));
+  const lines = Object.entries(margins_db).map(([subject, points]) => ({ subject, runs: runsOf(lit(points)) }));
+  const times_s = Object.values(margins_db).flatMap((points) => points.map(([time_s]) => time_s));
+  const period = [Math.min(...times_s), Math.max(...times_s) + 1];
+  return times_s.length > 0 && panel("past", "Margins", historyChart(lines, "margin_db", period));
 }

@@ -2,9 +2,9 @@
 
 import { action } from "../actions.js";
 import { h } from "../dom.js";
-import { clock, decibels } from "../format.js";
-import { badge, empty, panel, phaseBadge } from "../parts.js";
-import { routeText } from "../services.js";
+import { decibels } from "../format.js";
+import { badge, empty, link, panel, phaseBadge } from "../parts.js";
+import { presentText, routeText, rowOf } from "../services.js";
 import { address, state } from "../state.js";
 
 const MOVES_SHOWN = 20;
@@ -40,6 +40,7 @@ function approveAll(unfinished) {
 
 function moveCard(move) {
   const alarm = move.trigger && state.live.alarms.find((entry) => entry.services.includes(move.service));
+  const row = rowOf(move.service);
   const margin =
     move.margin_db === null
       ? move.expected_margin_db && `${decibels(move.expected_margin_db)} expected`
@@ -48,7 +49,7 @@ function moveCard(move) {
     "article.card",
     { key: move.restoration },
     h("h3", h("a", { href: address("restorations", move.restoration) }, move.service), phaseBadge(move)),
-    alarm?.reason && h("p", h("time", clock(alarm.time, state.live.time_s)), " ", alarm.reason),
+    alarm && row && h("p", presentText(row), " ", link("incidents", String(alarm.alarm), "Why")),
     move.route && h("p.dim", "To ", h("span.next", routeText(move.service, move.route)), margin && `, ${margin}`),
     move.method === "break-before-make" && h("p", badge("warning", "This move interrupts traffic")),
     move.reason && move.reason !== "waiting for approval" && h("p.dim", move.reason),

@@ -2,8 +2,10 @@
 
 import { h } from "../dom.js";
 import { decibels, words } from "../format.js";
-import { badge, choice, drawing, empty, panel, table, waiting } from "../parts.js";
-import { detail, state } from "../state.js";
+import { measuredChart } from "../history_chart.js";
+import { badge, choice, details, empty, link, panel, table, waiting } from "../parts.js";
+import { pastDetail } from "../period.js";
+import { state } from "../state.js";
 
 const ROWS_SHOWN = 100;
 const DAYS_SHOWN = 70;
@@ -18,7 +20,7 @@ function daysCell(left, low, high) {
 }
 
 export function outlook() {
-  const found = detail("outlook", { count: ROWS_SHOWN });
+  const found = pastDetail("outlook", { count: ROWS_SHOWN });
   if (!found.value) return panel("blank", "Outlook", waiting(found));
   const { lightpaths, spans } = found.value;
   state.chosen ??= lightpaths[0]?.receiver;
@@ -53,9 +55,8 @@ export function outlook() {
       "Lightpaths",
       lightpaths.length ? table(headings, lightpaths.map(lightpath)) : empty("No lightpath has a known mode."),
     ),
-    h(
-      "div.detail",
-      state.chosen && panel("past", `Ten weeks of ${state.chosen}`, past(state.chosen)),
+    details(
+      state.chosen && past(state.chosen),
       panel(
         "spans",
         "Spans",
@@ -68,17 +69,6 @@ export function outlook() {
 }
 
 function past(name) {
-  const found = detail("measurements", { name, days: DAYS_SHOWN, points: 280 });
-  if (!found.value?.length) return found.value ? empty("Nothing has been recorded yet.") : waiting(found);
-  const values = found.value.flatMap((series) => series.mean);
-  const [low, high] = [Math.floor(Math.min(...values)), Math.floor(Math.max(...values)) + 1];
-  return drawing("past", { class: "chart", "aria-label": `${name}, between ${low} and ${high} dB` }, (width, height) => {
-    const x = (time_s) => width - ((state.live.time_s - time_s) / 86400 / DAYS_SHOWN) * (width - 50);
-    const y = (value) => 10 + ((high - value) / (high - low)) * (height - 20);
-    const dots = ({ time_s, mean }) => time_s.map((at_s, index) => `M${x(at_s)} ${y(mean[index])}h0`).join("");
-    return [
-      [low, high].map((value) => h("text", { x: 0, y: y(value) + 4 }, `${value} dB`)),
-      found.value.map((series) => h("path.dots", { d: dots(series) })),
-    ];
-  });
+  const heading = [`Ten weeks of ${name}`, link("history", name, "Other periods")];
+  return panel("past", heading, measuredChart({ name }, { days: DAYS_SHOWN }));
 }

@@ -1,17 +1,27 @@
 // The view for the wall: how many are well, where the trouble is, and what waits for a person.
 
 import { h } from "../dom.js";
-import { clock, count, decibels, words } from "../format.js";
-import { networkMap } from "../map.js";
-import { badge, empty, icon, panel, serviceLink } from "../parts.js";
-import { byUrgency, condition, routeText, rowOf } from "../services.js";
-import { address, change, state } from "../state.js";
+import { clock, count, words } from "../format.js";
+import { linkChooser, networkMap } from "../map.js";
+import { isUnderWay } from "../marks.js";
+import { badge, empty, link, panel, serviceLink } from "../parts.js";
+import { byUrgency, routeText, rowOf } from "../services.js";
+import { address, change, state, visit } from "../state.js";
 import { faultPanel } from "./faults.js";
+import { figures } from "./figures.js";
 import { incidentCard } from "./incidents.js";
 import { moves } from "./moves.js";
 import { receivers } from "./signal.js";
 
-const LEVELS = { green: "ok", yellow: "warning", orange: "confirmed", red: "failed", silent: "ended", dark: "unknown", unsure: "unknown" };
+// The worst first.
+const LEVELS = {
+  red: "failed",
+  orange: "confirmed",
+  dark: "unknown",
+  unsure: "unknown",
+  yellow: "warning",
+  silent: "ended",
+};
 const LEVEL_WORDS = { silent: "No samples", dark: "No light", unsure: "Sampled too slowly" };
 
 let watched = null;
@@ -21,20 +31,21 @@ export function overview() {
   const open = state.live.incidents.filter((incident) => incident.closed_s === null);
   return [
     figures(),
-    panel("atlas", ["Network", linkChooser()], networkMap("overview", row)),
+    h(
+      "div.side",
+      moves(),
+      panel("open", "Open incidents", open.length ? open.map(incidentCard) : empty("None.")),
+      outOfService(),
+      state.live.vibration.length > 0 && vibration(),
+      panel("activity", "Activity", activity()),
+    ),
+    panel("network", ["Network", linkTools()], networkMap("overview", { row })),
     row &&
       panel(
         "signal",
         [["Signal of ", serviceLink(row.service)], h("span.dim.route", routeText(row.service, row.route))],
         receivers(row.service),
       ),
-    h(
-      "div.side",
-      moves(),
-      panel("open", "Open incidents", open.length ? open.map(incidentCard) : empty("None.")),
-      state.live.vibration.length > 0 && vibration(),
-      panel("activity", "Activity", activity()),
-    ),
     state.session.emulated && faultPanel(row),
   ];
 }
@@ -46,60 +57,45 @@ function focus() {
   return worst;
 }
 
-function figures() {
-  const { services, restorations, devices, blind_devices } = state.live;
-  const having = (...tones) => services.filter((row) => tones.includes(condition(row))).length;
-  const unfinished = restorations.filter((row) => !row.finished);
-  const held = unfinished.filter((row) => row.held_by).length;
-  const blind = Object.keys(blind_devices).length;
-  const margins = services.map((row) => row.margin_db).filter((margin) => margin !== null);
-  const figure = (view, name, value, tone, whole) =>
-    h(
-      "a.figure",
-      { href: address(view), class: value ? tone : "nothing" },
-      h("strong", value, whole !== undefined && h("small", ` / ${whole}`)),
-      h("span", tone && icon(tone), name),
-    );
+function linkTools() {
+  const chosen = state.network.links.get(state.link);
+  const choose = (name) => change({ link: name, span: null });
+  return h("div.tools", chosen && aboutLink(chosen), linkChooser(state.link, choose));
+}
+
+function aboutLink({ name, spans }) {
+  const length_km = Math.round(spans.reduce((sum, span) => sum + span.length_km, 0));
+  const group = { name: `On ${name}`, has: (row) => row.route.includes(name) };
+  const users = count(state.live.services.filter(group.has).length, "service");
   return h(
-    "div.figures",
-    figure("services", "Healthy", having("ok"), "ok", services.length),
-    figure("services", "At risk", having("warning", "confirmed"), "warning"),
-    figure("services", "Failed", having("failed"), "failed"),
-    figure("restorations", "Moving", unfinished.length - held, "moving"),
-    figure("restorations", "Held", held, "held"),
-    figure("services", "Lowest margin", decibels(margins.length ? Math.min(...margins) : null)),
-    figure("services", "Devices heard", devices - blind, blind ? "warning" : null, devices),
+    "span.dim",
+    `${length_km} km, ${count(spans.length, "span")}, `,
+    h("a", { href: address("services"), onclick: () => visit("services", { group }) }, users),
+    ", ",
+    link("history", name, "history"),
   );
 }
 
-function linkChooser() {
-  const link = state.network.links.get(state.link);
-  const users = link ? state.live.services.filter((row) => row.route.includes(link.name)) : [];
-  const length_km = Math.round(link?.spans.reduce((sum, span) => sum + span.length_km, 0));
-  const showUsers = () => change({ filter: link.name });
-  return h(
-    "div.tools",
-    link &&
-      h(
-        "span.dim",
-        `${length_km} km, ${count(link.spans.length, "span")}, `,
-        h("a", { href: address("services"), onclick: showUsers }, count(users.length, "service")),
-      ),
-    h(
-      "select",
-      {
-        "aria-label": "Link",
-        value: link?.name ?? "",
-        onchange: (event) => change({ link: event.target.value, span: null }),
-      },
-      h("option", { value: "" }, "Choose a link"),
-      [...state.network.links.keys()].sort().map((name) => h("option", { key: name, value: name }, name)),
-    ),
-  );
+function outOfService() {
+  const { cut_spans, maintenances, drains } = state.live;
+  const entries = [
+    ...cut_spans.map((span) => [span, badge("failed", "Cut")]),
+    ...maintenances
+      .filter(isUnderWay)
+      .map((work) => [
+        link("planned-work", work.name, work.places.join(", ")),
+        badge("held", `Planned work, ${work.phase}`),
+      ]),
+    ...Object.keys(drains).map((service) => [serviceLink(service), badge("held", "Drained")]),
+  ];
+  const entry = ([name, status]) => h("li", h("span", name), status);
+  return entries.length > 0 && panel("closed", "Out of service", h("ul.levels", entries.map(entry)));
 }
 
 function vibration() {
-  const rank = (sensor) => ["red", "orange", "dark", "unsure", "yellow", "silent", "green"].indexOf(sensor.level);
+  const sensors = state.live.vibration;
+  const rank = (sensor) => Object.keys(LEVELS).indexOf(sensor.level);
+  const loud = sensors.filter(({ level }) => level !== "green").sort((one, other) => rank(one) - rank(other));
   const entry = ({ name, spans, level }) =>
     h(
       "li",
@@ -107,11 +103,8 @@ function vibration() {
       h("span", name),
       badge(LEVELS[level], LEVEL_WORDS[level] ?? words(level)),
     );
-  return panel(
-    "vibration",
-    "Vibration",
-    h("ul.levels", state.live.vibration.toSorted((a, b) => rank(a) - rank(b)).map(entry)),
-  );
+  const quiet = h("span.dim", `${sensors.length - loud.length} of ${count(sensors.length, "sensor")} quiet`);
+  return panel("vibration", ["Vibration", quiet], loud.length > 0 && h("ul.levels", loud.map(entry)));
 }
 
 function activity() {
@@ -122,7 +115,5 @@ function activity() {
     const about = [subject, event.kind ?? event.cause, event.reason].filter(Boolean).join(" · ");
     return h("li", h("time", clock(event.time, state.live.time_s)), h("span", headline, " ", h("span.dim", about)));
   };
-  return state.live.events.length
-    ? h("ol.log", { tabindex: 0, "aria-label": "Latest events" }, state.live.events.map(entry))
-    : empty("Nothing yet.");
+  return state.live.events.length ? h("ol.log", state.live.events.map(entry)) : empty("Nothing yet.");
 }

@@ -1,10 +1,23 @@
 // The restorations, and one of them in full: its steps, its plan, and where its time went.
 
-import { tell } from "../actions.js";
+import { downloadButton } from "../actions.js";
 import { read } from "../api.js";
 import { h } from "../dom.js";
 import { clock, count, decibels, milliseconds, words } from "../format.js";
-import { choice, empty, facts, icon, panel, phaseBadge, serviceLink, table, waiting } from "../parts.js";
+import {
+  badge,
+  choice,
+  details,
+  empty,
+  facts,
+  icon,
+  link,
+  panel,
+  phaseBadge,
+  serviceLink,
+  table,
+  waiting,
+} from "../parts.js";
 import { routeText } from "../services.js";
 import { detail, state } from "../state.js";
 import { decisions } from "./moves.js";
@@ -18,15 +31,14 @@ const ENDED = ["completed", "rolled-back", "refused", "cancelled"];
 export function restorations() {
   const rows = state.live.restorations;
   state.chosen ??= rows[0]?.restoration;
-  const list = table(["Service", "State", "Asked", "Why", "#Took"], rows.map(line));
+  const list = table(["Service", "State", "Asked", "Why", "#Outage", "#Move took"], rows.map(line));
   return [
     panel(
       "list",
       "Restorations",
       rows.length ? list : empty("No service has been moved, and no move has been proposed."),
     ),
-    h(
-      "div.detail",
+    details(
       state.chosen
         ? restoration(state.chosen)
         : panel("blank", "Restoration", empty("A move's steps, plan and timing appear here.")),
@@ -43,8 +55,15 @@ function line(row) {
     h("td", phaseBadge(row)),
     h("td", clock(row.created_s, state.live.time_s)),
     h("td.dim", words(row.trigger?.kind ?? (row.goal === "move" ? "on request" : row.goal))),
-    h("td.number", milliseconds(row.wall_ms)),
+    h("td.number", outage(row)),
+    h("td.number.dim", row.finished ? milliseconds(row.wall_ms) : "–"),
   );
+}
+
+/** Of a move that has not completed, the record does not say that no traffic was lost. */
+function outage({ outage_s, phase }) {
+  if (outage_s) return badge("failed", milliseconds(1000 * outage_s));
+  return phase === "completed" ? "None" : "–";
 }
 
 function restoration(chosen) {
@@ -78,12 +97,15 @@ function restoration(chosen) {
     Diversity: status.diversity === "unknown" ? "Unknown: no risk groups" : status.diversity && "By risk groups",
     Alarm: trigger && `${words(trigger.kind)} at ${trigger.subject}`,
     Cause: trigger?.cause && [words(trigger.cause), trigger.place && ` at ${trigger.place}`],
+    Incident: trigger?.incident && link("incidents", trigger.incident),
+    "Planned work": request.maintenance && link("planned-work", request.maintenance),
     "Asked by": trigger ? `Rule ${trigger.rule}` : request.requested_by,
     "Approved by": request.approval?.by,
     "Cancelled by": request.cancelled_by,
   });
   const reason = status.hold?.reason ?? status.reason;
-  const exporter = h("div.buttons", h("button", { onclick: () => download(name) }, "Export"));
+  const exported = async () => JSON.stringify(await read("export", { name }), null, 2);
+  const exporter = h("div.buttons", downloadButton("Export", `${name}.json`, exported));
   return [
     panel(
       "about",
@@ -131,15 +153,4 @@ function plan(name, { plans, edits }) {
 function touched(request) {
   const names = [...request.matchAll(/<(?:connection-)?name>([^<]+)</g)].map(([, name]) => name);
   return names.slice(0, NAMES_OF_AN_EDIT).join(", ") + (names.length > NAMES_OF_AN_EDIT ? "…" : "");
-}
-
-async function download(name) {
-  try {
-    const content = JSON.stringify(await read("export", { name }), null, 2);
-    const href = URL.createObjectURL(new Blob([content], { type: "application/json" }));
-    Object.assign(document.createElement("a"), { href, download: `${name}.json` }).click();
-    URL.revokeObjectURL(href);
-  } catch (error) {
-    tell(error.message, "failed");
-  }
 }
