@@ -1,7 +1,7 @@
 """`forelight demo-routers`."""
 
 import sys
-from collections import Counter
+from collections import defaultdict
 from enum import StrEnum
 from itertools import cycle, islice
 from typing import Annotated
@@ -25,26 +25,31 @@ def demo_routers(
     """The demo on real FRR routers, with real packets. They run in network namespaces."""
     from forelight.emulator.frr.stream import PACKETS_A_SECOND
     from forelight.events import EventStream
-    from forelight.studies.frr_demo import FAULTS, run_frr_demo
+    from forelight.studies.frr_demo import FAULTS, Packets, run_frr_demo
 
     print(
         f"Three FRR routers with BFD on the emulated ring, and {PACKETS_A_SECOND:,} packets a second each way between "
         f"two. The light's clock runs {speed:g}x faster than yours, and the routers do not.\n",
         file=sys.stderr,
     )
-    events, times, sent, lost = (
-        EventStream(event_printer(True) if as_json else tell),
-        *(Counter[tuple[str, str]]() for _ in range(3)),
-    )
-    in_turn = list(islice(cycle(FAULTS), faults))
-    for episode in run_frr_demo(
+    events, in_turn = EventStream(event_printer(True) if as_json else tell), list(islice(cycle(FAULTS), faults))
+    counts = defaultdict[tuple[str, str], list[Packets]](list)
+    for _, policy, fault, packets in run_frr_demo(
         "isis" if igp == "isis" else "ospf", in_turn, events, speed, ("bfd", "ber-threshold", "forelight")
     ):
-        key, count = (episode.policy, episode.fault), episode.packets
-        print(f"{episode.policy} met a {episode.fault}: {count.lost} of {count.sent} packets lost", file=sys.stderr)
-        times[key], sent[key], lost[key] = times[key] + 1, sent[key] + count.sent, lost[key] + count.lost
+        print(f"{policy} met a {fault}: {packets.lost} of {packets.sent} packets lost", file=sys.stderr)
+        counts[policy, fault].append(packets)
     rows = (
-        {"igp": igp.value, "met_by": key[0], "fault": key[1], "times": times[key], "sent": sent[key], "lost": lost[key]}
-        for key in times
+        {
+            "igp": igp.value,
+            "met_by": policy,
+            "fault": fault,
+            "times": len(own),
+            "sent": sum(one.sent for one in own),
+            "lost": sum(one.lost for one in own),
+            "least_lead_s": round(min(one.lead_s for one in own), 2),
+            "witness_pause_ms": round(1000 * max(one.longest_pause_s for one in own)),
+        }
+        for (policy, fault), own in counts.items()
     )
     print_rows(rows, as_json, "Packets, both ways together")

@@ -1,5 +1,6 @@
 """Drifts and drills under real FRR routers, met by Forelight, by BFD alone, and by a router's own BER threshold."""
 
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -14,7 +15,7 @@ from forelight.control import Control
 from forelight.emulator.faults import AmplifierDrift, BaseFault, Drilling
 from forelight.emulator.frr.logins import serve_logins
 from forelight.emulator.frr.namespaces import FrrNetwork, Port, frr_network
-from forelight.emulator.frr.stream import Count, packet_stream
+from forelight.emulator.frr.stream import packet_stream
 from forelight.emulator.ip_traffic import Igp
 from forelight.emulator.lab import Lab, Routing
 from forelight.emulator.polarimeters import streaming
@@ -40,11 +41,20 @@ WARM_UP_S = 35.0
 PATIENCE_S = 180.0
 
 
+class Packets(NamedTuple):
+    sent: int
+    lost: int
+    longest_pause_s: float
+    """Of the witness."""
+    lead_s: float
+    """The least time for which they had been seen to go round the link when its light went. On the wall clock."""
+
+
 class Episode(NamedTuple):
     igp: Igp
     policy: Policy
     fault: str
-    packets: Count
+    packets: Packets
 
 
 class RealRing:
@@ -61,10 +71,24 @@ class RealRing:
         lab.listen(self._follow_the_light)
         stack.callback(lab.timeline.listeners.remove, self._follow_the_light)
         self.await_rest()
-        self.count = stack.enter_context(
-            packet_stream(*(self.network.udp_socket(one.router) for one in links[SERVICE]))
-        )
+        sockets = (self.network.udp_socket(one.router) for one in links[SERVICE])
+        self._stream, self._outages_counted = stack.enter_context(packet_stream(*sockets)), 0
         self.count()
+
+    def count(self) -> Packets:
+        """Since it was last called.
+
+        The lead goes by the light's own times. So it shows a drain that came too late, even if the busy machine was
+        later still in stopping the packets, or the witness had no CPU just then.
+        """
+        outages = self.lab.witness.outages(SERVICE)[self._outages_counted :]
+        self._outages_counted += len(outages)
+        count, zero_s = self._stream.count(), time.monotonic() - self.clock.now_s() / self.clock.speed
+        leads_s = (
+            next((dark_s - start_s for start_s, end_s in count.detours_s if start_s <= dark_s <= end_s), 0.0)
+            for dark_s in (zero_s + outage.start_s / self.clock.speed for outage in outages)
+        )
+        return Packets(count.sent, count.lost, count.longest_pause_s, min(leads_s, default=math.inf))
 
     def wait_until(self, what: str, is_so: Callable[[], object], look_s: float = 0.01) -> None:
         end_s = time.monotonic() + PATIENCE_S
@@ -117,7 +141,7 @@ def run_frr_demo(
                     yield Episode(igp, "forelight", fault, _aided(ring, loop, FAULTS[fault], number < len(faults)))
 
 
-def _unaided(ring: RealRing, fault: BaseFault, has_threshold: bool) -> Count:
+def _unaided(ring: RealRing, fault: BaseFault, has_threshold: bool) -> Packets:
     lab, optics = ring.lab, [port.optic for port in ring.lab.ip.links[SERVICE] if port.optic]
 
     def is_degraded() -> bool:
@@ -131,6 +155,7 @@ def _unaided(ring: RealRing, fault: BaseFault, has_threshold: bool) -> Count:
     ring.wait_until("the fault", lambda: not lab.witness.is_up(SERVICE) or (has_threshold and is_degraded()))
     if lab.witness.is_up(SERVICE):
         ring.network.set_up(SERVICE, False)
+    ring.wait_until("the light to fail", lambda: not lab.witness.is_up(SERVICE))
     ring.pass_time(SETTLING_S)
     count = ring.count()
     lab.repair(fault)
@@ -139,7 +164,7 @@ def _unaided(ring: RealRing, fault: BaseFault, has_threshold: bool) -> Count:
     return count
 
 
-def _aided(ring: RealRing, loop: Loop, fault: BaseFault, goes_home: bool) -> Count:
+def _aided(ring: RealRing, loop: Loop, fault: BaseFault, goes_home: bool) -> Packets:
     """Its count also has the drain on the way home, which clears the stage for the next fault."""
     lab, control = ring.lab, Control.of(loop)
 
