@@ -93,6 +93,18 @@ def test_without_room_a_reroute_is_refused(pair, others_gbps, reason):
     assert reason in status.reason
 
 
+def test_an_edit_under_ip_needs_no_restart(pair):
+    net = pair(100, ip={})
+    assert "no other way joins" in net.reroute().status.reason
+    links = net.lab.config().ip.other_links
+    net.reconfigure(ip={"other_links": links, "max_utilisation": 0.5})
+    net.run_for(1)
+    assert "could be 60% full" in net.reroute().status.reason
+    net.reconfigure(ip={"other_links": links})
+    net.run_for(1)
+    assert (net.reroute().status.phase, harm(net), net.control.overview()["notices"]) == ("completed", [], [])
+
+
 def test_a_person_may_accept_that_there_is_no_room(pair):
     net = pair(40)
     assert (net.reroute(accept_outage=True).status.phase, metrics(net)) == ("completed", USUAL)

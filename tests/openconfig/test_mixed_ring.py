@@ -7,6 +7,7 @@ from lxml import etree
 
 from forelight.clock import VirtualClock
 from forelight.emulator.faults import AmplifierDrift, FibreCut, HiddenLoss
+from forelight.emulator.ip_traffic import Bundle
 from forelight.emulator.lab import Lab, Routing
 from forelight.netconf import openconfig_config as xml
 from forelight.netconf.dialects import dialect_name
@@ -199,11 +200,18 @@ def test_fast_modes_move_on_a_valid_otsi_stack(validate, release):
         assert validate(f"openroadm-device-{release}", kind, sent[kind]) == ""
 
 
-@pytest.mark.parametrize("igp", ["isis", "ospf"])
-def test_a_drain_is_valid_both_ways(validate, igp):
-    with Ring(routers=Routing(igp), transcript=True, warm_up_s=2) as net:
+BUNDLED = Routing(other_links=(("A", "B", 100),), bundles=(Bundle(("svc-1", "other-1")),))
+
+
+@pytest.mark.parametrize(
+    ("routing", "leaf"), [(Routing("isis"), b"<metric>"), (Routing("ospf"), b"<metric>"), (BUNDLED, b"<aggregate-id")]
+)
+def test_a_drain_is_valid_both_ways(validate, routing, leaf):
+    with Ring(routers=routing, transcript=True, warm_up_s=2) as net:
         assert net.reroute().status.phase == "completed"
         sent = traffic([net.devices["XPDR-A"]])
-    assert sum(b"<metric>" in edit for edit in sent["edit"]) == 2
+    assert sum(leaf in edit for edit in sent["edit"]) == 2
+    # yanglint knows no NETCONF attributes.
+    sent["edit"] = [edit.replace(b' nc:operation="delete"', b"") for edit in sent["edit"]]
     for kind in ("edit", "get"):
         assert validate("openconfig-router", kind, sent[kind]) == ""

@@ -84,7 +84,7 @@ def test_frr_conforms(igp, setting, tmp_path):
         eventually(lambda: not frr.read([LONG_NAME])[LONG_NAME].is_adjacent)
         (name, metric), *_ = frr.read([LONG_NAME])[LONG_NAME].metrics.items()
         replies.clear()
-        with pytest.raises(RefusedError, match="A refused the metric: % Unknown command"):
+        with pytest.raises(RefusedError, match="A refused the change: % Unknown command"):
             frr.replace_metrics("A", [MetricChange(LONG_NAME, name, metric.configured, 2**30)])
         assert (metric.configured, len(replies)) == (77, 2)
         with pytest.raises(UnreachableError, match="the shell ended"):

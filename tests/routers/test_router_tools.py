@@ -31,14 +31,34 @@ def test_check_tells_which_links_have_room_and_finds_a_drain_without_a_record():
         assert finding.problem.startswith("Ethernet1 on XPDR-A has the metric of a drain")
 
 
-def test_a_router_that_is_no_device_gets_a_session_of_its_own():
+def behind_a_core_router():
     lab = Lab.ring(clock=VirtualClock(), routers=True)
     lab.devices["core"] = lab.devices["XPDR-C"]
     services = [one.model_dump() for one in lab.config().services]
     for end in (end for one in services for end in (one["a"], one["z"]) if end["device"] == "XPDR-C"):
         end["router"] = "core"
-    with Ring(lab=lab, services=services, ip={"routers": [{"name": "core", "host": "core"}]}, warm_up_s=4) as net:
-        assert (net.reroute("svc-2").status.phase, lab.lost_ms("svc-2")) == ("completed", 0)
+    return Ring(lab=lab, services=services, ip={"routers": [{"name": "core", "host": "core"}]}, warm_up_s=4)
+
+
+def test_a_router_that_is_no_device_gets_a_session_of_its_own():
+    with behind_a_core_router() as net:
+        assert (net.reroute("svc-2").status.phase, net.lab.lost_ms("svc-2")) == ("completed", 0)
+
+
+def test_a_router_follows_an_edit_but_cannot_leave_while_its_link_is_drained():
+    with behind_a_core_router() as net:
+        first = net.loop.context.fleet.beside["core"]
+        net.reconfigure(ip={"routers": [{"name": "core", "host": "elsewhere"}]})
+        net.run_for(4)
+        assert net.loop.context.fleet.beside["core"].device.host == "elsewhere" != first.device.host
+        record = net.control.reroute("svc-2", "tester")
+        net.until_phase("settle")
+        net.reconfigure(ip={}, services=net.lab.config().services)
+        net.run_for(1)
+        assert net.seen("config.refused")[0]["reason"] == "svc-2 is drained or being moved, and needs router core"
+        assert (net.finish(record).status.phase, net.lab.lost_ms("svc-2")) == ("completed", 0)
+        net.run_for(15)
+        assert (net.loop.context.fleet.beside, net.control.overview()["notices"]) == ({}, [])
 
 
 @pytest.mark.parametrize(

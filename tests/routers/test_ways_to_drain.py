@@ -16,6 +16,7 @@ import pytest
 from forelight.conformance import ROUTER_CHECKS, ContractError, RouterRig, run_router_check
 from forelight.drivers.routers import ConfiguredRouters
 from forelight.drivers.routers.frr import FrrRouter
+from forelight.emulator.ip_traffic import Bundle
 from forelight.emulator.lab import Routing
 from forelight.errors import RefusedError
 from forelight.netconf.fleet import Fleet
@@ -36,8 +37,9 @@ class Automation(BaseHTTPRequestHandler):
         call, is_signed = json.loads(body), self.headers["webhook-signature"] == signature
         if is_signed and server.acts:
             with server.lab.timeline:
-                change = call["changes"][0]
-                server.lab.routers[call["router"][-1]].set_metric(change["interface"], change["wanted"])
+                change, router = call["changes"][0], server.lab.routers[call["router"][-1]]
+                put = router.set_member if change["setting"] == "member of PortChannel1" else router.set_metric
+                put(change["interface"], change["wanted"])
         server.actions.append(call["action"])
         self.send_response(200 if is_signed else 403)
         self.end_headers()
@@ -52,7 +54,7 @@ def routers(tmp_path):
     """Builds a ring. With `automated`, also the server that sets its metrics."""
     with ExitStack() as stack:
 
-        def build(igp="isis", automated=False, secret=SECRET, **habits):
+        def build(igp="isis", automated=False, secret=SECRET, bundled=False, **habits):
             settings = {"drain_timeout_s": 10}
             if automated:
                 server = stack.enter_context(HTTPServer(("127.0.0.1", 0), Automation))
@@ -61,7 +63,10 @@ def routers(tmp_path):
                 (secret_file := tmp_path / "secret").write_text(f"{secret}\n")
                 automation = {"url": f"http://127.0.0.1:{server.server_port}/", "secret_file": secret_file}
                 settings["routers"] = [{"name": f"XPDR-{site}", "automation": automation} for site in "AB"]
-            net = stack.enter_context(Ring(routers=Routing(igp), ip=settings, poll_period_s=5, warm_up_s=6))
+            routing = Routing(
+                igp, bundles=(Bundle(("svc-1", "other-1")),) * bundled, other_links=(("A", "B", 100),) * bundled
+            )
+            net = stack.enter_context(Ring(routers=routing, ip=settings, poll_period_s=5, warm_up_s=6))
             if automated:
                 net.server = server
                 vars(server).update({"lab": net.lab, "actions": [], "acts": True, "answer": None} | habits)
@@ -100,8 +105,9 @@ def test_a_driver_that_writes_blindly_does_not(routers, monkeypatch):
         run_router_check("keeps_anothers_metric", rig_of(routers()))
 
 
-def test_a_move_through_the_operators_automation_loses_nothing(routers):
-    net = routers(automated=True)
+@pytest.mark.parametrize("bundled", [False, True])
+def test_a_move_through_the_operators_automation_loses_nothing(routers, bundled):
+    net = routers(automated=True, bundled=bundled)
     record = net.reroute()
     assert (record.status.phase, net.route(), net.lab.lost_ms("svc-1")) == ("completed", DETOUR, 0)
     assert net.server.actions == ["drain", "drain", "undrain", "undrain"]
@@ -113,7 +119,7 @@ def test_a_move_through_the_operators_automation_loses_nothing(routers):
     [
         ({"secret": "another"}, "answered 403"),
         ({"acts": False, "answer": b"ok"}, 'did not answer with "acknowledged"'),
-        ({"acts": False}, "has not raised the metric of Ethernet1"),
+        ({"acts": False}, "has not drained Ethernet1"),
     ],
 )
 def test_automation_that_fails_leaves_the_wavelength_alone(routers, habits, reason):
@@ -123,26 +129,57 @@ def test_automation_that_fails_leaves_the_wavelength_alone(routers, habits, reas
     assert (net.lab.lost_ms("svc-1"), net.lab.routers["A"].metrics("Ethernet1")) == (0, [10, 10])
 
 
-def test_on_sonic_the_counters_are_the_switch_chips(tmp_path):
-    """The programs are stand-ins, which answer as SONiC's schema has it."""
-    programs = {
-        "vtysh": """while read -r line; do echo "sonic# $line"; case $line in
-            *ospfd) printf 'interface lo\\n ip ospf area 0\\n ip ospf cost 5\\nexit\\n';; esac; done""",
-        "sonic-db-cli": """case "$*" in *NAME_MAP*) echo oid:0x1;; *speed) echo 400000;;
-            *oid:0x1*OUT_OCTETS) echo 11;; *oid:0x1*IN_OCTETS) echo 22;; *oid:0x1*IN_ERRORS) echo 3;; esac""",
-    }
+SONIC = {
+    "vtysh": """while read -r line; do echo "sonic# $line"; case $line in
+        *ospfd) printf 'interface PortChannel1\\n ip ospf area 0\\n ip ospf cost 5\\nexit\\n';; esac; done""",
+    "sonic-db-cli": """case "$*" in *NAME_MAP*) echo oid:0x1;; *PORT_TABLE:Ethernet?\\ speed) echo 400000;;
+        *oid:0x1*OUT_OCTETS) echo 11;; *oid:0x1*IN_OCTETS) echo 22;; *oid:0x1*IN_ERRORS) echo 3;;
+        *oper_status) echo up;; *min_links) echo 2;; *Ethernet8\\ status) echo disabled;; *status) echo enabled;;
+        *KEYS\\ LAG_MEMBER*) printf 'LAG_MEMBER_TABLE:PortChannel1:Ethernet%s\\n' 0 4 8;;
+        *KEYS\\ PORTCHANNEL_MEMBER*) grep -q del asked || echo 'PORTCHANNEL_MEMBER|PortChannel1|Ethernet0';; esac""",
+    "sudo": 'echo "$*" >asked',
+}
+"""Stand-ins for its programs, which answer as its schema has it."""
+
+
+def router_in(folder, programs, is_sonic=True):
     for name, script in programs.items():
-        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
-        (tmp_path / name).chmod(0o700)
+        (folder / name).write_text(f"#!/bin/sh\n{script}\n")
+        (folder / name).chmod(0o700)
+    for name in ("Ethernet0", "PortChannel1"):
+        (folder / name / "statistics").mkdir(parents=True, exist_ok=True)
+    (folder / "asked").touch()
 
     def run(script):
-        script = script.replace("/etc/sonic/sonic_version.yml", "/").replace("/sys/class/net/$name", "/")
-        done = subprocess.run(["sh", "-c", script], env={"PATH": f"{tmp_path}:{os.defpath}"}, capture_output=True)
+        script = script.replace("/etc/sonic/sonic_version.yml", "/" if is_sonic else "absent")
+        command = ["sh", "-c", script.replace("/sys/class/net", str(folder))]
+        done = subprocess.run(command, env={"PATH": f"{folder}:{os.defpath}"}, cwd=folder, capture_output=True)
         return Outcome(done.returncode, done.stdout.decode())
 
-    state = FrrRouter("sonic", run, run, lambda: None).read(["lo"])["lo"]
-    assert (state.octets, state.errors, state.speed_bps) == ((11, 22), 3, 400e9)
-    assert state.metrics["ip ospf cost"].configured == 5
-    (tmp_path / "vtysh").write_text("#!/bin/sh\necho 'failed to connect to any daemons'")
-    with pytest.raises(RefusedError, match="sonic: vtysh does not answer: failed to connect"):
-        FrrRouter("sonic", run, run, lambda: None).read(["lo"])
+    return FrrRouter("edge", run, run, lambda: None)
+
+
+def test_on_sonic_the_counters_are_the_switch_chips(tmp_path):
+    port, bundle = router_in(tmp_path, SONIC).read(["Ethernet0", "PortChannel1", "Absent9"]).values()
+    assert (port.octets, port.errors, port.speed_bps, port.bundle) == ((11, 22), 3, 400e9, "PortChannel1")
+    assert (bundle.octets, bundle.speed_bps, bundle.min_links, bundle.keeps_members) == ((33, 66), 800e9, 2, None)
+    assert bundle.metrics["ip ospf cost"].configured == 5
+    with pytest.raises(RefusedError, match="edge: vtysh does not answer: failed to connect"):
+        router_in(tmp_path, {"vtysh": "echo 'failed to connect to any daemons'"}).read(["Ethernet0"])
+
+
+def test_on_sonic_a_member_leaves_its_port_channel_and_returns(tmp_path):
+    router = router_in(tmp_path, SONIC)
+    for values, verb in [((1, 0), "del"), ((0, 1), "add")]:
+        router.replace_metrics([MetricChange("Ethernet0", "member of PortChannel1", *values)])
+        assert (tmp_path / "asked").read_text() == f"-n config portchannel member {verb} PortChannel1 Ethernet0\n"
+        assert router.read(["Ethernet0"])["Ethernet0"].has("member of PortChannel1", values[1])
+
+
+def test_a_linux_bond_keeps_its_members(tmp_path):
+    router = router_in(tmp_path, SONIC, is_sonic=False)
+    (tmp_path / "PortChannel1/bonding").mkdir()
+    (tmp_path / "Ethernet0/bonding_slave").mkdir()
+    (tmp_path / "Ethernet0/master").symlink_to("../PortChannel1")
+    port, bond = router.read(["Ethernet0", "PortChannel1"]).values()
+    assert (port.bundle, bond.keeps_members) == ("PortChannel1", "is a Linux bond, and shuts a port that leaves it")

@@ -89,6 +89,9 @@ class Fitting:
         for number, (a, z, speed_gbps) in enumerate(traffic.routing.other_links, 1):
             at_a, at_z = self._add_ip_link(f"other-{number}", (a, z), speed_gbps, (None, None))
             self.other_links.append(OtherLink(a=at_a, z=at_z))
+        for number, bundle in enumerate(traffic.routing.bundles, 1):
+            for port in traffic.bundle(f"PortChannel{number}", bundle):
+                self.routers[port.router.removeprefix("XPDR-")].add_bundle(port, bundle.lag_type)
 
     def router_at(self, site: str) -> str:
         if site not in self.routers:

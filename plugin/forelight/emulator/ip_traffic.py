@@ -5,7 +5,7 @@ Each pair of routers has a demand. It takes the shortest paths, split evenly at 
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import permutations
 from typing import Literal, NamedTuple
@@ -19,6 +19,15 @@ USUAL_LOAD = 0.3
 """Of the fullest link, unless the demands are given."""
 HELLO_GBPS = 10e-6
 Igp = Literal["isis", "ospf"]
+
+
+class Bundle(NamedTuple):
+    """LACP tells the other end at once that a member has left."""
+
+    links: tuple[str, ...]
+    """Services, and `other-1` and so on. All join the same two routers."""
+    min_links: int = 1
+    lag_type: Literal["LACP", "STATIC"] = "LACP"
 
 
 class Routing(NamedTuple):
@@ -36,6 +45,7 @@ class Routing(NamedTuple):
     """From a new metric to new routes."""
     sample_s: float = 0.0
     """How often the optics renew their measurements."""
+    bundles: tuple[Bundle, ...] = ()
 
 
 AS_REAL_OPTICS = Routing(sample_s=10)
@@ -62,6 +72,19 @@ class RouterPort:
     losing_s: float = 0.0
     congested_s: float = 0.0
     peer: "RouterPort" = field(init=False, repr=False)
+    members: tuple["RouterPort", ...] = ()
+    """If it is a bundle."""
+    min_links: int = 1
+    is_taken_out: bool = False
+
+    @property
+    def is_in_use(self) -> bool:
+        return self.is_adjacent and not (self.is_taken_out or self.peer.is_taken_out)
+
+    def carriers(self, gone: Collection["RouterPort"] = ()) -> list["RouterPort"]:
+        """The ports that share its traffic."""
+        usable = [port for port in self.members or [self] if port.is_in_use and port not in gone]
+        return usable if len(usable) >= self.min_links else []
 
     @property
     def receives(self) -> bool:
@@ -81,6 +104,8 @@ class IpTraffic:
         """From one router to another."""
         self._timeline = timeline
         self._ports: list[RouterPort] = []
+        self._routed: list[RouterPort] = []
+        """Those that run the IGP: a bundle stands for its members."""
         self._spells: dict[str, list[Spell]] = {"lost": [], "congested": []}
         self._was_cut_off = False
         self._flows: list[tuple[RouterPort, float, bool]] = []
@@ -92,6 +117,7 @@ class IpTraffic:
     def join(self, name: str, a: RouterPort, z: RouterPort) -> None:
         a.peer, z.peer, self.links[name] = z, a, (a, z)
         self._ports += a, z
+        self._routed += a, z
         was_whole = True
 
         def look() -> None:
@@ -108,6 +134,23 @@ class IpTraffic:
             self._route()
 
         self._lookers.append(look)
+
+    def bundle(self, name: str, plan: Bundle) -> list[RouterPort]:
+        ports = [port for link in plan.links for port in self.links[link]]
+        a, z = (
+            RouterPort(end.router, name, 0, members=members, min_links=plan.min_links)
+            for end in ports[:2]
+            for members in [tuple(port for port in ports if port.router == end.router)]
+        )
+        a.peer, z.peer = z, a
+        self._routed = [*(port for port in self._routed if port not in ports), a, z]
+        return [a, z]
+
+    def take_out(self, member: RouterPort, is_taken_out: bool) -> None:
+        if is_taken_out != member.is_taken_out:
+            self.count()
+            member.is_taken_out = is_taken_out
+            self._route()
 
     def start(self, demands_gbps: Mapping[tuple[str, str], float] | None) -> None:
         """Once the light is there."""
@@ -148,7 +191,7 @@ class IpTraffic:
         """Bring the counters up to now."""
         elapsed_s, self._counted_s = self._timeline.now_s - self._counted_s, self._timeline.now_s
         for port, load_gbps, arrives in self._flows if elapsed_s else ():
-            octets = min(load_gbps + HELLO_GBPS, port.speed_gbps) * elapsed_s * 1e9 / 8
+            octets = min(load_gbps + HELLO_GBPS * (not port.is_taken_out), port.speed_gbps) * elapsed_s * 1e9 / 8
             port.out_octets += octets
             port.peer.in_octets += octets * arrives
             # While traffic has no route, that counts against each link that is down.
@@ -160,9 +203,10 @@ class IpTraffic:
         gone = set(without)
         leaving: defaultdict[str, list[RouterPort]] = defaultdict(list)
         towards: nx.MultiDiGraph[str] = nx.MultiDiGraph()
-        for port in self._ports:
+        carriers = {port: port.carriers(gone) for port in self._routed}
+        for port in self._routed:
             towards.add_node(port.router)
-            if port.is_adjacent and port not in gone:
+            if carriers[port]:
                 leaving[port.router].append(port)
                 towards.add_edge(port.peer.router, port.router, weight=port.metric)
         wanted = defaultdict[str, defaultdict[str, float]](lambda: defaultdict(float))
@@ -177,7 +221,8 @@ class IpTraffic:
                     one for one in leaving[router] if cost.get(one.peer.router, math.inf) + one.metric == cost[router]
                 ]
                 for port in exits:
-                    loads[port] += waiting[router] / len(exits)
+                    for carrier in carriers[port]:
+                        loads[carrier] += waiting[router] / len(exits) / len(carriers[port])
                     waiting[port.peer.router] += waiting[router] / len(exits)
         return loads, unroutable_gbps
 

@@ -9,6 +9,7 @@ from forelight.config.plant import load_plant
 from forelight.drivers.context import Context
 from forelight.errors import InputError, StoreError
 from forelight.loop.playbook_file import PlaybookFile, checked_playbook
+from forelight.network.ip_layer import ip_link
 from forelight.network.plant import Plant
 from forelight.network.topology import Topology
 from forelight.restoration.record import Phase
@@ -29,6 +30,7 @@ LIVE_KEYS = (
     "devices",
     "services",
     "receivers",
+    "ip",
     "sync",
 )
 """The other keys of the config take effect at the next start."""
@@ -85,7 +87,7 @@ class Inventory:
                 plant = await self._owner.call(Urgency.POLL, self._plant_of, joined.config, topology)
                 await self._records.saver.all_ended()
                 if context.config is running:
-                    self._refuse_stranding(plant)
+                    self._refuse_stranding(joined.config, plant)
                     self._put_in_force(joined, plant)
         except InputError as error:
             changed = (one for one in declarations if one.wanted != running.services_by_name.get(one.name))
@@ -103,7 +105,7 @@ class Inventory:
     def review(self) -> None:
         """A change to a service may have been waiting for the end of its move."""
         if held_back := {service.name for service in self._context.plant.held_back}:
-            moving = {run.request.service for run in self._records.runs() if run.status.phase != Phase.PENDING}
+            moving = self._moving()
             if any(name not in moving and not self._records.services[name].drain for name in held_back):
                 self._owner.run("held back", self._release)
 
@@ -145,7 +147,7 @@ class Inventory:
             await self._records.saver.all_ended()
             if offered is not self._offered:
                 return None
-            self._refuse_stranding(plant)
+            self._refuse_stranding(joined.config, plant)
         except InputError as error:
             self._note_problem(str(error))
             return TRY_AGAIN_S
@@ -185,7 +187,7 @@ class Inventory:
         plant.share_with(self._context.plant)
         return plant
 
-    def _refuse_stranding(self, plant: Plant) -> None:
+    def _refuse_stranding(self, config: Config, plant: Plant) -> None:
         """Otherwise Forelight could no longer watch, finish or remove what it has made."""
         states = self._records.services
         for run in self._records.runs():
@@ -196,6 +198,14 @@ class Inventory:
             lack = next(filter(None, map(plant.lack_of, state.made)), None)
             if lack and state.working.ports[0].subject in staying:
                 raise InputError(f"service {state.name} has a path over {lack}; move it first")
+        routers, moving = config.ip.reachable(plant.devices), self._moving()
+        for name, service in self._context.plant.services.items():
+            if service.is_ip_link and name in states and (states[name].drain or name in moving):
+                for end in (end for end in ip_link(service).ends if end.router not in routers):
+                    raise InputError(f"{name} is drained or being moved, and needs router {end.router}")
+
+    def _moving(self) -> set[str]:
+        return {run.request.service for run in self._records.runs() if run.status.phase != Phase.PENDING}
 
     def _note_problem(self, reason: str) -> None:
         if reason != self.problem:

@@ -121,7 +121,9 @@ class Loop:
         self._admission = Admission(records, planner, health, clock, self._wake)
         verifier = Verifier(reads, config.restoration.max_reading_age_s * clock.speed)
         parts = (owner, plant, records, *drivers[:2], verifier, health, clock, config.restoration, config.waits.soak_s)
-        self.routers = RouterWatch(owner, plant, config.ip, ConfiguredRouters(context), events, config.poll_period_s)
+        self.routers = RouterWatch(
+            owner, plant, records, lambda: context.config.ip, ConfiguredRouters(context), events, config.poll_period_s
+        )
         swing = (*parts, self.situation, planner.has_route)
         self._drain = DrainAndSwing(*swing, self.routers, planner.propose)
         sequences: dict[str | None, MakeBeforeBreak | Swing] = {
@@ -347,6 +349,7 @@ class Loop:
         self._suspects.load()
         if self.records.leading:
             self._audits.follow_plant()
+            self.owner.run("routers", self.routers.beat)
             self._resumed = self.records.runs()
         self.owner.run("housekeeping", self._housekeeping)
         self._renew_views()

@@ -17,15 +17,22 @@ class Fleet(Mapping[str, Session]):
     ) -> None:
         self._open = partial(Session, connect=connect, clock=clock, timeout_s=timeout_s, gate=gate)
         self._sessions = {device.name: self._open(device) for device in devices}
-        self._beside: dict[str, Session] = {}
-
-    def beside(self, device: Device) -> Session:
-        """The session of a router that is not among the devices."""
-        return self._beside.get(device.name) or self._beside.setdefault(device.name, self._open(device))
+        self.beside: dict[str, Session] = {}
+        """Of the routers that are not among the devices."""
 
     def follow(self, devices: Iterable[Device]) -> list[Session]:
         """Returns the sessions to close: those of the devices that are gone, or are now reached in another way."""
-        before, sessions = self._sessions, {}
+        self._sessions, ended = self._followed(self._sessions, devices)
+        return ended
+
+    def follow_beside(self, routers: Iterable[Device]) -> list[Session]:
+        self.beside, ended = self._followed(self.beside, routers)
+        return ended
+
+    def _followed(
+        self, before: Mapping[str, Session], devices: Iterable[Device]
+    ) -> tuple[dict[str, Session], list[Session]]:
+        sessions = {}
         for device in devices:
             session = before.get(device.name)
             if session and (session.device is device or _access(session.device) == _access(device)):
@@ -33,8 +40,7 @@ class Fleet(Mapping[str, Session]):
             else:
                 session = self._open(device)
             sessions[device.name] = session
-        self._sessions = sessions
-        return [session for name, session in before.items() if session is not sessions.get(name)]
+        return sessions, [session for name, session in before.items() if session is not sessions.get(name)]
 
     def __getitem__(self, name: str) -> Session:
         return self._sessions[name]
@@ -46,7 +52,7 @@ class Fleet(Mapping[str, Session]):
         return len(self._sessions)
 
     def close(self) -> None:
-        for session in (*self._sessions.values(), *self._beside.values()):
+        for session in (*self._sessions.values(), *self.beside.values()):
             session.close()
 
 

@@ -68,9 +68,12 @@ class IpLayer(Strict):
         others = (IpLink(link.a, link.z) for link in self.other_links)
         return [*(ip_link(service) for service in services if service.is_ip_link), *others]
 
+    def reachable(self, devices: Iterable[str]) -> set[str]:
+        return {*devices, *(router.name for router in self.routers if router.host)}
+
     def check(self, services: Iterable[Service], devices: Iterable[str]) -> None:
         listed = [router.name for router in self.routers]
-        known, seen = {*devices, *(router.name for router in self.routers if router.host)}, set()
+        known, seen = self.reachable(devices), set()
         for name in listed:
             if listed.count(name) > 1:
                 raise ValueError(f"router {name} is listed {listed.count(name)} times")

@@ -83,7 +83,7 @@ class RealRing:
         """
         outages = self.lab.witness.outages(SERVICE)[self._outages_counted :]
         self._outages_counted += len(outages)
-        count, zero_s = self._stream.count(), time.monotonic() - self.clock.now_s() / self.clock.speed
+        count, zero_s = self._stream.tally(), time.monotonic() - self.clock.now_s() / self.clock.speed
         leads_s = (
             next((dark_s - start_s for start_s, end_s in count.detours_s if start_s <= dark_s <= end_s), 0.0)
             for dark_s in (zero_s + outage.start_s / self.clock.speed for outage in outages)

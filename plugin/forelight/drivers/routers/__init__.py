@@ -1,13 +1,18 @@
 """The drain role, for a network whose routers each speak in their own way."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from forelight.drivers.context import Context
+from forelight.drivers.routers.frr import FrrRouter
 from forelight.drivers.routers.netconf import NetconfTransport
 from forelight.drivers.routers.openconfig import OpenConfigRouter
+from forelight.errors import UnreachableError
 from forelight.network.inventory import Device
 from forelight.restoration.drains.role import InterfaceState, MetricChange
+
+if TYPE_CHECKING:
+    from forelight.drivers.routers.shells import RouterShell
 
 
 class OneRouter(Protocol):
@@ -18,7 +23,11 @@ class OneRouter(Protocol):
 
 class ConfiguredRouters:
     def __init__(self, context: Context) -> None:
-        self._context, self._frr = context, _frr_routers(context)
+        self._context = context
+        self._shells: Mapping[str, RouterShell] = {}
+        self._follow_config()
+        context.plant.on_change(self._follow_config)
+        context.resources.callback(self._close)
 
     def read(self, router: str, interfaces: Collection[str]) -> Mapping[str, InterfaceState]:
         return self._router(router).read(interfaces)
@@ -35,30 +44,33 @@ class ConfiguredRouters:
             ask(automation, router, due, self._context.gate, config.request_timeout_s)
 
     def _router(self, name: str) -> OneRouter:
-        if name in self._frr:
-            return self._frr[name]
         context = self._context
-        router = context.config.ip.router(name)
-        if router.host is None:
-            session = context.fleet[name]
-        else:
-            device = Device(name=name, role="switch", host=router.host, port=router.port or 830, login=router.login)
-            session = context.fleet.beside(device)
+        if shell := self._shells.get(name):
+            return FrrRouter(name, shell.run, shell.write, context.gate)
+        if (session := context.fleet.beside.get(name) or context.fleet.get(name)) is None:
+            raise UnreachableError(f"router {name} is not in the config")
         return OpenConfigRouter(NetconfTransport(session, context.scheduler), context.scheduler.clock)
 
+    def _follow_config(self) -> None:
+        """A router keeps its session for as long as it is reached in the same way."""
+        context, before = self._context, self._shells
+        listed = context.config.ip.routers
+        sessions = context.fleet.follow_beside(
+            Device(name=one.name, role="switch", host=one.host, port=one.port or 830, login=one.login)
+            for one in listed
+            if one.host and one.speaks == "openconfig"
+        )
+        if frr := [one for one in listed if one.speaks == "frr"]:
+            # A loop on a virtual clock starts sooner without paramiko.
+            from forelight.drivers.routers.shells import shells_of
 
-def _frr_routers(context: Context) -> Mapping[str, OneRouter]:
-    config = context.config
-    if not (listed := [router for router in config.ip.routers if router.speaks == "frr"]):
-        return {}
-    # A loop on a virtual clock starts sooner without paramiko.
-    from forelight.drivers.routers.frr import FrrRouter
-    from forelight.drivers.routers.shells import RouterShell
-    from forelight.ssh.dialer import Dialer
+            self._shells = shells_of(context, frr, before)
+        else:
+            self._shells = {}
+        shells = (shell for name, shell in before.items() if shell is not self._shells.get(name))
+        for close in (*(one.close for one in sessions), *(one.close for one in shells)):
+            context.scheduler.start(close, None)
 
-    logins = [config.login, *(one.login for one in config.devices), *(one.login for one in config.ip.routers)]
-    dialer = Dialer(filter(None, logins), config.known_hosts, config.request_timeout_s)
-    shells = {router.name: RouterShell(context, dialer, router) for router in listed}
-    for shell in shells.values():
-        context.resources.callback(shell.close)
-    return {name: FrrRouter(name, shell.run, shell.write, context.gate) for name, shell in shells.items()}
+    def _close(self) -> None:
+        for shell in self._shells.values():
+            shell.close()

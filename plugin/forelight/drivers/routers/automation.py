@@ -14,7 +14,7 @@ import httpx
 
 from forelight.errors import InputError, RefusedError, UnreachableError
 from forelight.network.ip_layer import Automation
-from forelight.restoration.drains.role import DRAINED_ISIS, DRAINED_OSPF, MetricChange
+from forelight.restoration.drains.role import DRAINED_ISIS, DRAINED_OSPF, TAKEN_OUT, MetricChange
 from forelight.scheduling.metering import metered_block
 
 MAX_ANSWER_BYTES = 65_536
@@ -25,7 +25,7 @@ def ask(
 ) -> None:
     """The URL is never told, as it may hold a secret."""
     call_id, time_s, who = uuid.uuid4().hex, int(time.time()), f"the automation of {router}"
-    action = "drain" if changes[0].wanted in (DRAINED_ISIS, DRAINED_OSPF) else "undrain"
+    action = "drain" if changes[0].wanted in (DRAINED_ISIS, DRAINED_OSPF, TAKEN_OUT) else "undrain"
     content = {"id": call_id, "action": action, "router": router, "changes": [one._asdict() for one in changes]}
     body = json.dumps(content).encode()
     try:

@@ -11,12 +11,20 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from forelight.errors import RefusedError
-from forelight.restoration.drains.role import DRAINED_ISIS, DRAINED_OSPF, InterfaceState, Metric, MetricChange
+from forelight.restoration.drains.role import (
+    BUNDLED,
+    DRAINED_ISIS,
+    DRAINED_OSPF,
+    InterfaceState,
+    Metric,
+    MetricChange,
+    bundle_in,
+)
 from forelight.schema import printable
-from forelight.ssh.shell import Outcome
 
 DEFAULT_METRIC = 10
-Run = Callable[[str], Outcome]
+Run = Callable[[str], tuple[int, str]]
+"""From a script to its exit status and its output."""
 _LEVELS = ("isis metric level-2", "isis metric level-1")
 _COSTS = {"ip ospf cost": "show ip ospf interface", "ipv6 ospf6 cost": "show ipv6 ospf6 interface"}
 """Each setting, and the table with its default value."""
@@ -36,18 +44,35 @@ _READ_IGP = (
     f" | sed -E '/# {_CONFIGS[0]}/,$ {{ /{_WANTED_LINES}/!d; }}'"
 )
 # On SONiC, the kernel counts only the packets that reach the CPU, and the switch chip's counters are in a database.
-_READ_COUNTERS = """
+# A port channel has none of its own there, so it gets a line for each member.
+_READ_PORTS = """
 if [ -e /etc/sonic/sonic_version.yml ]; then
-  count() { sonic-db-cli COUNTERS_DB HGET "COUNTERS:$port" "SAI_PORT_STAT_IF_$1"; }
+  field() { sonic-db-cli "$1_DB" HGET "$2" "$3"; }
+  count() {
+    port=COUNTERS:$(field COUNTERS COUNTERS_PORT_NAME_MAP "$1")
+    echo counted "$name" $(for kind in OUT_OCTETS IN_OCTETS IN_ERRORS; do
+      field COUNTERS "$port" "SAI_PORT_STAT_IF_$kind"; done) $2
+  }
   for name; do
-    port=$(sonic-db-cli COUNTERS_DB HGET COUNTERS_PORT_NAME_MAP "$name")
-    speed=$(sonic-db-cli APPL_DB HGET "PORT_TABLE:$name" speed)
     [ -e "/sys/class/net/$name" ] || continue
-    echo "counted $name $(count OUT_OCTETS) $(count IN_OCTETS) $(count IN_ERRORS) $speed"
+    case $name in PortChannel*)
+      echo "min-links $name $(field CONFIG "PORTCHANNEL|$name" min_links)"
+      for key in $(sonic-db-cli APPL_DB KEYS "LAG_MEMBER_TABLE:$name:*"); do
+        speed=0
+        [ "$(field APPL "$key" status)" != enabled ] || speed=$(field APPL "PORT_TABLE:${key##*:}" speed)
+        count "${key##*:}" "$speed"
+      done;;
+    *)
+      echo "status $name $(field APPL "PORT_TABLE:$name" oper_status)"
+      echo "bundle $name $(sonic-db-cli CONFIG_DB KEYS "PORTCHANNEL_MEMBER|*|$name" | cut -s -d '|' -f 2)"
+      count "$name" "$(field APPL "PORT_TABLE:$name" speed)"
+    esac
   done
 else
   for name; do
     cd "/sys/class/net/$name/statistics" 2>/dev/null || continue
+    [ ! -e ../bonding ] || echo "bond $name"
+    [ ! -e ../bonding_slave ] || echo "bundle $name $(basename "$(readlink ../master)")"
     echo counted "$name" $(cat tx_bytes rx_bytes rx_errors ../speed 2>/dev/null)
   done
 fi
@@ -60,40 +85,62 @@ class FrrRouter:
 
     def read(self, interfaces: Collection[str]) -> dict[str, InterfaceState]:
         # The counters come last, so that their time is close to that of the reply.
-        output = self._run(
-            f"{_READ_IGP}; echo '# show counters'; set -- {shlex.join(interfaces)}{_READ_COUNTERS}"
-        ).output
+        _, output = self._run(f"{_READ_IGP}; echo '# show ports'; set -- {shlex.join(interfaces)}{_READ_PORTS}")
         now_s, (greeting, *parts) = time.monotonic(), re.split(r"(?m)^\S*# (show .*)$", output)
         tables = dict(zip(parts[::2], parts[1::2], strict=True))
         if not tables.keys() >= {*_NEIGHBOURS, *_CONFIGS}:
             raise RefusedError(f"{self._name}: vtysh does not answer: {printable(greeting)}")
         settings, states = _settings("".join(map(tables.__getitem__, _CONFIGS))), {}
-        for name, numbers in re.findall(r"(?m)^counted (\S+)(.*)$", tables.get("show counters", "")):
-            counts = re.fullmatch(r" ([0-9]+) ([0-9]+) ([0-9]+)(?: (-?[0-9]+))? *", numbers)
+        for name, facts in _ports(tables.get("show ports", "")).items():
+            lines = [re.fullmatch(r"([0-9]+) ([0-9]+) ([0-9]+)(?: (-?[0-9]+))?", one) for one in facts["counted"]]
+            counts = (
+                [sum(int(line[at] or 0) for line in lines if line) for at in range(1, 5)]
+                if lines and all(lines)
+                else None
+            )
+            min_links = re.fullmatch(r"[0-9]{1,5}", "".join(facts["min-links"]))
             patterns = ((pattern.format(name=re.escape(name)), table) for table, pattern in _NEIGHBOURS.items())
             states[name] = InterfaceState(
                 metrics=dict(_metrics(name, settings[name], tables)),
                 is_adjacent=any(re.search(pattern, tables[table]) for pattern, table in patterns),
-                speed_bps=int(counts[4]) * 1e6 if counts and int(counts[4] or 0) > 0 else None,
-                octets=(int(counts[1]), int(counts[2])) if counts else None,
-                errors=int(counts[3]) if counts else 0,
+                speed_bps=counts[3] * 1e6 if counts and counts[3] > 0 else None,
+                octets=(counts[0], counts[1]) if counts else None,
+                errors=counts[2] if counts else 0,
                 counted_s=now_s,
+                bundle="".join(facts["bundle"]) or None,
+                is_up=facts["status"] != ["down"],
+                min_links=max(int(min_links[0]), 1) if min_links else 1,
+                keeps_members="is a Linux bond, and shuts a port that leaves it" if facts["bond"] else None,
             )
         return states
 
     def replace_metrics(self, changes: Sequence[MetricChange]) -> None:
         """FRR has no lock, so someone else's change in the one round trip between the read and the write is missed."""
         self._gate()
-        states, commands = self.read({change.interface for change in changes}), []
+        states, scripts, commands = self.read({change.interface for change in changes}), [], []
         for change in (change for change in changes if change.is_due(states)):
-            setting = f"no {change.setting}" if change.wanted is None else f"{change.setting} {change.wanted}"
-            commands += [f"interface {change.interface}", setting, "exit"]
+            if bundle := bundle_in(change.setting):
+                verb = "add" if change.wanted == BUNDLED else "del"
+                scripts.append(f"sudo -n config portchannel member {shlex.join([verb, bundle, change.interface])}")
+            else:
+                setting = f"no {change.setting}" if change.wanted is None else f"{change.setting} {change.wanted}"
+                commands += [f"interface {change.interface}", setting, "exit"]
         if commands:
-            self._gate()
             words = (word for command in ("configure terminal", *commands) for word in ("-c", command))
-            status, output = self._write(f"vtysh {shlex.join(words)}")
+            scripts.append(f"vtysh {shlex.join(words)}")
+        if scripts:
+            self._gate()
+            status, output = self._write(" && ".join(scripts))
             if status:
-                raise RefusedError(f"{self._name} refused the metric: {printable(output)}")
+                raise RefusedError(f"{self._name} refused the change: {printable(output)}")
+
+
+def _ports(table: str) -> dict[str, defaultdict[str, list[str]]]:
+    """By interface, and by the first word of the line."""
+    facts = defaultdict[str, defaultdict[str, list[str]]](lambda: defaultdict(list))
+    for kind, name, text in re.findall(r"(?m)^(counted|status|bundle|min-links|bond) (\S+)(.*)$", table):
+        facts[name][kind].append(text.strip())
+    return facts
 
 
 def _settings(config: str) -> defaultdict[str, str]:

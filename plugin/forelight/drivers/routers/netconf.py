@@ -17,7 +17,7 @@ _NAMESPACES = {
     ("", "interfaces"): "interfaces",
     ("interface", "ethernet"): "interfaces/ethernet",
     ("interface", "aggregation"): "interfaces/aggregate",
-    ("state", "aggregate-id"): "interfaces/aggregate",
+    ("config", "aggregate-id"): "interfaces/aggregate",
 }
 """Where the namespace changes, by the names of the parent and the child."""
 _KEYS = {
@@ -45,10 +45,10 @@ class NetconfTransport:
     def get(self, paths: Sequence[Path]) -> Leaves:
         return dict(_leaves(self._session.get(_filter(tuple(paths))), ()))
 
-    def update(self, paths: Sequence[Path], decide: Callable[[Leaves], Mapping[Path, int | None]]) -> None:
+    def update(self, paths: Sequence[Path], decide: Callable[[Leaves], Mapping[Path, int | str | None]]) -> None:
         def under_the_lock(write: Transaction) -> None:
             if values := decide(dict(_leaves(write.get(_filter(tuple(paths))), ()))):
-                write.edit(_xml(values, lambda path: _setting(path[-1].name, values[path])))
+                write.edit(_xml(values, lambda path: _setting(path, values[path])))
 
         results([start(self._scheduler, self._session, alone(under_the_lock))])
 
@@ -69,8 +69,11 @@ def _own_keys(path: Path) -> tuple[str, ...]:
     return ("interface-id",) if Step("isis") in path else ("id",)
 
 
-def _setting(name: str, value: int | None) -> str:
-    return f'<{name} nc:operation="delete"/>' if value is None else leaf(name, value)
+def _setting(path: Path, value: int | str | None) -> str:
+    name, namespace = path[-1].name, _namespace(path)
+    if value is None:
+        return f'<{name}{namespace} nc:operation="delete"/>'
+    return leaf(name, value).replace(">", f"{namespace}>", 1)
 
 
 def _namespace(path: Path) -> str:

@@ -6,7 +6,15 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from forelight.clock import Clock
-from forelight.restoration.drains.role import DRAINED_ISIS, DRAINED_OSPF, InterfaceState, Metric, MetricChange
+from forelight.restoration.drains.role import (
+    BUNDLED,
+    DRAINED_ISIS,
+    DRAINED_OSPF,
+    InterfaceState,
+    Metric,
+    MetricChange,
+    bundle_in,
+)
 
 DEFAULT_METRIC = 10
 
@@ -25,7 +33,7 @@ Leaves = Mapping[Path, str]
 class Transport(Protocol):
     def get(self, paths: Sequence[Path]) -> Leaves: ...
 
-    def update(self, paths: Sequence[Path], decide: Callable[[Leaves], Mapping[Path, int | None]]) -> None:
+    def update(self, paths: Sequence[Path], decide: Callable[[Leaves], Mapping[Path, int | str | None]]) -> None:
         """Read `paths`, and set the leaves that `decide` returns, under a lock if there is one. None deletes."""
 
 
@@ -46,11 +54,8 @@ IGP_PATHS = (
         for leaf in (*_OSPF_LEAVES, _REFERENCE)
     ),
 )
-_SPEED, _BUNDLE, _BUNDLE_SPEED = (
-    "ethernet/state/port-speed",
-    "ethernet/state/aggregate-id",
-    "aggregation/state/lag-speed",
-)
+_SPEED, _BUNDLE, _STATUS = "ethernet/state/port-speed", "ethernet/config/aggregate-id", "state/oper-status"
+_BUNDLE_SPEED, _MIN_LINKS, _LAG_TYPE = (f"aggregation/state/{leaf}" for leaf in ("lag-speed", "min-links", "lag-type"))
 _OCTETS, _ERRORS = ("state/counters/out-octets", "state/counters/in-octets"), "state/counters/in-errors"
 _ADJACENT = ("UP", "FULL")
 
@@ -60,25 +65,38 @@ class OpenConfigRouter:
         self._transport, self._clock = transport, clock
 
     def read(self, interfaces: Collection[str]) -> dict[str, InterfaceState]:
-        wanted = [
-            (Step("interfaces"), Step("interface", (("name", name),)), *_path(leaf))
-            for name in interfaces
-            for leaf in (*_OCTETS, _ERRORS, _SPEED, _BUNDLE, _BUNDLE_SPEED)
-        ]
-        leaves = self._transport.get([*wanted, *IGP_PATHS])
-        now_s, igp, facts = self._clock.now_s(), _Igp(leaves), defaultdict[str, dict[str, str]](dict)
-        for path, text in leaves.items():
-            if path[0].name == "interfaces" and len(path) > 2 and path[1].keys:
-                facts[path[1].keys[0][1]][_names(path[2:])] = text
+        wanted = (*_OCTETS, _ERRORS, _STATUS, _SPEED, _BUNDLE, _BUNDLE_SPEED, _MIN_LINKS, _LAG_TYPE)
+        leaves = self._transport.get([*(_of(name, leaf) for name in interfaces for leaf in wanted), *IGP_PATHS])
+        now_s, igp, facts = self._clock.now_s(), _Igp(leaves), _facts(leaves)
         return {name: _state(facts[name], igp, name, now_s) for name in interfaces if name in facts}
 
     def replace_metrics(self, changes: Sequence[MetricChange]) -> None:
-        def decide(leaves: Leaves) -> dict[Path, int | None]:
-            igp = _Igp(leaves)
-            due = (one for one in changes if one.is_due({one.interface: _state({}, igp, one.interface, 0)}))
-            return {igp.paths[one.setting]: one.wanted for one in due}
+        def decide(leaves: Leaves) -> dict[Path, int | str | None]:
+            igp, facts, values = _Igp(leaves), _facts(leaves), dict[Path, int | str | None]()
+            for one in changes:
+                if not one.is_due({one.interface: _state(facts[one.interface], igp, one.interface, 0)}):
+                    continue
+                if bundle := bundle_in(one.setting):
+                    values[_of(one.interface, _BUNDLE)] = bundle if one.wanted == BUNDLED else None
+                else:
+                    values[igp.paths[one.setting]] = one.wanted
+            return values
 
-        self._transport.update(IGP_PATHS, decide)
+        members = (_of(one.interface, _BUNDLE) for one in changes if bundle_in(one.setting))
+        self._transport.update([*members, *IGP_PATHS], decide)
+
+
+def _of(interface: str, leaf: str) -> Path:
+    return Step("interfaces"), Step("interface", (("name", interface),)), *_path(leaf)
+
+
+def _facts(leaves: Leaves) -> defaultdict[str, dict[str, str]]:
+    """By interface, and by the path below it."""
+    facts = defaultdict[str, dict[str, str]](dict)
+    for path, text in leaves.items():
+        if path[0].name == "interfaces" and len(path) > 2 and path[1].keys:
+            facts[path[1].keys[0][1]][_names(path[2:])] = text
+    return facts
 
 
 class _Igp:
@@ -142,4 +160,7 @@ def _state(facts: Mapping[str, str], igp: _Igp, name: str, now_s: float) -> Inte
         errors=_whole(facts.get(_ERRORS)) or 0,
         counted_s=now_s,
         bundle=facts.get(_BUNDLE) or None,
+        is_up=facts.get(_STATUS, "UP") == "UP",
+        min_links=_whole(facts.get(_MIN_LINKS)) or 1,
+        keeps_members="runs no LACP to tell the other end" if facts.get(_LAG_TYPE) == "STATIC" else None,
     )

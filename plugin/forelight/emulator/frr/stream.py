@@ -34,7 +34,7 @@ class Count(NamedTuple):
 
 
 class Stream(NamedTuple):
-    count: Callable[[], Count]
+    tally: Callable[[], Count]
     """Since it was last called."""
     pid: int
 

@@ -110,7 +110,9 @@ class OpenConfigModel:
         return self.store.get((table, name)) or Node("", table)
 
     def _fixed_part(self, entry: Node) -> dict[tuple[str, ...], str]:
-        return {path: text for path, text in _leaves(entry) if path[-1] not in self.settable or path[-3] != "config"}
+        """A `config` that an edit has emptied is as good as none."""
+        leaves = ((path, text) for path, text in _leaves(entry) if path[-1] != "config")
+        return {path: text for path, text in leaves if path[-1] not in self.settable or path[-3] != "config"}
 
 
 def _leaves(node: Node, above: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:

@@ -13,9 +13,11 @@ from forelight.emulator.transceiver import Transceiver
 from forelight.emulator.xmltree import Node, RpcError
 
 INSTANCES, INTERFACES = ROOT + "network-instance", ROOT + "interfaces"
-ETHERNET = INTERFACES + "/ethernet"
+ETHERNET, AGGREGATE = INTERFACES + "/ethernet", INTERFACES + "/aggregate"
+IF_TYPES = "urn:ietf:params:xml:ns:yang:iana-if-type"
 INSTANCE = "network-instance", "DEFAULT"
 DEFAULT_METRIC = 10
+_COUNTERS = ("in_octets", "in_errors", "out_octets")
 _HIGHEST_METRIC = {"isis": 2**24 - 1, "ospf": 2**16 - 1}
 
 
@@ -25,9 +27,10 @@ class Router(Pluggables):
     modules: tuple[str, ...] = (
         *Pluggables.modules,
         module("interfaces", "interfaces", "2026-01-06"),
+        module("interfaces/aggregate", "if-aggregate", "2026-01-06"),
         module("network-instance", "network-instance", "2026-03-17"),
     )
-    settable: ClassVar[Leaves] = {**Pluggables.settable, "metric": r"[1-9]\d{0,7}"}
+    settable: ClassVar[Leaves] = {**Pluggables.settable, "metric": r"[1-9]\d{0,7}", "aggregate-id": r"PortChannel\d+"}
     roots: ClassVar[tuple[Branch, ...]] = (
         *Pluggables.roots,
         Branch(INTERFACES, "interfaces", (Branch(INTERFACES, "interface"),)),
@@ -37,6 +40,7 @@ class Router(Pluggables):
     def __init__(self, optics: Optics, line_ports: Mapping[str, Transceiver], traffic: IpTraffic) -> None:
         super().__init__(optics, line_ports, traffic.routing.sample_s)
         self.ports: dict[str, RouterPort] = {}
+        self._bundle_of: dict[str, str] = {}
         self._traffic, self._igp = traffic, traffic.routing.igp
         self._shown: tuple[float, dict[str, Leaves]] = (-1, {})
         self._dressed: tuple[object, Node] | None = None
@@ -44,10 +48,25 @@ class Router(Pluggables):
     def add_port(self, port: RouterPort) -> None:
         self.ports[port.name] = port
         self._shown = -1, {}
-        kind = identity(INTERFACES, "type", "urn:ietf:params:xml:ns:yang:iana-if-type", "ethernetCsmacd")
+        kind = identity(INTERFACES, "type", IF_TYPES, "ieee8023adLag" if port.members else "ethernetCsmacd")
         config = Node(INTERFACES, "config").with_leaves({"name": port.name, "enabled": "true"}, kind)
         self.set(Node(INTERFACES, "interface").with_leaves({"name": port.name}, config))
         self.set_metric(port.name, DEFAULT_METRIC)
+
+    def add_bundle(self, bundle: RouterPort, lag_type: str) -> None:
+        self.add_port(bundle)
+        settings = configured(AGGREGATE, "aggregation", {"lag-type": lag_type, "min-links": str(bundle.min_links)})
+        self.set(Node(INTERFACES, "interface").with_leaves({"name": bundle.name}, settings))
+        for member in bundle.members:
+            self._bundle_of[member.name] = bundle.name
+            self.set(_instance(self._igp, member.name, None))
+            self.set_member(member.name, True)
+
+    def set_member(self, interface: str, is_member: bool) -> None:
+        """As someone at the router's own console would."""
+        leaf = Node(AGGREGATE, "aggregate-id", self._bundle_of[interface], operation=None if is_member else "remove")
+        ethernet = Node(ETHERNET, "ethernet", "", (Node(ETHERNET, "config", "", (leaf,)),))
+        self.set(Node(INTERFACES, "interface").with_leaves({"name": interface}, ethernet))
 
     def set_metric(self, interface: str, metric: int) -> None:
         """As someone at the router's own console would."""
@@ -67,7 +86,11 @@ class Router(Pluggables):
         optics = (self.ports[name].optic for table, name in before if table == "interface")
         super().changed(before | {(COMPONENT, optic.name): None for optic in optics if optic})
         for name, port in self.ports.items() if INSTANCE in before else ():
-            self._traffic.set_metric(port, self.metrics(name)[0])
+            if name not in self._bundle_of:
+                self._traffic.set_metric(port, self.metrics(name)[0])
+        for name, bundle in self._bundle_of.items():
+            is_member = self._entry("interface", name).get("ethernet", "config", "aggregate-id") == bundle
+            self._traffic.take_out(self.ports[name], not is_member)
 
     def restart(self) -> None:
         super().restart()
@@ -80,7 +103,7 @@ class Router(Pluggables):
             return _interface(entry, self.ports[entry.get("name")], self._counted()[entry.get("name")])
         if entry.name != INSTANCE[0]:
             return super().with_state(entry)
-        facts = id(entry), entry, [port.is_adjacent for port in self.ports.values()]
+        facts = id(entry), entry, [bool(port.carriers()) for port in self.ports.values()]
         if self._dressed is None or self._dressed[0] != facts:
             self._dressed = facts, self._with_neighbours(stated(entry, {}))
         return self._dressed[1]
@@ -104,7 +127,7 @@ class Router(Pluggables):
             return node
         port = self.ports[_interface_of(node)] if node.name == "interface" else port
         node = node._replace(children=tuple(self._with_neighbours(child, port) for child in node.children))
-        if port and port.is_adjacent and node.name == {"isis": "level", "ospf": "interface"}[self._igp]:
+        if port and port.carriers() and node.name == {"isis": "level", "ospf": "interface"}[self._igp]:
             return node.with_leaves({}, _neighbours(self._igp))
         return node
 
@@ -135,19 +158,20 @@ def _key(name: str, value: str, owner: str | None = None) -> Node:
     return identity(INSTANCES, name, ROOT + owner, value) if owner else Node(INSTANCES, name, value)
 
 
-def _instance(igp: str, interface: str, metric: str) -> Node:
+def _instance(igp: str, interface: str, metric: str | None) -> Node:
+    """Without a metric, the interface leaves the IGP."""
+    setting, operation = {"metric": metric or ""}, None if metric else "delete"
     reference = configured(INSTANCES, "interface-ref", {"interface": interface})
     if igp == "isis":
         unicast = _key("safi-name", "UNICAST", "isis-types")
         families = (
-            _entry("af", [_key("afi-name", family, "isis-types"), unicast], {"metric": metric})
-            for family in ("IPV4", "IPV6")
+            _entry("af", [_key("afi-name", family, "isis-types"), unicast], setting) for family in ("IPV4", "IPV6")
         )
         level = _entry("level", [_key("level-number", "2")], {}, Node(INSTANCES, "afi-safi", "", tuple(families)))
         entry = _entry("interface", [_key("interface-id", interface)], {}, _inside("levels", level), reference)
-        body = _inside("isis", "interfaces", entry)
+        body = _inside("isis", "interfaces", entry._replace(operation=operation))
     else:
-        entry = _entry("interface", [_key("id", interface)], {"metric": metric}, reference)
+        entry = _entry("interface", [_key("id", interface)], setting, reference)._replace(operation=operation)
         body = _inside("ospfv2", "areas", _entry("area", [_key("identifier", "0")], {}, _inside("interfaces", entry)))
     protocol = _entry("protocol", [_key("identifier", igp.upper(), "policy-types"), _key("name", "core")], {}, body)
     kind = _key("type", "DEFAULT_INSTANCE", "network-instance-types")
@@ -166,16 +190,23 @@ def _neighbours(igp: str) -> Node:
 
 
 def _counters(port: RouterPort) -> Leaves:
-    counts = {"in-octets": port.in_octets, "in-errors": port.in_errors, "out-octets": port.out_octets}
-    return {name: str(int(count) % 2**64) for name, count in counts.items()}
+    counts = {name: sum(getattr(one, name) for one in port.members or [port]) for name in _COUNTERS}
+    return {name.replace("_", "-"): str(int(count) % 2**64) for name, count in counts.items()}
 
 
 def _interface(entry: Node, port: RouterPort, counters: Leaves) -> Node:
     state = Node(INTERFACES, "state").with_leaves(
-        {"name": port.name, "oper-status": "UP" if port.receives else "DOWN"},
+        {"name": port.name, "oper-status": "UP" if (port.carriers() if port.members else port.receives) else "DOWN"},
         Node(INTERFACES, "counters").with_leaves(counters),
         *([Node(TRANSCEIVER, "transceiver", port_of(port.optic.name))] if port.optic else []),
     )
-    speed = identity(ETHERNET, "port-speed", ETHERNET, f"SPEED_{port.speed_gbps:g}GB")
-    ethernet = Node(ETHERNET, "ethernet", "", (Node(ETHERNET, "state", "", (speed,)),))
-    return entry.with_leaves({}, state, ethernet)
+    if port.members:
+        speed_mbps = 1000 * sum(one.speed_gbps for one in port.carriers() if one.receives)
+        namespace, name, speed = AGGREGATE, "aggregation", Node(AGGREGATE, "lag-speed", f"{speed_mbps:.0f}")
+    else:
+        namespace, name = ETHERNET, "ethernet"
+        speed = identity(ETHERNET, "port-speed", ETHERNET, f"SPEED_{port.speed_gbps:g}GB")
+    config = (entry.child(name) or Node(namespace, name)).child("config")
+    shown = Node(namespace, "state", "", (*(config.children if config else ()), speed))
+    own = Node(namespace, name, "", (config, shown) if config else (shown,))
+    return entry._replace(children=(*(one for one in entry.children if one.name != name), state, own))

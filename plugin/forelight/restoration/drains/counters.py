@@ -32,12 +32,12 @@ class Counters:
         self._is_adjacent = True
         self._read_s = 0.0
 
-    def note(self, state: InterfaceState, now_s: float) -> None:
-        self._is_adjacent, self._read_s = state.is_adjacent, now_s
+    def note(self, state: InterfaceState, now_s: float, *, is_renewed: bool = False) -> None:
+        self._is_adjacent, self._read_s = state.is_adjacent or (state.is_joined and bool(state.bundle)), now_s
         last = self._samples[-1].octets if self._samples else None
         if state.octets is None or (last and any(now < before for now, before in zip(state.octets, last, strict=True))):
             self._samples.clear()
-        if state.octets is not None and state.octets != last:
+        if state.octets is not None and (is_renewed or state.octets != last):
             self._samples.append(_Sample(now_s, state.counted_s, state.octets))
 
     def load(self, since_s: float, window_s: float = USUAL_WINDOW_S) -> Load | None:

@@ -7,7 +7,7 @@ from functools import partial
 from forelight.errors import RefusedError
 from forelight.network.ip_layer import Interface, IpLink, ip_link
 from forelight.network.lightpath import Lightpath
-from forelight.restoration.drains.role import MetricChange
+from forelight.restoration.drains.role import BUNDLED, MEMBER_OF, TAKEN_OUT, MetricChange
 from forelight.restoration.drains.room import Shortage, shortage
 from forelight.restoration.drains.watch import RouterWatch
 from forelight.restoration.planning import suspect_spans
@@ -42,12 +42,10 @@ class LinkSteps(Swing):
         links, view = self.watch.links(), self.watch.view
         away = {other.request.service for other in self.records.runs() if other.claims_room}
         away |= set(self._failing(run, links)) if with_failing else set()
-        gone = {
+        gone = view.drained(links) | {
             link
             for link in links
-            if link.service in away
-            or (link.service and self.records.services[link.service].drain)
-            or any(state.is_drained for state in view.states(link))
+            if link.service in away or (link.service and self.records.services[link.service].drain)
         }
         check = partial(shortage, view.directions(links), self.ip_link(run), gone)
         return await self.owner.call(Urgency.RESTORATION, check, limit or self.watch.layer.max_utilisation)
@@ -66,7 +64,11 @@ class LinkSteps(Swing):
                 for name, metric in state.metrics.items()
                 if metric.in_effect < metric.drained
             ]
-        speed_bps = min((state.speed_bps for state in view.states(link) if state.speed_bps), default=None)
+            if state.bundle:
+                metrics.append(
+                    SavedMetric(**dict(end), setting=MEMBER_OF + state.bundle, old=BUNDLED, drained=TAKEN_OUT)
+                )
+        speed_bps = view.speed_bps(link)
         run.status.drain = drain = Drain(
             metrics=tuple(metrics),
             since_s=earlier.since_s if earlier else self.clock.now_s(),
@@ -81,7 +83,7 @@ class LinkSteps(Swing):
         await self.write_metrics(run, drain, is_draining=True)
         await self.refresh(run, after_a_write=True)
         if unset := next((one for one in drain.metrics if self._has_value(one, one.old)), None):
-            raise RefusedError(f"{unset.router} has not raised the metric of {unset.interface}")
+            raise RefusedError(f"{unset.router} has not drained {unset.interface}")
         run.status.drain = drain.model_copy(update={"is_written": True})
         self.records.change_service(run.request.service, run, drain=run.status.drain)
         self.records.save(run)
@@ -103,8 +105,7 @@ class LinkSteps(Swing):
 
     def _has_value(self, saved: SavedMetric, value: int | None) -> bool:
         state = self.watch.view.state(Interface(router=saved.router, interface=saved.interface))
-        metric = state and state.metrics.get(saved.setting)
-        return bool(metric and metric.configured == value)
+        return state is not None and state.has(saved.setting, value)
 
     def _failing(self, run: Run, links: list[IpLink]) -> Iterator[str]:
         """The links with an alarm, and those that the same fault may strike."""

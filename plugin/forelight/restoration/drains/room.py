@@ -5,7 +5,7 @@ drained link belonged to the pair of routers whose new paths use that link most.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import networkx as nx
@@ -14,7 +14,7 @@ from forelight.network.ip_layer import IpLink
 
 
 class Direction(NamedTuple):
-    """One way of a link that has an adjacency."""
+    """One way of a link that has an adjacency, or of a bundle that has a member up."""
 
     link: IpLink
     source: str
@@ -22,10 +22,21 @@ class Direction(NamedTuple):
     metric: int
     speed_bps: float | None
     load_bps: float | None
+    members: Mapping[IpLink, float | None] = {}
+    """Of a bundle: those that Forelight knows and that are up, with what each adds to its speed."""
+    min_links: int = 1
+
+    def speed_without(self, links: Collection[IpLink]) -> float | None:
+        """A bundle has no speed left if it falls under its minimum of links, or if that cannot be ruled out."""
+        if not (going := [bps for member, bps in self.members.items() if member in links and bps != 0]):
+            return self.speed_bps
+        known = list(filter(None, going))
+        left_bps = (self.speed_bps or 0) - sum(known)
+        return left_bps if known == going and round(left_bps / max(known)) >= self.min_links else 0
 
 
 class Shortage(NamedTuple):
-    kind: Literal["cut-off", "overload", "unknown"]
+    kind: Literal["cut-off", "minimum", "overload", "unknown"]
     reason: str
 
 
@@ -36,10 +47,16 @@ Shares = dict[int, float]
 def shortage(directions: Sequence[Direction], link: IpLink, away: Collection[IpLink], limit: float) -> Shortage | None:
     """What stands against taking `link` out of use, when the links in `away` are out of use too."""
     own = {index for index, one in enumerate(directions) if one.link == link}
-    others = {index for index, one in enumerate(directions) if one.link in away} - own
-    if not own:
+    bundle = {index for index, one in enumerate(directions) if link in one.members}
+    if not (own or bundle):
         return None
-    before, after = _Paths(directions, ()), _Paths(directions, own | others)
+    down, going = {index for index, one in enumerate(directions) if one.speed_bps == 0}, {link, *away}
+    speeds_bps = [one.speed_without(going) for one in directions]
+    if fallen := next((directions[index] for index in bundle if speeds_bps[index] == 0), None):
+        least = f"{fallen.min_links} link{'s' * (fallen.min_links != 1)}"
+        return Shortage("minimum", f"without {link}, {fallen.link.a} would not keep its minimum of {least}")
+    others = {index for index, one in enumerate(directions) if one.link in away or speeds_bps[index] == 0} - own
+    before, after = _Paths(directions, down), _Paths(directions, own | others)
     if not all(after.towards(directions[index].target).get(directions[index].source) for index in own):
         beside = sorted({str(directions[index].link) for index in others})
         without = f" without {', '.join(beside[:3])}" if beside else ""
@@ -49,18 +66,19 @@ def shortage(directions: Sequence[Direction], link: IpLink, away: Collection[IpL
     ratios = _ratios(directions, before, after)
     extra_bps = _extra_bps(directions, ratios)
     anyway_bps = _extra_bps(directions, _ratios(directions, before, _Paths(directions, others)))
-    takers = {taker for index in own for taker in ratios[index]}
+    takers = {taker for index in own for taker in ratios[index]} | bundle - others
     takers |= {index for index, bps in extra_bps.items() if bps > anyway_bps[index] * 1.001}
-    fills: dict[Direction, float] = {}
+    fills: dict[int, float] = {}
     for index in sorted(takers):
-        one = directions[index]
-        if one.load_bps is None or not one.speed_bps:
-            return Shortage("unknown", f"the {'load' if one.speed_bps else 'speed'} of {one.link} is not known")
-        fills[one] = (one.load_bps + extra_bps[index]) / one.speed_bps
+        one, speed_bps = directions[index], speeds_bps[index]
+        if one.load_bps is None or not speed_bps:
+            return Shortage("unknown", f"the {'load' if speed_bps else 'speed'} of {one.link} is not known")
+        fills[index] = (one.load_bps + extra_bps[index]) / speed_bps
     fullest = max(fills, key=fills.__getitem__, default=None)
     if fullest is None or fills[fullest] <= limit:
         return None
-    return Shortage("overload", f"{fullest.link} could be {fills[fullest]:.0%} full towards {fullest.target}")
+    one = directions[fullest]
+    return Shortage("overload", f"{one.link} could be {fills[fullest]:.0%} full towards {one.target}")
 
 
 class _Paths:

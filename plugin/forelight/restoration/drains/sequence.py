@@ -99,7 +99,7 @@ class DrainAndSwing(Undraining):
     async def _raise_metrics(self, run: Run) -> float | None:
         """Returns how long to wait, or None to go on."""
         view, link, status = self.watch.view, self.ip_link(run), run.status
-        hold, is_measuring = None, False
+        hold, is_measuring, is_last_member = None, False, False
         if problem := view.problem(link):
             hold = Hold(by=Obstacle.ROUTER, reason=problem)
         else:
@@ -107,12 +107,13 @@ class DrainAndSwing(Undraining):
             short = None if self._traffic_hold(run) is None else await self.lack_of_room(run, with_failing=True)
             if short and not _is_overruled(run, short):
                 hold, is_measuring = _no_room(short, self._deadline(run)), short.kind == "unknown"
+                is_last_member = short.kind == "minimum"
                 if not run.request.automatic and (other := self._other_move(run)):
                     run.claims_room, run.troubled_since_s = False, None
                     status.hold = Hold(by=Obstacle.BUSY, reason=f"no room for a drain while {other} is under way")
                     return RECHECK_S
         is_bound_to_go = hold is not None and await super().outage_hold(run) is None
-        if not problem and (hold is None or is_bound_to_go):
+        if not (problem or is_last_member) and (hold is None or is_bound_to_go):
             if run.request.cancelled_by or (guard := before_switch(run.record, self.situation())):
                 run.claims_room, status.hold = False, None if run.request.cancelled_by else guard
                 return RETRY_S
@@ -183,7 +184,7 @@ class DrainAndSwing(Undraining):
             reason = "the link is not drained"
         elif traffic_bps > 1000 * self.watch.layer.idle_kbps:
             reason = "traffic stays on the link in spite of its metrics, so the wavelength is not touched"
-        elif self.clock.now_s() < self.watch.view.new_metric_s(self.ip_link(run)) + self.watch.layer.converge_s:
+        elif self.clock.now_s() < self.watch.view.new_setting_s(self.ip_link(run)) + self.watch.layer.converge_s:
             reason = "the routers may still be choosing new paths"
         else:
             return None
@@ -217,4 +218,6 @@ def _no_room(short: Shortage, advice: str = "") -> Hold:
 def _is_overruled(run: Run, short: Shortage) -> bool:
     """By an approval that came after the start, and so after the person could read what it would cost."""
     approval = run.request.approval
-    return approval is not None and approval.time_s > (run.status.started_s or 0) and short.kind != "cut-off"
+    return (
+        approval is not None and approval.time_s > (run.status.started_s or 0) and short.kind in ("overload", "unknown")
+    )

@@ -1,5 +1,6 @@
 """Keeps the view of the IP links fresh, so that the loads are known when an alarm comes."""
 
+from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 
@@ -7,8 +8,9 @@ from forelight.errors import ForelightError
 from forelight.events import EventStream
 from forelight.network.ip_layer import IpLayer, IpLink
 from forelight.network.plant import Plant
-from forelight.restoration.drains.ip_view import IpView, interfaces_by_router
-from forelight.restoration.drains.role import Routers
+from forelight.restoration.drains.ip_view import IpView
+from forelight.restoration.drains.role import Routers, read_with_bundles
+from forelight.restoration.records import Records
 from forelight.scheduling import Urgency
 from forelight.scheduling.owner import Owner, result_of
 
@@ -19,13 +21,24 @@ PATIENCE_S = 3.0
 
 class RouterWatch:
     def __init__(
-        self, owner: Owner, plant: Plant, layer: IpLayer, routers: Routers, events: EventStream, poll_period_s: float
+        self,
+        owner: Owner,
+        plant: Plant,
+        records: Records,
+        layer: Callable[[], IpLayer],
+        routers: Routers,
+        events: EventStream,
+        poll_period_s: float,
     ) -> None:
-        self.view, self.layer, self.routers = IpView(), layer, routers
+        self.view, self.routers, self._records, self._layer = IpView(), routers, records, layer
         self._owner, self._plant, self._events, self._clock = owner, plant, events, owner.clock
         self._period_s = min(max(poll_period_s, SHORTEST_PERIOD_S), LONGEST_PERIOD_S)
         self._reads: dict[str, tuple[Future[None], float]] = {}
         """Those under way, and when each began."""
+
+    @property
+    def layer(self) -> IpLayer:
+        return self._layer()
 
     def links(self) -> list[IpLink]:
         return self.layer.links(self._plant.services.values())
@@ -64,7 +77,8 @@ class RouterWatch:
         return either
 
     def _read_all(self, urgency: Urgency) -> dict[str, tuple[Future[None], float]]:
-        wanted = interfaces_by_router(self.links())
+        drains = (state.drain for state in self._records.services.values() if state.drain)
+        wanted = self.view.to_read(self.links(), drains)
         for router in (router for router in wanted if router not in self._reads):
             self._reads[router] = Future(), self._clock.now_s()
             self._owner.run(("router", router), partial(self._read, router, tuple(wanted[router]), urgency))
@@ -73,7 +87,7 @@ class RouterWatch:
     async def _read(self, router: str, interfaces: tuple[str, ...], urgency: Urgency) -> None:
         was_lost, is_device = router in self.view.unreadable, router in self._plant.devices
         try:
-            states = await self._owner.call(urgency, self.routers.read, router, interfaces)
+            states = await self._owner.call(urgency, read_with_bundles, self.routers, router, interfaces)
             self.view.note(router, states, self._clock.now_s())
             if was_lost and not is_device:
                 self._events.emit("device.back", self._clock.now_s(), router)
