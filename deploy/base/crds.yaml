@@ -66,6 +66,10 @@ spec:
                   cause: {type: string}
                   place: {type: string}
                   incident: {type: string}
+                  severity:
+                    type: string
+                    enum: [warning, confirmed, errored, down]
+                    description: the worst that the service's alarms have been
               maintenance: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: the window
                   that it is made for}
               revert_after_s: {type: number, description: wait-to-restore}
@@ -82,19 +86,40 @@ spec:
                       kind: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
                       name: {type: string}
                       description: {type: string}
+              from_route:
+                type: array
+                items: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+                description: it is refused if the service has left these links
               approval:
                 type: object
                 required: [by, time_s]
                 properties:
                   by: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
                   time_s: {type: number}
+              earlier_approvals:
+                type: array
+                description: they expired, or came before it was known that there is no room
+                maxItems: 100
+                items:
+                  type: object
+                  required: [by, time_s]
+                  properties:
+                    by: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+                    time_s: {type: number}
               cancelled_by: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: set
                   it to roll the restoration back}
+              cancelled_severity:
+                type: string
+                enum: [warning, confirmed, errored, down]
+                description: the trigger's, as that person saw it
             x-kubernetes-validations:
             - {rule: self.service == oldSelf.service, message: service cannot change}
             - {rule: 'self.goal == oldSelf.goal || has(self.trigger) || [self.goal, oldSelf.goal].all(g, g in [''prepare'',
                 ''move''])', message: goal can only change between prepare and move}
             - {rule: has(self.cancelled_by) || !has(oldSelf.cancelled_by), message: a cancellation cannot be taken back}
+            - {rule: '!has(oldSelf.approval) || (has(self.approval) && self.approval.by == oldSelf.approval.by) || (has(self.earlier_approvals)
+                && self.earlier_approvals.exists(one, one.by == oldSelf.approval.by))', message: 'it has been approved already;
+                to approve it again, move that approval to earlier_approvals'}
           status:
             type: object
             properties:
@@ -112,6 +137,9 @@ spec:
                       moves-at-once, turn-ups, busy, priority, locating, no-safe-route, outage, device, old-path, new-path,
                       no-room, router, traffic, unfit]
                   reason: {type: string}
+                  paused_by: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+                  approval_s: {type: number, description: the time of the approval that has expired}
+                  until_s: {type: number, description: 'when it ends by itself, if that is known'}
                 description: the guard or obstacle that it waits for
               reason: {type: string, description: 'why it did not simply complete, or what it left'}
               method:
@@ -225,6 +253,7 @@ spec:
                 description: of services beside the new route, before it was lit
                 additionalProperties: {type: number}
               last_resort: {type: boolean, description: 'traffic was lost, and no route avoided all that is in doubt'}
+              asks_first: {type: boolean, description: it may not move traffic without an approval}
               was_lit: {type: boolean, description: 'the new path was there before, and stays after a rollback'}
               joined: {type: boolean, description: a selector may have the new path as a member}
               irreversible: {type: boolean, description: 'a rollback found the old path unfit, so traffic stays'}
@@ -247,12 +276,13 @@ spec:
                   properties:
                     step:
                       type: string
-                      enum: [poll, features, inference, persistence, playbook, route, record, reconcile, drain, make, settle,
-                        verify, switch, soak, break, undrain, rollback, handover]
+                      enum: [poll, features, inference, persistence, playbook, approval, pause, route, record, reconcile,
+                        drain, make, settle, verify, switch, soak, break, undrain, rollback, handover]
                     software_ms: {type: number}
                     device_ms: {type: number}
                     wait_ms: {type: number}
                     budget_ms: {type: number}
+                    by: {type: string, description: 'who paused it, or who answered the proposal'}
               plans:
                 type: array
                 items: {type: string}
@@ -385,7 +415,7 @@ spec:
               priority: {type: integer, description: higher goes first}
               autonomy:
                 type: string
-                enum: [observe, approve, act]
+                enum: [observe, approve, prepare, act]
               adopt: {type: boolean, description: 'lets Forelight remove the path that it finds, once traffic has left it'}
               keep_standby_lit: {type: boolean}
               standby:
@@ -662,7 +692,7 @@ spec:
                   priority: {type: integer, description: higher goes first}
                   autonomy:
                     type: string
-                    enum: [observe, approve, act]
+                    enum: [observe, approve, prepare, act]
                   adopt: {type: boolean, description: 'lets Forelight remove the path that it finds, once traffic has left
                       it'}
                   keep_standby_lit: {type: boolean}
@@ -703,6 +733,21 @@ spec:
                   interrupted:
                     type: array
                     items: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+              rejection:
+                type: object
+                description: A person has turned a move down. None is proposed for that fault again, unless things get worse.
+                required: [by, time_s, route, severity]
+                properties:
+                  by: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+                  time_s: {type: number}
+                  route:
+                    type: array
+                    items: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+                  severity:
+                    type: string
+                    enum: [warning, confirmed, errored, down]
+                  place: {type: string}
+                  incident: {type: string}
               retired_by: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
               conditions:
                 type: array

@@ -15,6 +15,10 @@ class InputError(ForelightError):
     exit_code = 2
 
 
+class ConflictError(ForelightError):
+    """What a person asked for no longer fits, as someone else or the loop has got there first."""
+
+
 class DeviceError(ForelightError):
     """A device or controller did not do what was asked."""
 

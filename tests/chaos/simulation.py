@@ -21,6 +21,7 @@ from greenlet import greenlet
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from chaos.approvers import Approvers
 from chaos.judge import Judge
 from chaos.memory import Memory
 from chaos.outsiders import Outsiders
@@ -76,6 +77,7 @@ class Run:
         self._errors, self._in_soak = [], None
         world.listeners.append(self._on_event)
         self.windows, self.outsiders = Windows(self, seed), Outsiders(self, seed)
+        self.approvers = Approvers(self, seed)
         for name, target in (*self.lab.devices.items(), (None, world.database)):
             target.before_write = partial(self._on_write, name, True)
             target.after_write = partial(self._on_write, name, False)
@@ -91,6 +93,7 @@ class Run:
                 self._happen(ending)
             self._pass(CALM_S, until=lambda: self._is_at_rest() and self.windows.is_at_rest())
             self._errors += [*self.windows.verdict(), *self.memory.verdict(), *self.outsiders.violations]
+            self._errors += self.approvers.verdict()
             return [*self._errors, *self.promises.verdict(), *self.judge.verdict(), *self._faults_in_records()]
 
     def _write_story(self):
@@ -137,6 +140,7 @@ class Run:
                 self._later(self.chance.choice([0, 2, 20]), self._start_loop)
             while self._agenda and self._agenda[0][0] <= self.clock.now_s() + 1e-6:
                 self._happen(heapq.heappop(self._agenda)[2])
+            self.approvers.look()
             self.promises.look(self.world.rows())
 
     def _is_at_rest(self):

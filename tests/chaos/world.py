@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from functools import cache
 from itertools import combinations
 
+from chaos.approvers import autonomy_of
 from forelight.clock import VirtualClock
 from forelight.control import Control
 from forelight.emulator.lab import Lab, ServicePlan
@@ -98,7 +99,8 @@ class World:
             running_only=[name for name in devices if chance.random() < 0.3],
             base_1_0_only=[name for name in devices if chance.random() < 0.3],
         )
-        self.config = self.lab.config(services=self.lab.config().services[:-1], poll_period_s=poll_s)
+        services = self.lab.config().services[:-1]
+        self.config = self.lab.config(services=services, poll_period_s=poll_s, autonomy=autonomy_of(seed))
         for name, device in self.lab.devices.items():
             if chance.random() < 0.15:
                 habits = {"refresh_s": [2, 10, 30], "request_s": [0.2, 1], "commit_s": [4, 8], "round_trip_s": [0.2, 1]}

@@ -102,7 +102,9 @@ def test_the_api_server_refuses_what_the_models_would(namespace):
         with pytest.raises(ForelightError, match=cause):
             api.create(RESTORATION, RESTORATION.new({"name": "bad"}, spec=spec))
     api.create(RESTORATION, RESTORATION.new({"name": "good"}, spec={"service": "svc-1", "cancelled_by": "tester"}))
+    api.patch(RESTORATION, "good", {"spec": {"approval": {"by": "alice", "time_s": 1}}})
     for change, cause in [
+        ({"approval": {"by": "bob", "time_s": 2}}, "approved already"),
         ({"service": "svc-2"}, "service"),
         ({"goal": "revert"}, "goal"),
         ({"cancelled_by": None}, "back"),

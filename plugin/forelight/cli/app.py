@@ -60,7 +60,7 @@ app.add_typer(train, name="train")
 
 DEFAULT_CONFIG = Path("forelight.yaml")
 
-AutonomyChoice = StrEnum("AutonomyChoice", ["observe", "approve", "act"])
+AutonomyChoice = StrEnum("AutonomyChoice", ["observe", "approve", "prepare", "act"])
 ControllerChoice = StrEnum("ControllerChoice", ["transportpce", "tapi"])
 ProfileChoice = StrEnum("ProfileChoice", ["instant", "lab", "field"])
 

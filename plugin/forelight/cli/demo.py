@@ -48,8 +48,8 @@ def demo(
     from forelight.events import EventStream
     from forelight.studies.demo import live_ring, run_demo
 
-    if not serve and (port is not None or autonomy == AutonomyChoice.approve):
-        raise InputError("--port and --autonomy approve are for the console: add --serve")
+    if not serve and (port is not None or autonomy in (AutonomyChoice.approve, AutonomyChoice.prepare)):
+        raise InputError("--port and --autonomy approve or prepare are for the console: add --serve")
     played = load_scenario(scenario or ("healthy" if serve else "amplifier-drift"))
     speed = speed or (SERVED_SPEED if serve else min(max(round(played.duration_s / DEMO_SECONDS), 1), 20))
     controller = None if driver == DriverChoice.netconf else driver.value

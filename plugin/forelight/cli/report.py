@@ -69,6 +69,7 @@ def print_waterfall(record: "Restoration") -> None:
         bar = ("-" if is_mostly_waiting else "#") * max(round(row["duration_ms"] / cell_ms), 1)
         rows.append(
             {key: row[key] for key in ("step", "software_ms", "device_ms", "wait_ms", "budget_ms")}
+            | ({"step": f"{row['step']} ({row['by']})"} if row["by"] else {})
             | {"budget": "OVER" if row["over_budget"] else "ok" if row["budget_ms"] else ""}
             | {"waterfall": " " * min(int(row["start_ms"] / cell_ms), _BAR_CELLS - 1) + bar}
         )

@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
@@ -22,18 +22,20 @@ from forelight.config.declared import as_last_accepted
 from forelight.control.exports import MoveExport, export_move, export_verdicts
 from forelight.control.maintenance import Imported, Selection, cancel_window, window_named
 from forelight.control.measured import NetworkOutlook, Series, import_recording, series_of
+from forelight.control.moves import Preview, choices, preview
 from forelight.control.past import INVENTORY_EVENTS, MarginRow, commissioned, downtime, margin_row
 from forelight.control.service_rows import ServiceRow, former_names, service_row
 from forelight.control.stories import Story, story
-from forelight.errors import ForelightError, InputError
+from forelight.errors import ConflictError, ForelightError, InputError
 from forelight.history.downtime import Availability, Downtime, Outage
 from forelight.history.entries import AlarmEntry, Incident, Judgement, Quantity, ends_of
 from forelight.network.inventory import Autonomy
 from forelight.network.lightpath import DeviceObject, derived_name
+from forelight.restoration import answers
 from forelight.restoration.latency import percentiles
 from forelight.restoration.record import Goal, Pause, Request, Restoration
 from forelight.restoration.store import Declaration, Declares, Store
-from forelight.restoration.window import Maintenance, Places, Reason, Time
+from forelight.restoration.window import Maintenance, Places, Reason, Time, time_text
 from forelight.schema import Name, validating
 from forelight.stores.journal import Journal, Signal, Snapshot
 from forelight.stores.opening import open_journal, open_store
@@ -46,6 +48,7 @@ if TYPE_CHECKING:
     from forelight.telemetry.recording import Recording
 
 _RECENT = (10, 100, 1000, sys.maxsize)
+_ANSWER_WITHIN_S = 5.0
 
 Count = Annotated[int, Field(ge=1, le=1000)]
 Days = Annotated[float, Field(gt=0, le=36_500)]
@@ -158,7 +161,7 @@ class Control:
     @operation("GET")
     def restorations(self, count: Count = 20) -> list[dict[str, Any]]:
         """The latest restorations in brief, newest first."""
-        return [record.summary() for record in reversed(self.store.latest(count))]
+        return [record.summary() | choices(record) for record in reversed(self.store.latest(count))]
 
     @operation("GET")
     def restoration(self, name: Name) -> Restoration:
@@ -321,24 +324,56 @@ class Control:
         self.history.request(f"reset {ends_of(wanted)}", by, self._clock.now_s())
 
     @operation("POST")
-    def reroute(self, service: Name, by: str, avoid: tuple[Name, ...] = (), accept_outage: bool = False) -> Restoration:
-        """Ask for a move off the spans or links in `avoid`, or else off the whole present route."""
-        return self._request(self.config.service_named(service).name, "move", by, tuple(avoid) or None, accept_outage)
+    def reroute(
+        self,
+        service: Name,
+        by: str,
+        avoid: tuple[Name, ...] = (),
+        accept_outage: bool = False,
+        from_route: tuple[Name, ...] = (),
+    ) -> Restoration:
+        """Ask for a move off the spans or links in `avoid`, or else off the whole present route.
+
+        The loop may still refuse it, as it does if the service is no longer on `from_route`.
+        """
+        options = {"avoid": avoid or None, "accept_outage": accept_outage, "from_route": from_route or None}
+        return self._request(self.config.service_named(service).name, "move", by, **options)
 
     @operation("POST")
-    def revert(self, service: Name, by: str, accept_outage: bool = False) -> Restoration:
-        """Ask for a move back to the home route."""
-        return self._request(self.config.service_named(service).name, "revert", by, None, accept_outage)
+    def revert(
+        self, service: Name, by: str, accept_outage: bool = False, from_route: tuple[Name, ...] = ()
+    ) -> Restoration:
+        """Ask for a move back to the home route. The loop may still refuse it, as for `reroute`."""
+        options = {"accept_outage": accept_outage, "from_route": from_route or None}
+        return self._request(self.config.service_named(service).name, "revert", by, **options)
 
     @operation("POST")
-    def approve(self, name: Name, by: str) -> Restoration:
-        """Let a proposed restoration go ahead."""
-        return self._amend(name, {"approval": {"by": by, "time_s": self._clock.now_s()}})
+    def plan_move(
+        self, service: Name, revert: bool = False, avoid: tuple[Name, ...] = (), accept_outage: bool = False
+    ) -> Preview:
+        """The route and margin that `reroute` or `revert` would get now, or why it would not. It changes nothing."""
+        name, goal = self.config.service_named(service).name, "revert" if revert else "move"
+        with validating():
+            request = Request(service=name, goal=goal, avoid=avoid or None, accept_outage=accept_outage)
+        if (loop := self._loop) is None:
+            return self._diary().preview(request)
+
+        from forelight.maintenance.trials import try_out
+
+        async def ask() -> Preview:
+            return preview(loop.records.services[name], try_out(request, loop.planner, loop.situation()))
+
+        return loop.owner.ask(ask).result(_ANSWER_WITHIN_S)
 
     @operation("POST")
-    def cancel(self, name: Name, by: str) -> Restoration:
-        """Reject a proposal, or roll back a move in flight."""
-        return self._amend(name, {"cancelled_by": by})
+    def approve(self, name: Name, by: str, seen: Name | None = None) -> Restoration:
+        """Let a proposed restoration go ahead. It is refused if `seen` is not the restoration's present `revision`."""
+        return self._answer(name, partial(answers.approval, by=by, now_s=self._clock.now_s(), seen=seen))
+
+    @operation("POST")
+    def cancel(self, name: Name, by: str, seen: Name | None = None) -> Restoration:
+        """Reject a proposal, or roll back a move in flight. One that someone else has approved needs `seen`."""
+        return self._answer(name, partial(answers.cancellation, by=by, seen=seen))
 
     @operation("POST")
     def adoptable(self, service: Name) -> Objects:
@@ -386,18 +421,24 @@ class Control:
     def retire(self, service: Name, by: str, remove: bool) -> Restoration:
         """Forget a service that has left the config. What Forelight made is removed, or else stays lit."""
         self.retirable(service)
-        return self._request(service, "retire" if remove else "release", by, None, False)
+        return self._request(service, "retire" if remove else "release", by)
 
     @operation("POST")
-    def pause(self, by: str, reason: Annotated[str, Field(max_length=1000)] = "") -> None:
-        """Stop all writes to devices."""
+    def pause(self, by: str, reason: Annotated[str, Field(max_length=1000)] = "") -> Pause:
+        """Stop all writes to devices. If someone else has done so already, their pause stays, and is returned."""
         with validating():
             pause = Pause(by=by, time_s=self._clock.now_s(), reason=reason)
+        if (standing := self.store.pause()) and standing.by != by:
+            return standing
         self.store.set_pause(pause)
+        return pause
 
     @operation("POST")
-    def resume(self) -> None:
-        """End a pause."""
+    def resume(self, seen_s: float | None = None) -> None:
+        """End a pause. With `seen_s`, only the one that began then."""
+        if seen_s is not None and (pause := self.store.pause()) and pause.time_s != seen_s:
+            since = f"{pause.by} paused it again at {time_text(pause.time_s)}"
+            raise ConflictError(f"{since}: {pause.reason}" if pause.reason else since)
         self.store.set_pause(None)
 
     @operation("GET")
@@ -486,14 +527,12 @@ class Control:
             return self._loop.picture.latest
         return self.journal.snapshot() if self.store.has_leader() else None
 
-    def _request(
-        self, service: str, goal: Goal, by: str, avoid: tuple[str, ...] | None, accept_outage: bool
-    ) -> Restoration:
+    def _request(self, service: str, goal: Goal, by: str, **options: Any) -> Restoration:
         # Left in the store, the request would move traffic whenever a loop next started.
         if not self.store.has_leader():
             raise ForelightError("no loop is running; start `forelight run` first")
         with validating():
-            request = Request(service=service, goal=goal, avoid=avoid, accept_outage=accept_outage, requested_by=by)
+            request = Request(service=service, goal=goal, requested_by=by, **options)
         name = derived_name(service, goal, self._clock.now_s())
         while self.store.restoration(name):
             name = derived_name(service, name)
@@ -501,14 +540,17 @@ class Control:
         self.store.create(record)
         return record
 
-    def _amend(self, name: str, changes: dict[str, Any]) -> Restoration:
+    def _answer(self, name: str, answer: Callable[[Restoration], dict[str, Any]]) -> Restoration:
+        def changes_to(record: Restoration) -> dict[str, Any]:
+            with validating():
+                changes = answer(record)
+                Request.model_validate(record.request.model_dump() | changes)
+            return changes
+
         record = self.restoration(name)
         if record.finished:
-            raise InputError(f"{record.name} has already ended: {record.status.phase}")
-        with validating():
-            request = Request.model_validate(record.request.model_dump() | changes)
-        self.store.amend(record.name, changes)
-        return record.model_copy(update={"request": request})
+            changes_to(record)  # It refuses, and says who ended it. The record may be in the archive by now.
+        return self.store.revise(record.name, changes_to)
 
 
 @contextmanager

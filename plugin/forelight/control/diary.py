@@ -6,18 +6,22 @@ from typing import Any
 
 from forelight.config import Config
 from forelight.control.maintenance import Imported, Selected, Selection
+from forelight.control.moves import Preview, preview
 from forelight.errors import InputError
 from forelight.loop.horizons import SET_UPS_CONSIDERED
 from forelight.maintenance.circuits import Circuits, take_notice
 from forelight.maintenance.notices import read_notices
 from forelight.maintenance.places import spans_at
 from forelight.maintenance.plan import Sketch, make_plan
+from forelight.maintenance.trials import try_out
 from forelight.network.lightpath import derived_name
 from forelight.network.plant import Plant
 from forelight.network.routes import Router
 from forelight.playbooks.schema import load_playbook
 from forelight.restoration.guards import Situation
 from forelight.restoration.health import Health
+from forelight.restoration.planning import Planner
+from forelight.restoration.record import Request
 from forelight.restoration.reservations import Holder, Reservations
 from forelight.restoration.roster import match
 from forelight.restoration.store import Store
@@ -90,6 +94,14 @@ class Diary:
             for state in sorted(self._sketch.services.values(), key=lambda one: -plant.services[one.name].priority)
         ]
         return {"spans": sorted(spans or ()), "services": rows}
+
+    def preview(self, request: Request) -> Preview:
+        """From the records alone. A running loop also knows the readings, and other people's channels."""
+        config, plant, sketch = self._config, self._plant, self._sketch
+        guards = load_playbook(config.playbook).guards
+        now = Situation(plant, guards, config.autonomy, self._store.pause(), self._now_s, (), waits=config.waits)
+        planner = Planner(plant, self._router, sketch, Health(plant), lambda span: None)
+        return preview(sketch.services[request.service], try_out(request, planner, now))
 
     @cached_property
     def _sketch(self) -> Sketch:

@@ -22,6 +22,7 @@ OUTCOME_WITHIN_FORECASTS = 4
 class MoveExport(TypedDict):
     version: int
     approver: str | None
+    approvers: list[str]
     playbook: str | None
     model: str | None
     restoration: Restoration
@@ -29,7 +30,7 @@ class MoveExport(TypedDict):
 
 
 def export_move(record: Restoration, journal: Journal) -> MoveExport:
-    """A person who asks for a move is its approver."""
+    """Its approver is the first who approved it, or else the person who asked for it."""
     request, status, trigger = record.request, record.status, record.request.trigger
     began_s = min(math.inf if status.created_s is None else status.created_s, trigger.time_s if trigger else math.inf)
     ended_s = math.inf if status.finished_s is None else status.finished_s
@@ -37,9 +38,11 @@ def export_move(record: Restoration, journal: Journal) -> MoveExport:
         since_s=began_s - ALARM_TO_RECORD_S, until_s=ended_s, service=request.service
     )
     asker = None if request.automatic else request.requested_by
+    approvers = [one.by for one in (*request.earlier_approvals, request.approval) if one]
     return {
         "version": VERSION,
-        "approver": request.approval.by if request.approval else asker,
+        "approver": approvers[0] if approvers else asker,
+        "approvers": approvers,
         "playbook": trigger.playbook if trigger else None,
         "model": trigger.model if trigger else None,
         "restoration": record,

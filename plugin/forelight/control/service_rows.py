@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from typing_extensions import TypedDict
 
 from forelight.network.inventory import Receiver, Service
-from forelight.restoration.record import Restoration, ServiceState
+from forelight.restoration.record import Hold, Obstacle, Restoration, ServiceState
+from forelight.restoration.remedies import AFTER_REJECTION, remedy
+from forelight.restoration.window import time_text
 from forelight.stores.journal import Signal, State
 
 
@@ -29,6 +31,7 @@ class ServiceRow(TypedDict):
     phase: str | None
     new_route: list[str] | None
     waiting: str | None
+    remedy: str | None
     differs: str | None
     labels: dict[str, str]
     intervention: str | None
@@ -53,6 +56,7 @@ def service_row(
     carrying = next((path for path in known if path.route == signal.route), state.working if state else None)
     standby = next((path for path in state.lit if path is not carrying), None) if state else None
     channel = (carrying or service) if isinstance(service, Service) else None
+    waiting, way_out = _wait(state, move)
     return {
         "service": service.name,
         "state": signal.state,
@@ -72,8 +76,20 @@ def service_row(
         "restoration": move.name if move else None,
         "phase": str(move.status.phase) if move else None,
         "new_route": list(move.status.new.route) if move and move.status.new else None,
-        "waiting": move.status.hold.reason if move and move.status.hold else None,
+        "waiting": waiting,
+        "remedy": way_out,
         "differs": differs,
         "labels": service.labels,
         "intervention": state.intervention.reason if state and state.intervention else None,
     }
+
+
+def _wait(state: ServiceState | None, move: Restoration | None) -> tuple[str | None, str | None]:
+    """Why nothing moves, and what would change that."""
+    if move:
+        return (hold.reason, remedy(hold)) if (hold := move.status.hold) else (None, None)
+    if state and state.intervention:
+        return None, remedy(Hold(by=Obstacle.INTERVENTION, reason=state.intervention.reason))
+    if state and state.rejection:
+        return f"{state.rejection.by} rejected its move at {time_text(state.rejection.time_s)}", AFTER_REJECTION
+    return None, None

@@ -78,11 +78,12 @@ def _moments(
         if not outage["ongoing"]:
             yield outage["start_s"] + outage["duration_s"], f"{outage['service']} was back"
     for record in moves:
-        request, status, approval = record.request, record.status, record.request.approval
+        request, status = record.request, record.status
+        approvals = filter(None, (*request.earlier_approvals, request.approval))
         route = status.new.route_text if status.new else "another route"
         steps = (
             (status.created_s, f"{request.requested_by} asked to move {request.service} ({record.name})"),
-            (approval.time_s, f"{approval.by} approved it") if approval else (None, ""),
+            *((one.time_s, f"{one.by} approved it") for one in approvals),
             (status.switched_s, f"{request.service} was switched to {route}"),
             (status.finished_s, ": ".join(filter(None, (f"{record.name} ended as {status.phase}", status.reason)))),
         )

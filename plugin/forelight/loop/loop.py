@@ -32,6 +32,7 @@ from forelight.loop.planned_work import PlannedWork
 from forelight.loop.playbook_file import PlaybookFile
 from forelight.loop.polling import Poller
 from forelight.loop.receivers import Receivers
+from forelight.loop.rejections import Rejections
 from forelight.loop.remembering import Remembering
 from forelight.loop.replicas import Replicas
 from forelight.loop.suspects import Suspects
@@ -117,7 +118,8 @@ class Loop:
         )
         self._suspects = Suspects(plant, records, health, self._incidents.is_sound, clock, events)
         self._responder = Responder(config.restoration.retry_after_s, model_digests(config))
-        planner = Planner(plant, self.router, records, health, self._incidents.is_sound)
+        self._rejections = Rejections(records, health)
+        self.planner = planner = Planner(plant, self.router, records, health, self._incidents.is_sound)
         self._admission = Admission(records, planner, health, clock, self._wake)
         verifier = Verifier(reads, config.restoration.max_reading_age_s * clock.speed)
         parts = (owner, plant, records, *drivers[:2], verifier, health, clock, config.restoration, config.waits.soak_s)
@@ -298,7 +300,8 @@ class Loop:
             alarms = self._incidents.diagnosed_alarms(self.records.services[service].working)
             concerns = concerns_of(service, alarms, playbook, services[service].labels)
             run, trace = runs.get(service), traces.get(service)
-            if concerns and (run is None or (not run.request.trigger and run.status.phase == Phase.PENDING)):
+            is_unanswered = run is None or (not run.request.trigger and run.status.phase == Phase.PENDING)
+            if concerns and is_unanswered and not self._rejections.holds(service, concerns):
                 request = self._responder.request(service, concerns, playbook, self.records.recent(), now_s)
                 run = self.records.create(request, trace, self.people.read_s(service)) if request else None
             is_unheard = not concerns and self.health.is_unheard(self.records.services[service].working)
@@ -426,6 +429,7 @@ class Loop:
             self._wake_store(REVIEW_S)
             return None
         self.people.round()
+        self._rejections.round(self.clock.now_s(), self.playbook_file.playbook.release_after_s)
         self._audits.round(self.situation())
         if self.records.runs() or self.health.suspect_spans:
             self._wake_decision()

@@ -9,7 +9,7 @@ from forelight.network.logins import Login as Login
 from forelight.network.spectrum import GridSlots
 from forelight.schema import Name, Strict
 
-Autonomy = Literal["observe", "approve", "act"]
+Autonomy = Literal["observe", "approve", "prepare", "act"]
 Labels = Annotated[dict[Name, Name], Field(max_length=64, description="your own, such as a customer or a circuit id")]
 
 

@@ -8,7 +8,7 @@ from forelight.config import Config
 
 _HEADER = "# Check this file with `forelight check`. Paths count from its own folder.\n"
 _COMMENTS = {
-    "autonomy": "observe: never writes to a device. approve: asks before each move. act: moves by itself.",
+    "autonomy": "observe: never writes. approve: asks first. prepare: lights a standby, asks to switch. act: moves.",
     "timing": "How long light takes to settle: field (120 s + 20 s a hop), lab or instant.",
     "network": "A GNPy file: the sites, links and spans.",
     "login": "The password comes from FORELIGHT_PASSWORD, unless you give `password_file` or `key_file`.",

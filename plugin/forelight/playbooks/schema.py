@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import AwareDatetime, BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
 
 from forelight.alarms.alarm import Alarm, Kind
+from forelight.network.inventory import Autonomy
 from forelight.schema import Name, Strict, load_yaml
 
 SHIPPED = Path(__file__).parent / "shipped"
@@ -69,6 +70,12 @@ class Limit(Strict):
     def used(self, times_s: Iterable[float | None], now_s: float) -> int:
         return sum(time_s is not None and time_s > now_s - self.within_s for time_s in times_s)
 
+    def full_until_s(self, times_s: Iterable[float | None], now_s: float, needed: int = 1) -> float | None:
+        """None if there is room for so many more now. There always is once none is used."""
+        used_s = [time_s for time_s in times_s if time_s is not None and time_s > now_s - self.within_s]
+        too_many = min(len(used_s) + needed - self.count, len(used_s))
+        return sorted(used_s)[too_many - 1] + self.within_s if too_many > 0 else None
+
 
 class MaintenanceWindow(Strict):
     start: AwareDatetime
@@ -86,7 +93,7 @@ class MaintenanceWindow(Strict):
 
 
 class Guards(Strict):
-    autonomy: dict[Name, Literal["observe", "approve", "act"]] = Field(
+    autonomy: dict[Name, Autonomy] = Field(
         {}, description="for single services; it can only be stricter than the config's"
     )
     max_moves_at_once: PositiveInt | None = Field(None, description="unless given: 16, or 64 when time is short")

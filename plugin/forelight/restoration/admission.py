@@ -20,6 +20,7 @@ MAX_GATHER_S = 1.0
 
 _MOVES = ("move", "revert")
 _UNUSED = (Phase.STAGE, Phase.MAKE, Phase.SETTLE, Phase.VERIFY, Phase.READY)
+_ON_ITS_WAY = (*_UNUSED, Phase.DRAIN, Phase.SWITCH, Phase.BREAK)
 
 
 def outage_hold(run: Run) -> Hold | None:
@@ -60,9 +61,13 @@ class Admission:
         """Returns whether its hold is worth a write."""
         began_s, was_held = self._clock.monotonic_s(), run.status.hold is not None
         before = (run.status.hold, run.status.new and run.status.new.route, run.announced[2:])
+        if awaited := run.awaited_step:
+            run.stopwatch.waited(awaited, began_s, run.awaited_person)
         self._consider(run, now)
-        if run.status.phase != Phase.PENDING:
+        has_begun_or_ended = run.status.phase != Phase.PENDING
+        if not awaited and (has_begun_or_ended or run.awaited_step):
             run.stopwatch.waited("playbook", began_s) if was_held else run.stopwatch.worked("reconcile", began_s)
+        if has_begun_or_ended:
             run.stopwatch.worked("route")
         is_fleeting = run.status.hold is not None and run.status.hold.by == Obstacle.LOCATING
         after = (run.status.hold, run.status.new and run.status.new.route, (run.request.goal,))
@@ -78,6 +83,10 @@ class Admission:
         if run.request.service not in now.plant.services:
             run.enter(Phase.REFUSED, f"there is no service {run.request.service}")
             return
+        if overtaken := self._overtaken(run):
+            run.enter(Phase.REFUSED, overtaken)
+            return
+        run.status.asks_first = now.asks_first(run.request)
         due_s = self._records.services[run.request.service].revert_at_s
         if run.request.automatic and run.request.goal == "revert" and (due_s is None or now.now_s < due_s):
             run.enter(Phase.CANCELLED, "the service has moved again since its wait-to-restore ended")
@@ -120,6 +129,24 @@ class Admission:
                 self._planner.propose(run, now.closed_spans(request))
             return before_drain(run.record, now)
         return self._gathering(run, now) or self._plan(run, now) or outage_hold(run)
+
+    def _overtaken(self, run: Run) -> str | None:
+        """A person who asks for a move off the present route must not undo another that has got there first."""
+        request, working = run.request, self._records.services[run.request.service].working
+        if request.is_leaders or not (request.from_route or (request.goal == "move" and not request.avoid)):
+            return None
+        others = [one for one in self._records.recent() if one.request.service == request.service]
+        if request.from_route not in (None, working.route):
+            moves = (one for one in others if one.status.switched_s is not None)
+            last = max(moves, key=lambda one: one.status.switched_s or 0, default=None)
+            mover = f"{last.request.requested_by} has moved it ({last.name})" if last else "it has been moved"
+            return f"{mover}, and it now runs over {working.route_text}"
+        for other in self._records.runs():
+            is_moving = other.request.goal in _MOVES and other.status.phase in _ON_ITS_WAY and not other.awaits_a_person
+            is_meant = other.request.service == request.service and not other.request.cancelled_by
+            if is_meant and is_moving and other.status.old == working and not other.status.returning:
+                return f"{other.request.requested_by} is already moving it ({other.name})"
+        return None
 
     def _changes_nothing(self, run: Run, now: Situation) -> bool:
         request, working = run.request, self._records.services[run.request.service].working

@@ -6,6 +6,7 @@ from typing import Any
 
 from forelight.events import EventStream
 from forelight.restoration.record import FORELIGHT
+from forelight.restoration.remedies import remedy
 from forelight.restoration.run import Run
 
 
@@ -23,7 +24,7 @@ def announcements(run: Run, events: EventStream, now_s: float) -> list[Callable[
     for row in status.ledger[run.stopwatch.closed_rows : closed_rows]:
         parts = ("duration_ms", "software_ms", "device_ms", "wait_ms")
         times_ms = {part: round(getattr(row, part), 3) for part in parts}
-        emit("step", step=row.step, **times_ms)
+        emit("step", step=row.step, **times_ms, **{"by": row.by} if row.by else {})
         if row.over_budget:
             emit("overrun", step=row.step, budget_ms=row.budget_ms, **times_ms)
     run.stopwatch.closed_rows = max(closed_rows, run.stopwatch.closed_rows)
@@ -38,6 +39,6 @@ def announcements(run: Run, events: EventStream, now_s: float) -> list[Callable[
     elif in_new_phase:
         emit("phase", phase=str(status.phase), **facts, method=status.method, reason=status.reason)
     if status.hold and run.announced[1:] != (status.hold.by, request.goal):
-        emit("held", held_by=str(status.hold.by), **facts, reason=status.hold.reason)
+        emit("held", held_by=str(status.hold.by), **facts, reason=status.hold.reason, remedy=remedy(status.hold))
     run.announced = (status.phase, status.hold and status.hold.by, request.goal)
     return due

@@ -20,7 +20,7 @@ AMPLE_MARGIN_DB = 3.0
 SET_UP_SAFETY_FACTOR = 1.5
 _LIGHTING = (Phase.STAGE, Phase.MAKE, Phase.SETTLE)
 _MOVING = (*_LIGHTING, Phase.VERIFY, Phase.SWITCH)
-_STRICTEST_FIRST: tuple[Autonomy, ...] = ("observe", "approve", "act")
+_STRICTEST_FIRST: tuple[Autonomy, ...] = ("observe", "approve", "prepare", "act")
 
 
 class Situation(NamedTuple):
@@ -53,6 +53,10 @@ class Situation(NamedTuple):
         settings = (self.autonomy, service.autonomy, self.guards.autonomy.get(service.name))
         return next(level for level in _STRICTEST_FIRST if level in settings)
 
+    def asks_first(self, request: Request) -> bool:
+        """Whether it needs an approval before it moves traffic."""
+        return request.automatic and self.autonomy_of(self.plant.services[request.service]) != "act"
+
     def closed_spans(self, request: Request) -> frozenset[str]:
         """Its new path may not cross these. Only lost traffic may go onto a fibre that shakes or is booked."""
         windows = [window for window in self.guards.maintenance if window.is_open(self.now_s)]
@@ -73,11 +77,14 @@ def before_switch(record: Restoration, now: Situation) -> Hold | None:
 
 
 def before_start(record: Restoration, now: Situation) -> Hold | None:
+    # A return home is in no hurry, and would hold the spare line ports while it waited.
+    may_light = now.autonomy_of(now.plant.services[record.request.service]) == "prepare"
+    may_light &= record.request.goal != "revert"
     return (
         before_write(record, now)
         or _calendar(record, now)
         or _history(record, now)
-        or _approval(record, now)
+        or (None if may_light else _approval(record, now))
         or lacks_room(record, now)
     )
 
@@ -95,10 +102,8 @@ def before_write(record: Restoration, now: Situation) -> Hold | None:
     if now.autonomy_of(service) == "observe":
         return Hold(by=Obstacle.OBSERVE, reason=f"{service.name} is only observed; set `autonomy` to approve or act")
     if now.pause:
-        return Hold(
-            by=Obstacle.PAUSE,
-            reason=f"paused by {now.pause.by}" + (f": {now.pause.reason}" if now.pause.reason else ""),
-        )
+        reason = f"paused by {now.pause.by}" + (f": {now.pause.reason}" if now.pause.reason else "")
+        return Hold(by=Obstacle.PAUSE, reason=reason, paused_by=now.pause.by)
     return intervened(record, now)
 
 
@@ -118,20 +123,20 @@ def _calendar(record: Restoration, now: Situation) -> Hold | None:
     if frozen := spans & topology.spans_of(now.guards.frozen):
         return Hold(by=Obstacle.FROZEN, reason=f"{min(frozen)} is frozen")
     if record.request.automatic and not record.request.answers_a_failure and (window := now.quiet_window(spans)):
-        return Hold(
-            by=Obstacle.MAINTENANCE, reason=f"a maintenance window is open until {window.end:%Y-%m-%d %H:%M %Z}"
-        )
+        reason = f"a maintenance window is open until {window.end:%Y-%m-%d %H:%M %Z}"
+        return Hold(by=Obstacle.MAINTENANCE, reason=reason)
     return None
 
 
 def _approval(record: Restoration, now: Situation) -> Hold | None:
     request = record.request
-    if not request.automatic or now.autonomy_of(now.plant.services[request.service]) == "act":
+    if not now.asks_first(request):
         return None
     if request.approval is None:
         return Hold(by=Obstacle.APPROVAL, reason="waiting for approval")
     if now.now_s > request.approval.time_s + now.guards.approval_expires_s:
-        return Hold(by=Obstacle.APPROVAL, reason=f"the approval by {request.approval.by} has expired")
+        reason = f"the approval by {request.approval.by} has expired"
+        return Hold(by=Obstacle.APPROVAL, reason=reason, approval_s=request.approval.time_s)
     return None
 
 
@@ -140,7 +145,10 @@ def _history(record: Restoration, now: Situation) -> Hold | None:
     if not record.request.automatic:
         return None
     spacing_s = ATTEMPT_SPACING_S if now.is_rescue(record.request) else math.inf
-    return next((hold for hold, since_s in _limits_reached(record, now) if now.now_s < since_s + spacing_s), None)
+    for hold, since_s in _limits_reached(record, now):
+        if now.now_s < since_s + spacing_s:
+            return hold.model_copy(update={"until_s": min(hold.until_s or math.inf, since_s + spacing_s)})
+    return None
 
 
 def _limits_reached(record: Restoration, now: Situation) -> Iterator[tuple[Hold, float]]:
@@ -152,23 +160,19 @@ def _limits_reached(record: Restoration, now: Situation) -> Iterator[tuple[Hold,
         (guards.service_rollbacks, own, "this service", tried_s),
         (guards.network_rollbacks, now.recent, "the network", asked_s),
     ):
-        if limit.used((other.status.finished_s for other in records if other.status.failed), now.now_s) >= limit.count:
+        if until_s := limit.full_until_s((one.status.finished_s for one in records if one.status.failed), now.now_s):
             reason = f"{limit.count} rollbacks in {whose} within {limit.within_s:g} s"
-            yield Hold(by=Obstacle.CIRCUIT_BREAKER, reason=reason), since_s
+            yield Hold(by=Obstacle.CIRCUIT_BREAKER, reason=reason, until_s=until_s), since_s
     # A service only returns home if it could still leave again.
     moves_needed = {"revert": 2, "protect": 0}.get(record.request.goal, 1)
-    moves = guards.service_moves.used((one.status.switched_s for one in own if one.request.automatic), now.now_s)
-    if moves and moves + moves_needed > guards.service_moves.count:
-        yield (
-            Hold(by=Obstacle.DAMPING, reason=f"moved {moves} time(s) within {guards.service_moves.within_s:g} s"),
-            tried_s,
-        )
+    limit, moved_s = guards.service_moves, [one.status.switched_s for one in own if one.request.automatic]
+    if until_s := limit.full_until_s(moved_s, now.now_s, moves_needed):
+        reason = f"moved {limit.used(moved_s, now.now_s)} time(s) within {limit.within_s:g} s"
+        yield Hold(by=Obstacle.DAMPING, reason=reason, until_s=until_s), tried_s
     limit = guards.network_moves
-    if limit.used((other.status.started_s for other in now.recent), now.now_s) >= limit.count:
-        yield (
-            Hold(by=Obstacle.RATE_LIMIT, reason=f"{limit.count} restorations began within {limit.within_s:g} s"),
-            asked_s,
-        )
+    if until_s := limit.full_until_s((other.status.started_s for other in now.recent), now.now_s):
+        reason = f"{limit.count} restorations began within {limit.within_s:g} s"
+        yield Hold(by=Obstacle.RATE_LIMIT, reason=reason, until_s=until_s), asked_s
 
 
 def makes_room(before: Phase, after: Phase) -> bool:

@@ -12,9 +12,10 @@ from forelight.restoration.record import Restoration
 def waterfall(record: Restoration) -> list[dict[str, Any]]:
     rows, start_ms = [], 0.0
     for row in record.status.ledger:
-        times_ms = {"start_ms": start_ms, "duration_ms": row.duration_ms, **row.model_dump(exclude={"step"})}
+        times_ms = {"start_ms": start_ms, "duration_ms": row.duration_ms, **row.model_dump(exclude={"step", "by"})}
         rounded_ms = {key: value and round(value, 3) for key, value in times_ms.items()}
-        rows.append({"restoration": record.name, "step": row.step, **rounded_ms, "over_budget": row.over_budget})
+        facts = {"over_budget": row.over_budget, "by": row.by}
+        rows.append({"restoration": record.name, "step": row.step, **rounded_ms, **facts})
         start_ms += row.duration_ms
     return rows
 

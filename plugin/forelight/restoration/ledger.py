@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from forelight.clock import Clock
 from forelight.scheduling.metering import covered_s
@@ -13,6 +13,8 @@ Step = Literal[
     "inference",
     "persistence",
     "playbook",
+    "approval",
+    "pause",
     "route",
     "record",
     "reconcile",
@@ -52,6 +54,7 @@ class Row(BaseModel, defer_build=True):
     device_ms: float = 0.0
     wait_ms: float = 0.0
     budget_ms: float | None = None
+    by: str | None = Field(None, description="who paused it, or who answered the proposal")
 
     @property
     def duration_ms(self) -> float:
@@ -93,8 +96,8 @@ class Stopwatch:
         row.device_ms += device_ms
         row.software_ms += elapsed_ms - device_ms
 
-    def waited(self, step: Step, until_s: float | None = None) -> None:
-        self._row(step).wait_ms += self._take_ms(until_s)
+    def waited(self, step: Step, until_s: float | None = None, by: str | None = None) -> None:
+        self._row(step, by).wait_ms += self._take_ms(until_s)
 
     def alarm(self, trace: AlarmTrace) -> None:
         self.waited("persistence", trace.asked_s)
@@ -108,7 +111,10 @@ class Stopwatch:
         elapsed_s, self.mark_s = end_s - self.mark_s, end_s
         return elapsed_s * 1000
 
-    def _row(self, step: Step) -> Row:
-        if len(self._rows) == self.closed_rows or self._rows[-1].step != step:
+    def _row(self, step: Step, by: str | None = None) -> Row:
+        last = self._rows[-1] if len(self._rows) > self.closed_rows else None
+        if last is None or last.step != step or (by and last.by not in (None, by)):
             self._rows.append(Row(step=step, budget_ms=self._budgets_ms.get(step)))
+        if by:
+            self._rows[-1].by = by
         return self._rows[-1]

@@ -29,9 +29,6 @@ class MakeBeforeBreak(Sequence):
             Phase.ROLLBACK: self.roll_back,
         }[run.status.phase](run)
 
-    def can_roll_back(self, run: Run) -> bool:
-        return run.status.phase != Phase.BREAK or run.status.joined
-
     async def make(self, run: Run) -> float:
         if run.next_stage == 0:
             positions = await self.positions(run)
@@ -75,6 +72,9 @@ class MakeBeforeBreak(Sequence):
         if not run.has_joined:
             await self.write(run, self.selector.join, self.service(run), run.new)
             run.has_joined = True
+            # The selectors leave a dead path at once. After a restart they may have done so long ago.
+            if run.verified_s is not None:
+                self.note_outage(run)
         if run.request.goal == "protect":
             self.records.change_service(run.request.service, run, standby=run.new)
             return self.complete(run)

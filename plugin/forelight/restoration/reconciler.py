@@ -14,7 +14,8 @@ from forelight.restoration.run import Run
 from forelight.restoration.sequence import RECHECK_S, RETRY_S
 from forelight.restoration.swing import Swing
 
-_PASSING = (Obstacle.OBSERVE, Obstacle.PAUSE, Obstacle.INTERVENTION, Obstacle.DEVICE)
+_STOPS = (Obstacle.OBSERVE, Obstacle.PAUSE, Obstacle.INTERVENTION)
+_PASSING = (*_STOPS, Obstacle.DEVICE)
 _STEP_OF: dict[Phase, Step] = {
     Phase.DRAIN: "drain",
     Phase.UNDRAIN: "undrain",
@@ -59,7 +60,10 @@ class Reconciler:
             status = run.status
             before = (status.phase, status.hold, status.stage, status.new, status.old)
             step: Step = "rollback" if status.returning and status.phase != Phase.UNDRAIN else _STEP_OF[status.phase]
+            awaited = run.awaited_step
             wait_s = await self._attempt(run)
+            if awaited and awaited == run.awaited_step:
+                step = awaited
             # The step that ends the wait for a confirmation is not booked as part of that wait.
             last_look: Step = "drain" if status.method == "drain" else "reconcile"
             run.stopwatch.worked(last_look if step == "persistence" and status.phase != Phase.READY else step)
@@ -84,11 +88,12 @@ class Reconciler:
         if hold := before_write(run.record, sequence.situation()):
             status.hold = hold
             return RECHECK_S
-        reversible = status.phase != Phase.ROLLBACK and sequence.can_roll_back(run)
+        reversible = status.can_roll_back
         if (by := run.request.cancelled_by) and reversible and not status.irreversible:
             run.enter(Phase.ROLLBACK, "no longer needed" if by == FORELIGHT else f"cancelled by {by}")
             return 0
         if (remaining_s := run.not_before_s - self._clock.now_s()) > 1e-6:
+            status.hold = None if status.hold and status.hold.by in _STOPS else status.hold
             return remaining_s
         try:
             hold = status.hold

@@ -1,7 +1,7 @@
 """What is stored about a move and about a service. Whoever asks writes the request; only the leader, the status."""
 
 from enum import StrEnum
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import BaseModel, Field
 
@@ -15,6 +15,10 @@ Goal = Literal["prepare", "move", "revert", "protect", "undrain", "adopt", "rele
 RETIRING = ("retire", "release")
 """The goals for a service that has left the config."""
 InterventionKind = Literal["shut-down", "removed", "moved"]
+Severity = Literal["warning", "confirmed", "errored", "down"]
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+"""Each is worse than the one before."""
+APPROVALS_KEPT = 100
 FORELIGHT = "forelight"
 """Stands where a person's name would, for what the loop does by itself."""
 EXPIRY = "expiry"
@@ -55,6 +59,7 @@ class Trigger(Strict):
     cause: str | None = None
     place: str | None = None
     incident: str | None = None
+    severity: Severity | None = Field(None, description="the worst that the service's alarms have been")
 
 
 class Approval(Strict):
@@ -78,8 +83,18 @@ class Request(Strict):
     maintenance: Name | None = Field(None, description="the window that it is made for")
     revert_after_s: float | None = Field(None, description="wait-to-restore")
     objects: dict[Name, tuple[DeviceObject, ...]] = Field({}, description="to adopt, by the name of their lightpath")
+    from_route: tuple[Name, ...] | None = Field(None, description="it is refused if the service has left these links")
     approval: Approval | None = None
+    earlier_approvals: tuple[Approval, ...] = Field(
+        (), max_length=APPROVALS_KEPT, description="they expired, or came before it was known that there is no room"
+    )
     cancelled_by: Name | None = Field(None, description="set it to roll the restoration back")
+    cancelled_severity: Severity | None = Field(None, description="the trigger's, as that person saw it")
+
+    @property
+    def rejected_by(self) -> str | None:
+        """The person who has cancelled it."""
+        return None if self.cancelled_by in (FORELIGHT, EXPIRY) else self.cancelled_by
 
     @property
     def is_leaders(self) -> bool:
@@ -131,6 +146,9 @@ class Obstacle(StrEnum):
 class Hold(Strict):
     by: Obstacle
     reason: str
+    paused_by: Name | None = None
+    approval_s: float | None = Field(None, description="the time of the approval that has expired")
+    until_s: float | None = Field(None, description="when it ends by itself, if that is known")
 
 
 class SavedMetric(Strict):
@@ -167,6 +185,7 @@ class Status(BaseModel, defer_build=True):
         {}, description="of services beside the new route, before it was lit"
     )
     last_resort: bool = Field(False, description="traffic was lost, and no route avoided all that is in doubt")
+    asks_first: bool = Field(False, description="it may not move traffic without an approval")
     was_lit: bool = Field(False, description="the new path was there before, and stays after a rollback")
     joined: bool = Field(False, description="a selector may have the new path as a member")
     irreversible: bool = Field(False, description="a rollback found the old path unfit, so traffic stays")
@@ -192,6 +211,14 @@ class Status(BaseModel, defer_build=True):
         return is_stuck and self.drain is not None and self.drain.is_written
 
     @property
+    def can_roll_back(self) -> bool:
+        if self.phase in (Phase.ROLLBACK, Phase.UNDRAIN) or self.returning:
+            return False
+        if self.method == "make-before-break":
+            return self.phase != Phase.BREAK or self.joined
+        return self.phase not in (Phase.BREAK, Phase.SOAK)
+
+    @property
     def drain_facts(self) -> dict[str, float | None]:
         drain = self.drain
         return {"drained_gbps": drain.capacity_gbps, "drained_s": drain.away_s} if drain and drain.is_written else {}
@@ -205,6 +232,16 @@ class Restoration(BaseModel, defer_build=True):
     @property
     def finished(self) -> bool:
         return self.status.phase in FINISHED
+
+    @property
+    def asks_for_approval(self) -> bool:
+        """It is held for one, and none has come since."""
+        hold, approval = self.status.hold, self.request.approval
+        if hold is None or self.request.cancelled_by:
+            return False
+        if hold.by == Obstacle.NO_ROOM:
+            return approval is None or approval.time_s <= (self.status.started_s or 0)
+        return hold.by == Obstacle.APPROVAL and (approval is None or approval.time_s == hold.approval_s)
 
     def as_it_stands(self) -> "Restoration":
         """A copy that later changes to this one do not reach. Only the ledger's last row can still grow."""
@@ -245,6 +282,17 @@ class Intervention(Strict):
     """The restorations that were unfinished then. Whoever asked for them did not know of it."""
 
 
+class Rejection(Strict):
+    """A person has turned a move down. None is proposed for that fault again, unless things get worse."""
+
+    by: Name
+    time_s: float
+    route: tuple[Name, ...]
+    severity: Severity
+    place: str | None = None
+    incident: str | None = None
+
+
 class ServiceState(Strict):
     name: Name
     working: Lightpath
@@ -263,6 +311,7 @@ class ServiceState(Strict):
     """As last configured. A move needs it to end safely after the service has left the config."""
     former_names: tuple[Name, ...] = ()
     intervention: Intervention | None = None
+    rejection: Rejection | None = None
     retired_by: Name | None = None
     """It has left the config, and this person has asked for its paths to be removed."""
 

@@ -25,6 +25,7 @@ from forelight.restoration.record import (
     Status,
     Trigger,
 )
+from forelight.restoration.rejections import lasting_changes
 from forelight.restoration.reservations import Holder, Reservations
 from forelight.restoration.roster import stranding, with_paths_of
 from forelight.restoration.run import Run
@@ -207,6 +208,8 @@ class Records:
         self._require_lead(run)
         if run.record.finished:
             run.status.finished_s = self._clock.now_s()
+            if state := self.services.get(run.request.service):
+                self.change_service(state.name, run, **lasting_changes(run.record, state))
         run.close_books()
         self._write_status(run, *announcements(run, self._events, self._clock.now_s()))
         self._reserve(run.record)
@@ -271,15 +274,8 @@ class Records:
         return run
 
     def _resume(self, record: Restoration) -> Run:
-        status = record.status
-        rows_before = len(status.ledger)
-        if status.accounted_s is not None:
-            gap_ms = max(self._clock.now_s() - status.accounted_s, 0) * 1000 / self._clock.speed
-            status.ledger.append(Row(step="handover", software_ms=gap_ms))
-            status.wall_ms += gap_ms
         run = self._begin(record, self._clock.monotonic_s())
-        run.stopwatch.closed_rows = rows_before
-        run.close_books()
+        run.take_over()
         return run
 
     def _reserve(self, record: Restoration) -> None:

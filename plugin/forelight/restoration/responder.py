@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from forelight.alarms.alarm import Alarm
 from forelight.diagnosis.findings import Finding
 from forelight.playbooks.schema import Playbook, Rule
-from forelight.restoration.record import FORELIGHT, Goal, Phase, Request, Restoration, Trigger
+from forelight.restoration.record import FORELIGHT, Goal, Phase, Rejection, Request, Restoration, Trigger
+from forelight.restoration.rejections import is_worse, severity_of
 
 Diagnosis = tuple[Finding, str]
 """With the name of its incident."""
@@ -49,6 +50,16 @@ def concerns_of(
     return sorted(concerns, key=lambda concern: (concern.rule.strength, concern.alarm.time_s), reverse=True)
 
 
+def is_rejected(concerns: list[Concern], rejection: Rejection) -> bool:
+    """The other end's alarm is no news. A worse alarm is, and so is a later one that has a fault of its own."""
+    later = (one.known for one in concerns if one.known and one.alarm.time_s > rejection.time_s)
+    is_other = any(
+        rejection.incident not in (None, incident) and finding.sure and finding.place != rejection.place
+        for finding, incident in later
+    )
+    return not (is_other or is_worse(severity_of(one.alarm for one in concerns), rejection.severity))
+
+
 def _with_diagnosis(trigger: Trigger, diagnosed: Trigger) -> Trigger:
     return trigger.model_copy(update=diagnosed.model_dump(include={"cause", "place", "incident"}))
 
@@ -72,10 +83,9 @@ class Responder:
         for record in past:
             ended_s = record.status.finished_s
             if record.request.service == service and record.request.trigger and ended_s is not None:
-                was_rejected = record.request.cancelled_by not in (None, FORELIGHT)
                 failed_lately = record.status.failed and now_s < ended_s + self._retry_after_s
                 # News since then, such as a loss of signal, deserves a new try at once.
-                if (was_rejected or failed_lately) and concerns[0].alarm.time_s <= ended_s:
+                if failed_lately and concerns[0].alarm.time_s <= ended_s:
                     return None
         return Request(service=service, requested_by=FORELIGHT, automatic=True, **self._asks(concerns, playbook))
 
@@ -98,6 +108,9 @@ class Responder:
                     changes["trigger"] = _with_diagnosis(asks["trigger"], request.trigger)
             elif is_news and (is_pending or is_sure):
                 changes = {"avoid": asks["avoid"], "trigger": _with_diagnosis(request.trigger, asks["trigger"])}
+            trigger = changes.get("trigger", request.trigger)
+            if is_worse(asks["trigger"].severity, trigger.severity):
+                changes["trigger"] = trigger.model_copy(update={"severity": asks["trigger"].severity})
             if not (is_pending or is_sure):
                 # A doubt is no reason to give up a standby that is being lit: verification will judge it.
                 changes.pop("avoid", None)
@@ -107,7 +120,9 @@ class Responder:
         is_withdrawable = request.trigger.kind == "failure-forecast" or record.status.method in _SWINGS
         is_withdrawn = record.name in self._seen_alarmed and not (concerns and concerns[0].goal == "move")
         if request.goal == "move" and is_withdrawable and is_withdrawn:
-            changes |= {"goal": "prepare", "accept_outage": False}
+            severity = severity_of(one.alarm for one in concerns) if concerns else "warning"
+            trigger = changes.get("trigger", request.trigger).model_copy(update={"severity": severity})
+            changes |= {"goal": "prepare", "accept_outage": False, "trigger": trigger}
         return Amendment(changes, is_escalation)
 
     def _asks(self, concerns: list[Concern], playbook: Playbook) -> dict[str, Any]:
@@ -119,6 +134,7 @@ class Responder:
             rule=rule.name,
             playbook=playbook.digest,
             model=alarm.details.get("detector") or self._model_digests.get(alarm.kind),
+            severity=severity_of(one.alarm for one in concerns),
             **{"cause": known[0].cause, "place": known[0].place, "incident": known[1]} if known else {},
         )
         # A sensor hears its whole fibre, and lost traffic is better off on a shaking one than on none.

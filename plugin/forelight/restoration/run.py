@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from forelight.clock import Clock
 from forelight.network.lightpath import Lightpath
 from forelight.restoration.guards import ROOM
-from forelight.restoration.ledger import AlarmTrace, Step, Stopwatch
+from forelight.restoration.ledger import AlarmTrace, Row, Step, Stopwatch
 from forelight.restoration.record import Edit, Obstacle, Phase, Request, Restoration, Status
 from forelight.scheduling.metering import DeviceMeter
 
@@ -15,6 +15,8 @@ QUEUES = {*ROOM, Obstacle.BUSY, Obstacle.PRIORITY}
 """Holds that end by themselves, as other restorations go on."""
 _ON_NEW_PATH = (Phase.MAKE, Phase.SETTLE, Phase.VERIFY, Phase.ROLLBACK)
 _TO_SWITCH = (Phase.PENDING, Phase.MAKE, Phase.SETTLE, Phase.VERIFY, Phase.SWITCH)
+
+_WAITS_FOR_PEOPLE: dict[Obstacle, Step] = {Obstacle.APPROVAL: "approval", Obstacle.PAUSE: "pause"}
 
 
 class Run:
@@ -93,6 +95,20 @@ class Run:
         is_due = status.phase in _TO_SWITCH and request.automatic and request.accept_outage
         return is_due and (status.hold is None or status.hold.by == Obstacle.LOCATING or self.is_queueing)
 
+    @property
+    def awaited_step(self) -> Step | None:
+        """The ledger's name for its wait, while that is a person's doing."""
+        return _WAITS_FOR_PEOPLE.get(self.status.hold.by) if self.status.hold else None
+
+    @property
+    def awaited_person(self) -> str | None:
+        """Who has paused it, or has now answered it."""
+        request, hold = self.request, self.status.hold
+        if hold is None or hold.by != Obstacle.APPROVAL:
+            return hold.paused_by if hold else None
+        is_approved = not (self.record.asks_for_approval or request.cancelled_by)
+        return request.approval.by if request.approval and is_approved else request.rejected_by
+
     def enter(self, phase: Phase, reason: str | None = None) -> None:
         self.status.phase, self.status.hold = phase, None
         self.status.reason = reason or self.status.reason
@@ -113,7 +129,9 @@ class Run:
         """Account for the time since the last step ended."""
         confirmation, self.confirmation = self.confirmation, None
         sleep, self._sleep = self._sleep, None
-        if confirmation and self.status.phase == Phase.READY:
+        if awaited := self.awaited_step:
+            self.stopwatch.waited(awaited, by=self.awaited_person)
+        elif confirmation and self.status.phase == Phase.READY:
             self.stopwatch.alarm(confirmation)
             self.stopwatch.worked("playbook")
         elif sleep:
@@ -121,6 +139,22 @@ class Run:
             self.stopwatch.worked(sleep[0])
         else:
             self.stopwatch.worked("reconcile")
+
+    def take_over(self) -> None:
+        """Account for the time since another loop last saved it. While a person was awaited, no loop was missed."""
+        status, approval, now_s = self.status, self.request.approval, self._clock.now_s()
+        self.stopwatch.closed_rows = len(status.ledger)
+        if status.accounted_s is not None:
+            missed_since_s = start_s = min(status.accounted_s, now_s)
+            ms_per_s = 1000 / self._clock.speed
+            if awaited := self.awaited_step:
+                is_approved = awaited == "approval" and not self.record.asks_for_approval
+                missed_since_s = min(max(approval.time_s, start_s), now_s) if approval and is_approved else now_s
+                wait_ms = (missed_since_s - start_s) * ms_per_s
+                status.ledger.append(Row(step=awaited, wait_ms=wait_ms, by=self.awaited_person))
+            status.ledger.append(Row(step="handover", software_ms=(now_s - missed_since_s) * ms_per_s))
+            self._earlier_wall_ms += (now_s - start_s) * ms_per_s
+        self.close_books()
 
     def charge(self, meter: DeviceMeter) -> None:
         self.stopwatch.device_spans_s += meter.spans_s

@@ -77,6 +77,9 @@ class Store(Protocol):
     def amend(self, name: str, changes: dict[str, Any]) -> None:
         """Set fields of the request, given in their JSON form, and leave the others as they are."""
 
+    def revise(self, name: str, changes_to: Callable[[Restoration], dict[str, Any]]) -> Restoration:
+        """A person's amendment. Nobody writes between the record that `changes_to` is given and its changes."""
+
     def save_status(self, restoration: Restoration) -> None: ...
 
     def prune(self, before_s: float) -> None:

@@ -33,9 +33,6 @@ class Swing(Sequence):
             Phase.ROLLBACK: self.roll_back,
         }[run.status.phase](run)
 
-    def can_roll_back(self, run: Run) -> bool:
-        return not run.status.returning and run.status.phase != Phase.BREAK
-
     async def stage(self, run: Run) -> float:
         if (wait_s := await self.drive(run, self.paths.stage, run.new, run.old)) is not None:
             return wait_s

@@ -48,9 +48,15 @@ class Database:
             return self._connection.execute(statement, values).fetchall()
 
     def write_many(self, statement: str, rows: Iterable[tuple[object, ...]]) -> None:
+        with self.transaction():
+            self._connection.executemany(statement, rows)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """No other thread or process writes meanwhile."""
         with self._guarded(), self._connection:
             self._connection.execute("BEGIN IMMEDIATE")
-            self._connection.executemany(statement, rows)
+            yield
 
     def decoded(self, model: type[Document], content: str, what: str) -> Document:
         """The JSON in a row. Skipping a damaged one would forget a pause, or a path that is lit."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from forelight.config import Config
-from forelight.errors import ForelightError
+from forelight.errors import ForelightError, InputError
 from forelight.restoration.record import Pause, Request, Restoration, ServiceState, Status
 from forelight.restoration.window import Maintenance, Window, WindowStatus
 from forelight.scheduling import Scheduler
@@ -17,6 +17,7 @@ from forelight.stores.database import Database
 
 LOOK_FOR_CHANGES_S = 0.1
 _LOCK_WAITS_S = (0, 0.03, 0.07, 0.2)
+_AMEND = "UPDATE restorations SET request = json_patch(request, ?) WHERE name = ?"
 
 
 def build(config: Config, database: Database) -> "SqliteStore":
@@ -53,9 +54,17 @@ class SqliteStore:
         self._on_change()
 
     def amend(self, name: str, changes: dict[str, Any]) -> None:
-        statement = "UPDATE restorations SET request = json_patch(request, ?) WHERE name = ?"
-        self._database.rows(statement, json.dumps(changes), name)
+        self._database.rows(_AMEND, json.dumps(changes), name)
         self._on_change()
+
+    def revise(self, name: str, changes_to: Callable[[Restoration], dict[str, Any]]) -> Restoration:
+        with self._database.transaction():
+            if (record := self.restoration(name)) is None:
+                raise InputError(f"there is no restoration {name!r}")
+            self._database.rows(_AMEND, json.dumps(changes_to(record)), name)
+            (revised,) = self._select("name = ?", name)
+        self._on_change()
+        return revised
 
     def save_status(self, restoration: Restoration) -> None:
         status = restoration.status

@@ -14,6 +14,7 @@ from pydantic_core import to_json
 
 from forelight.alarms.signal import Evidence, SignalMonitor
 from forelight.control import Control
+from forelight.control.moves import choices
 from forelight.control.service_rows import ServiceRow
 from forelight.errors import InputError, StoreError
 from forelight.events import Event
@@ -202,12 +203,17 @@ class LiveView:
 
 def _listed(record: Restoration) -> dict[str, Any]:
     request, status = record.request, record.status
-    return record.summary() | {
-        "goal": request.goal,
-        "trigger": request.trigger,
-        "finished": record.finished,
-        "created_s": status.created_s,
-        "held_by": status.hold.by if status.hold else None,
-        "old_route": status.old.route if status.old else None,
-        "expected_margin_db": status.expected_margin_db,
-    }
+    return (
+        record.summary()
+        | choices(record)
+        | {
+            "goal": request.goal,
+            "trigger": request.trigger,
+            "finished": record.finished,
+            "created_s": status.created_s,
+            "switched_s": status.switched_s,
+            "held_by": status.hold.by if status.hold else None,
+            "old_route": status.old.route if status.old else None,
+            "expected_margin_db": status.expected_margin_db,
+        }
+    )

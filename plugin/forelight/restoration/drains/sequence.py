@@ -26,9 +26,6 @@ class DrainAndSwing(Undraining):
         own = {Phase.DRAIN: self.drain, Phase.UNDRAIN: self.undrain, Phase.SOAK: self.soak}
         return await own.get(run.status.phase, super().step)(run)
 
-    def can_roll_back(self, run: Run) -> bool:
-        return super().can_roll_back(run) and run.status.phase not in (Phase.UNDRAIN, Phase.SOAK)
-
     async def preview(self, run: Run) -> float | None:
         """For a proposal, so that whoever reads it learns whether there would be room."""
         if run.status.phase != Phase.PENDING or run.status.old is None or not self.records.holds(run):

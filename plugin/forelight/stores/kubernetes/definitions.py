@@ -29,6 +29,10 @@ _REQUEST_RULES = {
         "goal can only change between prepare and move"
     ),
     "has(self.cancelled_by) || !has(oldSelf.cancelled_by)": "a cancellation cannot be taken back",
+    "!has(oldSelf.approval) || (has(self.approval) && self.approval.by == oldSelf.approval.by) || "
+    "(has(self.earlier_approvals) && self.earlier_approvals.exists(one, one.by == oldSelf.approval.by))": (
+        "it has been approved already; to approve it again, move that approval to earlier_approvals"
+    ),
 }
 _WINDOW_RULES = {
     "!has(self.end) || self.end > self.start": "a window must end after it starts",

@@ -1,7 +1,9 @@
 """The Restoration resources, as the records that the loop and the commands work with."""
 
 import time
+from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from threading import Lock
 from typing import Any
 
@@ -84,16 +86,22 @@ class Restorations:
         self._leadership.write(self._cache, name, send, as_leader=is_leaders)
 
     def amend(self, name: str, changes: dict[str, Any]) -> None:
-        def send(found: Object | None) -> Object | None:
-            if (meant := self._meant(name, found)) is None:
-                raise InputError(f"there is no restoration {name!r}")
-            if self._has_vanished(name, found):
-                self._running[name] = meant | {"spec": meant["spec"] | changes}
-                return None
-            return self._api.patch(RESTORATION, name, {"metadata": _as_read(meant), "spec": changes})
+        self._leadership.write(self._cache, name, partial(self._amended, name, lambda _: changes))
 
-        is_persons = changes.keys() <= {"approval", "cancelled_by"} and changes.get("cancelled_by") != FORELIGHT
-        self._leadership.write(self._cache, name, send, as_leader=not is_persons)
+    def revise(self, name: str, changes_to: Callable[[Restoration], dict[str, Any]]) -> Restoration:
+        """It goes by the server's copy, as the person may have seen more than this replica's watch has brought."""
+        revised: list[Restoration] = []
+
+        def changes_of(meant: Object) -> Object:
+            changes = changes_to(read_restoration(meant))
+            revised.append(read_restoration(meant | {"spec": meant["spec"] | changes}))
+            return changes
+
+        def send(_: Object | None) -> Object | None:
+            return self._amended(name, changes_of, self._cache.fetch(name))
+
+        self._leadership.write(self._cache, name, send, as_leader=False)
+        return revised[-1]
 
     def save_status(self, restoration: Restoration) -> None:
         name = restoration.name
@@ -129,6 +137,15 @@ class Restorations:
                 if not is_finished(self._cache.put(claimed)):
                     self._running[name_of(claimed)] = claimed
         return {found["spec"]["service"] for found in self._running.values()}
+
+    def _amended(self, name: str, changes_of: Callable[[Object], Object], found: Object | None) -> Object | None:
+        if (meant := self._meant(name, found)) is None:
+            raise InputError(f"there is no restoration {name!r}")
+        changes = changes_of(meant)
+        if self._has_vanished(name, found):
+            self._running[name] = meant | {"spec": meant["spec"] | changes}
+            return None
+        return self._api.patch(RESTORATION, name, {"metadata": _as_read(meant), "spec": changes})
 
     def _guarded(self, found: Object, request: Request) -> Object:
         """With a finalizer, before anything is done for it; and with a cancellation that its metadata only implied."""

@@ -75,6 +75,11 @@ class KubernetesStore:
         self._restorations.amend(name, changes)
         self._on_change()
 
+    def revise(self, name: str, changes_to: Callable[[Restoration], dict[str, Any]]) -> Restoration:
+        revised = self._restorations.revise(name, changes_to)
+        self._on_change()
+        return revised
+
     def save_status(self, restoration: Restoration) -> None:
         self._restorations.save_status(restoration)
 
