@@ -1,5 +1,6 @@
-"""Does an open console slow a restoration? The same moves, in turn with and without Chromium on the overview.
+"""The console in Chromium. `speed` times it on a large network, and `cost` asks whether it slows a restoration.
 
+For `cost`, the same moves are made in turn with and without the console open.
 The emulator, the loop and the browser are separate processes, and the devices are reached over SSH.
 """
 
@@ -11,20 +12,45 @@ import statistics
 import subprocess
 import sys
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Thread
 
 import httpx
+import numpy as np
 import yaml
 from playwright.sync_api import sync_playwright
+from scale_network import emulated
 
 from forelight.cli.output import print_rows
+from forelight.config import load_config
+from forelight.control import open_control
 from forelight.web.remote import remote_control
 
 PAGE_SETTLES_S = 3
 ENDINGS = ("restoration.completed", "restoration.refused", "restoration.rolled-back")
+FILTERS = ("s", "svc 12", "n01", "N017-N018", "nothing", "")
+# Each gives the milliseconds until the frame after the result has been drawn.
+UNTIL_DRAWN = """async (selector, since = 0) => {
+    while (!document.querySelector(selector)) await new Promise(requestAnimationFrame);
+    await new Promise((painted) => requestAnimationFrame(() => setTimeout(painted)));
+    return performance.now() - since;
+}"""
+TYPE = f"""(input, text) => {{
+    const since = performance.now();
+    input.value = text;
+    input.dispatchEvent(new Event("input"));
+    return ({UNTIL_DRAWN})("main", since);
+}}"""
+PRESS = f"""(button, selector) => {{
+    const since = performance.now();
+    button.click();
+    return ({UNTIL_DRAWN})(selector, since);
+}}"""
+YEAR_AGO_DB = 30
 
 
 @contextmanager
@@ -65,16 +91,71 @@ def refresh_ms(url: str, token: str, service: str) -> float:
     return 1000 * min(times_s)
 
 
-def compare(events: Iterator[dict], pairs: int) -> dict:
-    listening = first(events, "web.listening")
-    url, token, chance = listening["subject"], Path(listening["token_file"]).read_text().strip(), random.Random(0)
-    with remote_control(url, token) as control, sync_playwright() as playwright:
-        while any(row["margin_db"] is None for row in control.services()) or control.overview()["blind_devices"]:
-            time.sleep(2)
+@contextmanager
+def console(config: Path, poll_period_s: float) -> Iterator[tuple]:
+    """A loop that has read every service: its events, address and token, and a browser."""
+    config.write_text(yaml.dump(yaml.safe_load(config.read_text()) | {"poll_period_s": poll_period_s}))
+    with command("run", "--config", config) as events, sync_playwright() as playwright:
+        listening = first(events, "web.listening")
+        url, token = listening["subject"], Path(listening["token_file"]).read_text().strip()
+        with remote_control(url, token) as control:
+            while any(row["margin_db"] is None for row in control.services()) or control.overview()["blind_devices"]:
+                time.sleep(2)
+        options = {"executable_path": shutil.which("chromium"), "args": ["--disable-background-networking"]}
+        yield events, url, token, playwright.chromium.launch(**options)
+
+
+def add_a_year(config: Path) -> str:
+    """Of 15-minute bins, to both ends of the first service. Returns its name."""
+    days = np.arange(-364, -2, 1 / 96)
+    with open_control(load_config(config)) as control:
+        service, margins_db = control.config.services[0], np.linspace(YEAR_AGO_DB, 5, len(days))
+        for end in service.ends:
+            past = time.time() + days * 86_400, margins_db
+            control.history.measurements.add_past("margin_db", f"{end.device}/{end.ports[0]}", *past)
+    return service.name
+
+
+def speed(options: argparse.Namespace, folder: Path) -> dict:
+    """The first view counts from the request of a browser with an empty cache until the map and the charts stand."""
+    times_ms: dict[str, list[float]] = {"first_view": [], "filter": [], "year_chart": []}
+    with emulated(folder, max(options.services // 20, 40), options.services):
+        service = add_a_year(config := folder / "forelight.yaml")
+        with console(config, options.poll_period) as (events, url, token, browser):
+            Thread(target=deque, args=(events, 0), daemon=True).start()
+            for _ in range(options.rounds):
+                with browser.new_page(viewport={"width": 1280, "height": 720}) as page:
+                    page.goto(f"{url}/#token={token}", wait_until="commit")
+                    times_ms["first_view"].append(page.evaluate(UNTIL_DRAWN, "main:has(.site):has(.chart)"))
+                    page.keyboard.press("2")
+                    for text in FILTERS:
+                        page.wait_for_timeout(300)
+                        times_ms["filter"].append(page.get_by_role("searchbox").evaluate(TYPE, text))
+                    page.goto(f"{url}/#/history/{service}")
+                    page.wait_for_selector(".summary")
+                    year = page.get_by_role("button", name="Year")
+                    times_ms["year_chart"].append(year.evaluate(PRESS, f".chart[aria-label$='{YEAR_AGO_DB}.0']"))
+            figures = {"services": options.services, "refresh_ms": refresh_ms(url, token, service)}
+    for name, times in times_ms.items():
+        figures |= {f"{name}_ms": statistics.median(times), f"{name}_worst_ms": max(times)}
+    return figures
+
+
+def cost(options: argparse.Namespace, folder: Path) -> dict:
+    lab = (options.network, "--services", options.services, "--profile", "instant", "--scenario", "healthy")
+    with (
+        command("emulate", *lab, "--dir", folder) as emulator,
+        console(Path(first(emulator, "emulator.ready")["subject"]), options.poll_period) as opened,
+    ):
+        return compare(*opened, options.pairs)
+
+
+def compare(events: Iterator[dict], url: str, token: str, browser, pairs: int) -> dict:
+    chance = random.Random(0)
+    with remote_control(url, token) as control:
         shortest_first = [row["service"] for row in sorted(control.services(), key=lambda row: len(row["route"]))]
         service = next(name for name in shortest_first if there_and_back_ms(control, events, name, chance))
-        options = {"executable_path": shutil.which("chromium"), "args": ["--disable-background-networking"]}
-        page = playwright.chromium.launch(**options).new_page(viewport={"width": 1920, "height": 1080})
+        page = browser.new_page(viewport={"width": 1920, "height": 1080})
         times_ms: dict[bool, list[float]] = {False: [], True: []}
         for pair in range(pairs):
             for is_open in (bool(pair % 2), not pair % 2):
@@ -100,18 +181,19 @@ def compare(events: Iterator[dict], pairs: int) -> dict:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--network", default="coronet_conus")
-    parser.add_argument("--services", type=int, default=300)
-    parser.add_argument("--pairs", type=int, default=20)
-    parser.add_argument("--poll-period", type=float, default=30, help="in seconds; polling hides the console's share")
-    parser.add_argument("--json", action="store_true")
+    parts = parser.add_subparsers(required=True)
+    for measure, services, poll_period_s in ((speed, 5000, 1), (cost, 300, 30)):
+        part = parts.add_parser(measure.__name__)
+        part.set_defaults(measure=measure)
+        part.add_argument("--services", type=int, default=services)
+        part.add_argument("--poll-period", type=float, default=poll_period_s, help="in seconds")
+        part.add_argument("--json", action="store_true")
+    parts.choices["speed"].add_argument("--rounds", type=int, default=7)
+    parts.choices["cost"].add_argument("--network", default="coronet_conus")
+    parts.choices["cost"].add_argument("--pairs", type=int, default=20)
     options = parser.parse_args()
-    lab = (options.network, "--services", options.services, "--profile", "instant", "--scenario", "healthy")
-    with TemporaryDirectory() as folder, command("emulate", *lab, "--dir", folder) as emulator:
-        config = Path(first(emulator, "emulator.ready")["subject"])
-        config.write_text(yaml.dump(yaml.safe_load(config.read_text()) | {"poll_period_s": options.poll_period}))
-        with command("run", "--config", config) as events:
-            print_rows([compare(events, options.pairs)], options.json)
+    with TemporaryDirectory() as folder:
+        print_rows([options.measure(options, Path(folder))], options.json)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import { levelStep, ticks, timeLabel, timeStep } from "./axes.js";
 import { h } from "./dom.js";
-import { clock } from "./format.js";
+import { clock, DAY_S } from "./format.js";
 import { drawing, empty, waiting } from "./parts.js";
 import { bounds, pastDetail } from "./period.js";
 import { change, state } from "./state.js";
@@ -11,6 +11,7 @@ const EDGE = { left: 40, right: 14, top: 20, bottom: 22 };
 const UNITS = { margin_db: "dB of margin", span_loss_db: "dB of loss", laser_current_ma: "mA of laser current" };
 const POINTS = 600;
 const BIN_S = 900;
+const HOUR_S = 3600;
 const IN_FULL_UP_TO_DAYS = 0.25;
 const STEPS_IN_A_GAP = 3;
 const LIMIT_NEAR_DB = 3;
@@ -30,7 +31,10 @@ export function measuredChart(query, period, options) {
   const lines = bins.map((series) => {
     const recent = pointsOf(readings.find(({ subject }) => subject === series.subject));
     const earlier = pointsOf(series).filter(({ time_s }) => !(time_s + BIN_S > recent[0]?.time_s));
-    return { subject: series.subject, runs: [...runsOf(earlier), ...runsOf(recent)] };
+    return {
+      subject: series.subject,
+      runs: [...runsOf(earlier, Math.max(HOUR_S, (period.days * DAY_S) / POINTS)), ...runsOf(recent)],
+    };
   });
   return historyChart(lines, bins[0]?.quantity, bounds(period), options);
 }
@@ -44,9 +48,10 @@ const pointsOf = (series) =>
   }));
 
 /** Splits points where readings are missing, so that no line crosses a time that nobody saw. */
-export function runsOf(points) {
+export function runsOf(points, longestStep_s = Infinity) {
   const steps_s = points.slice(1).map((point, at) => point.time_s - points[at].time_s);
-  const usual_s = steps_s.toSorted((one, other) => one - other)[Math.floor((steps_s.length - 1) / 2)];
+  const median_s = steps_s.toSorted((one, other) => one - other)[Math.floor((steps_s.length - 1) / 2)];
+  const usual_s = Math.min(median_s, longestStep_s);
   const starts = [...points.keys()].filter((at) => at === 0 || steps_s[at - 1] > STEPS_IN_A_GAP * usual_s);
   return starts.map((start, index) => points.slice(start, starts[index + 1]));
 }

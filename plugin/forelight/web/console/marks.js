@@ -21,9 +21,9 @@ const ZIGZAG = { step: 5, height: 5, mostSteps: 400 };
 
 /** Each has a kind, the names of its spans, a sentence, and whether its place is known well enough for a pin. */
 export function marks() {
-  const { incidents, looking_repaired, cut_spans, vibration, maintenances, drains } = state.live;
+  const { incidents, cut_spans, vibration, maintenances, drains } = state.live;
   const ofIncident = ({ name, cause, spans, sure, place }) => ({
-    kind: looking_repaired.includes(name) ? "repaired" : cause === "cut" ? "cut" : "fault",
+    kind: looksRepaired({ name, spans }) ? "repaired" : cause === "cut" ? "cut" : "fault",
     spans,
     about: `${words(cause)} ${sure ? `at ${place}` : "somewhere here"}`,
     pin: sure && spans.includes(place) && place,
@@ -48,6 +48,10 @@ export function marks() {
   ];
   return Object.keys(MARKS).flatMap((kind) => all.filter((mark) => mark.kind === kind));
 }
+
+/** The evidence of a repair is weighed now and then, so a cut that is seen meanwhile overrules it. */
+export const looksRepaired = ({ name, spans }) =>
+  state.live.looking_repaired.includes(name) && !spans.some((span) => state.live.cut_spans.includes(span));
 
 export const isUnderWay = (work) => !work.finished && work.phase !== "scheduled";
 

@@ -7,6 +7,7 @@ import { clock, count, duration, words } from "../format.js";
 import { historyChart, runsOf } from "../history_chart.js";
 import { paged } from "../lists.js";
 import { networkMap } from "../map.js";
+import { looksRepaired } from "../marks.js";
 import {
   badge,
   choice,
@@ -33,7 +34,7 @@ const title = ({ cause, place }) => [cause === "unsure" ? "Unknown cause" : word
 
 function incidentBadge(incident) {
   if (!isOpen(incident)) return badge("ok", words(incident.state));
-  if (state.live.looking_repaired.includes(incident.name)) return badge("ok", "Looks repaired");
+  if (looksRepaired(incident)) return badge("ok", "Looks repaired");
   if (incident.state !== "open") return badge("warning", words(incident.state));
   return badge(incident.cause === "cut" ? "failed" : "confirmed", "Open");
 }

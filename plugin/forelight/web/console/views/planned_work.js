@@ -2,7 +2,7 @@
 
 import { action } from "../actions.js";
 import { h } from "../dom.js";
-import { clock, count, decibels, duration, words } from "../format.js";
+import { clock, decibels, duration, words } from "../format.js";
 import { paged } from "../lists.js";
 import { networkMap } from "../map.js";
 import { isUnderWay } from "../marks.js";
@@ -15,7 +15,8 @@ const TONES = { scheduled: "unknown", clear: "ok", done: "ended", cancelled: "en
 const when = (time_s) => clock(time_s, state.live.time_s);
 
 function workBadge({ phase, services_left, finished }) {
-  if (services_left && !finished) return badge("warning", `${words(phase)}, ${count(services_left, "service")} left`);
+  const problem = phase === "scheduled" ? "cannot go" : "left";
+  if (services_left && !finished) return badge("warning", `${words(phase)}, ${services_left} ${problem}`);
   return badge(TONES[phase] ?? "moving", words(phase));
 }
 
