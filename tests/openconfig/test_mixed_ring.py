@@ -1,5 +1,6 @@
 """OpenConfig transponders and protection switches, and OTSi, in rings with OpenROADM devices."""
 
+import re
 import subprocess
 
 import pytest
@@ -106,6 +107,32 @@ def test_a_refused_lift_is_made_good_on_a_switch_that_rounds_the_signature_away(
         switch.refuse_edits(1, lambda request: b">NONE<" in request)
         net.reroute()
         assert ("OPS-A" in net.changed_devices(), net.witness.is_up("svc-1")) == (False, True)
+
+
+@pytest.mark.parametrize("habit", ["refuses", "rounds"])
+@pytest.mark.parametrize(("cut", "outcome"), [(None, ("completed", DETOUR)), ("A-C", ("rolled-back", HOME))])
+def test_the_record_tells_our_own_force_where_the_switch_keeps_no_signature(habit, cut, outcome):
+    with Ring(release="openconfig", running_only=True, warm_up_s=2) as net:
+        switch, handle = net.devices["OPS-A"], net.devices["OPS-A"].handle
+        if habit == "refuses":
+            switch.server.model.settable = switch.server.model.settable | {"wait-to-restore-time": r"\d+000"}
+        else:
+            switch.handle = lambda session, request: handle(session, re.sub(rb">3000\d\d<", b">300000<", request))
+        record = kill_after_the_force(net)
+        net.lab.inject(*[FibreCut(place=cut)] if cut else [])
+        net.restart(after_s=5)
+        assert (net.finish(record).status.phase, net.route()) == outcome
+        assert net.changed_devices().isdisjoint({"OPS-A", "OPS-B"})
+
+
+def test_an_operators_force_after_a_crash_in_mid_switch_stays_where_a_signature_would_show():
+    with Ring(release="openconfig", running_only=True, warm_up_s=2) as net:
+        record = kill_after_the_force(net)
+        net.devices["OPS-B"].operator_command("svc-1", "force", "OCH-1-2")
+        before = net.devices["OPS-B"].running_xml()
+        net.restart(after_s=5)
+        net.finish(record)
+        assert (forced(net), forced(net, "OPS-B"), net.devices["OPS-B"].running_xml()) == (None, "SECONDARY", before)
 
 
 def test_an_operators_force_stops_a_move_before_anything_is_written():

@@ -3,7 +3,7 @@
 Its only command is `force-to-port`, which ignores faults and does not say who set it. So Forelight signs its own
 force, in the same edit, in the last two digits of `wait-to-restore-time`: a non-revertive switch never reads that.
 After a crash, the signature tells a force that must be lifted from an operator's, which must stay. On a device
-that rounds or refuses the signature, only the process that set the force knows it for its own.
+that rounds or refuses the signature, the record tells: see `reclaim`.
 
 A force and its lift are one step. The switch stays where it was put, and its state may take seconds to show that.
 """
@@ -20,6 +20,7 @@ from forelight.restoration.roles import Position
 from forelight.telemetry.reading import NO_LIGHT_DBM
 
 _SIGNATURES_MS = dict(zip(PATHS, (71, 72), strict=True))
+_TRIAL_MS = 73
 _LOOKS_BEFORE_FORCING_AGAIN = 10
 _SIGNS_OF_A_BAD_VALUE = ("invalid-value", "bad-element", "wait-to-restore-time")
 
@@ -49,9 +50,33 @@ class ApsSwitch:
     def switch(self, port: str) -> Steps[None]:
         return alone(lambda write: self._switch(write, port))
 
-    def _switch(self, write: Transaction, port: str) -> None:
-        path = next(path for path, member in self._ports.items() if member.name == port)
+    def reclaim(self, port: str) -> Steps[None]:
+        """After a crash in a switch to `port`, a force to it is ours if the device could not have kept a signature."""
+        return alone(lambda write: self._reclaim(write, self._path_of(port)))
+
+    def _reclaim(self, write: Transaction, path: str) -> None:
         module = self._read(write)
+        if module.forced_path != path or self._is_ours(module):
+            return
+        # No signature, lest another crash make an operator's force look like ours.
+        trial_ms = module.wait_to_restore_ms // 100 * 100 + _TRIAL_MS
+        try:
+            write.edit(self._setting("", trial_ms))
+        except RefusedError as error:
+            if not _is_bad_value(error):
+                raise
+            self._takes_signature = False
+        else:
+            self._takes_signature = self._read(write).wait_to_restore_ms == trial_ms
+            write.edit(self._setting("", module.wait_to_restore_ms))
+        if not self._takes_signature:
+            self._unlifted = path, module.wait_to_restore_ms
+
+    def _path_of(self, port: str) -> str:
+        return next(path for path, member in self._ports.items() if member.name == port)
+
+    def _switch(self, write: Transaction, port: str) -> None:
+        path, module = self._path_of(port), self._read(write)
         unsigned_ms = module.wait_to_restore_ms // 100 * 100 if _is_signed(module) else module.wait_to_restore_ms
         unsigned_ms = self._unlifted[1] if self._unlifted else unsigned_ms
         if module.active_path != path or self._awaited not in (None, path):
@@ -77,7 +102,7 @@ class ApsSwitch:
                 self._unlifted = path, unsigned_ms
                 write.edit(self._setting(leaf("force-to-port", "NONE"), unsigned_ms))
         except RefusedError as error:
-            if not (self._takes_signature and any(sign in str(error) for sign in _SIGNS_OF_A_BAD_VALUE)):
+            if not (self._takes_signature and _is_bad_value(error)):
                 raise
             self._takes_signature = False
             self._force_and_lift(write, path, unsigned_ms)
@@ -122,6 +147,10 @@ class ApsSwitch:
 
 def _has_light(module: ApsModule, path: str) -> bool:
     return (power_dbm := module.input_dbm[path]) is None or power_dbm > NO_LIGHT_DBM
+
+
+def _is_bad_value(error: RefusedError) -> bool:
+    return any(sign in str(error) for sign in _SIGNS_OF_A_BAD_VALUE)
 
 
 def _is_signed(module: ApsModule) -> bool:

@@ -47,6 +47,11 @@ class NetconfSelector:
             results(self._start(end, group.switch(port)) for end, group, port in self._ends(service, lightpath))
         return Progress()
 
+    def reclaim(self, service: Service, lightpath: Lightpath) -> Progress:
+        switches = ((end, one, port) for end, one, port in self._ends(service, lightpath) if isinstance(one, ApsSwitch))
+        results(self._start(end, one.reclaim(port)) for end, one, port in switches)
+        return Progress()
+
     def leave(self, service: Service, lightpath: Lightpath) -> Progress:
         for position, port in zip(self.read(service), lightpath.ports, strict=True):
             if position.carries(port):

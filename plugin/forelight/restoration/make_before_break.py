@@ -7,7 +7,7 @@ selectors have been seen to let go of it.
 from forelight.errors import RefusedError
 from forelight.network.lightpath import Lightpath
 from forelight.restoration.record import Hold, Obstacle, Phase
-from forelight.restoration.roles import Position
+from forelight.restoration.roles import Position, Reclaims
 from forelight.restoration.run import Run
 from forelight.restoration.sequence import RECHECK_S, RETRY_S, VERDICT_LASTS_S, Sequence
 
@@ -85,6 +85,9 @@ class MakeBeforeBreak(Sequence):
         return RECHECK_S if await self.verified(run) else RETRY_S
 
     async def switch(self, run: Run) -> float:
+        if run.was_switching and isinstance(self.selector, Reclaims):
+            await self.write(run, self.selector.reclaim, self.service(run), run.new)
+        run.was_switching = False
         if run.verified_s is None or self.clock.now_s() - run.verified_s > VERDICT_LASTS_S * self.clock.speed:
             troubled_since_s = run.troubled_since_s
             if not await self.verified(run):

@@ -6,7 +6,7 @@ Failures are `DeviceError`s. A driver checks the write gate before each write, a
 
 import math
 from collections.abc import Mapping
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 from forelight.network.inventory import Service
 from forelight.network.lightpath import DeviceObject, Lightpath, LinePort
@@ -84,6 +84,14 @@ class Selector(Protocol):
 
     def leave(self, service: Service, lightpath: Lightpath) -> Progress:
         """Make it unselectable. Refuses if it carries an end's traffic, or if anything else leads the client to it."""
+
+
+@runtime_checkable
+class Reclaims(Protocol):
+    """A selector whose devices may not show whose command stands."""
+
+    def reclaim(self, service: Service, lightpath: Lightpath) -> Progress:
+        """The record says that a switch to the lightpath was under way when the last process ended."""
 
 
 class Inquiry(NamedTuple):

@@ -34,6 +34,8 @@ class Run:
         self.troubled_since_s: float | None = None
         self.verified_s: float | None = None
         self.has_joined = self.was_losing_traffic = False
+        self.was_switching = record.status.phase == Phase.SWITCH
+        """It was taken over in mid-switch, so a command of the last process may still stand."""
         self.claims_room = False
         """Its drain is being judged or written, so other drains must count its link as away."""
         self.link_errors: int | None = None
