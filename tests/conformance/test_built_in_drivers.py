@@ -22,6 +22,26 @@ class TestTransportPce(DriverConformance):
         return behind("transportpce", lab)
 
 
+class TestTransportPceOn221(TestTransportPce):
+    release = "2.2.1"
+
+
+class TestTransportPceOn71(TestTransportPce):
+    release = "7.1"
+
+
+class TestTransportPceAt400G(TestTransportPce):
+    release, mode = "7.1", "400G-oFEC"
+
+
+class TestNetconfOn221(TestNetconf):
+    release = "2.2.1"
+
+
+class TestNetconfAt400G(TestNetconf):
+    release, mode = "7.1", "400G-oFEC"
+
+
 class TestTapi(DriverConformance):
     def attach(self, lab):
         return behind("tapi", lab)

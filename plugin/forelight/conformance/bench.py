@@ -14,6 +14,7 @@ from forelight.errors import WritesStoppedError
 from forelight.events import EventStream
 from forelight.netconf.fleet import Fleet
 from forelight.network.lightpath import Lightpath
+from forelight.network.modes import find_mode
 from forelight.network.spectrum import Slots
 from forelight.restoration.roles import Drivers, Work
 from forelight.scheduling.virtual import VirtualScheduler
@@ -22,6 +23,7 @@ Action = Literal["stage", "make", "settle", "remove"]
 MOVER, NEIGHBOUR, SWINGER = "mover", "neighbour", "swinger"
 NEIGHBOUR_SLOTS = Slots(401, 408)
 MAX_STAGES = 5000
+_HIGHEST_LIMIT_DB = 17
 _DETOUR, _FREE_SLOTS = ("A-C", "B-C"), Slots(601, 608)
 _SERVICES = (
     ServicePlan(name=MOVER, a="A", z="B", route=("A-B",), foreign_names=True),
@@ -80,6 +82,7 @@ class Bench:
     def detour(self, service: str, slots: Slots = _FREE_SLOTS) -> Work:
         """The work of giving `service` a path around its link."""
         old = self.found(service)
+        slots = Slots(slots.low, slots.low + old.slots.width - 1)
         changes = {"name": f"{service}-detour", "route": _DETOUR, "slots": slots, "ownership": "made"}
         new = old.model_copy(update=changes | {"ports": self.plant.other_ports(old)})
         return Work(new, avoid_spans=self.plant.spans(old), other=old)
@@ -120,9 +123,12 @@ class Bench:
 
 
 @contextmanager
-def new_bench(attach: Attach) -> Iterator[Bench]:
-    clock = VirtualClock()
-    lab = Lab.ring(3, _SERVICES, clock=clock)
+def new_bench(attach: Attach, release: str, mode: str) -> Iterator[Bench]:
+    # The suite judges what is written, so the mode's limit is lowered to where the detour has margin at any rate.
+    clock, hardy = VirtualClock(), find_mode(mode)
+    hardy = hardy.model_copy(update={"name": "hardy", "osnr_limit_db": min(hardy.osnr_limit_db, _HIGHEST_LIMIT_DB)})
+    services = [plan.model_copy(update={"mode": hardy.name}) if plan.name != NEIGHBOUR else plan for plan in _SERVICES]
+    lab = Lab.ring(3, services, clock=clock, release=release, modes=[hardy])
     with TemporaryDirectory(prefix="forelight-conformance-") as folder, attach(lab) as attachment:
         bench = Bench(lab, clock, attachment, Path(folder))
         with bench.running:

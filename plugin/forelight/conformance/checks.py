@@ -16,20 +16,22 @@ from forelight.conformance.bench import (
     ContractError,
     new_bench,
 )
+from forelight.emulator.fitting import DEFAULT_RELEASE
 from forelight.emulator.selector import Command
 from forelight.errors import DeviceError, ForelightError, WritesStoppedError
 from forelight.network.lightpath import Lightpath
 from forelight.restoration.roles import Work
 
 MAX_HIT_MS = 50.0
+DEFAULT_MODE = "100G-SC"
 _RETRY_S = 60.0
 _MAX_RETRIES = 120
 _LIFE: tuple[Action, ...] = ("make", "settle", "remove")
 
 
-def run_check(name: str, attach: Attach) -> None:
+def run_check(name: str, attach: Attach, release: str = DEFAULT_RELEASE, mode: str = DEFAULT_MODE) -> None:
     """Raises `ContractError` if the driver fails the check of this name."""
-    with new_bench(attach) as bench:
+    with new_bench(attach, release, mode) as bench:
         try:
             CHECKS[name](bench)
         except ForelightError as error:

@@ -5,7 +5,8 @@ from contextlib import AbstractContextManager, nullcontext
 import pytest
 
 from forelight.conformance.bench import Attachment
-from forelight.conformance.checks import CHECKS, run_check
+from forelight.conformance.checks import CHECKS, DEFAULT_MODE, run_check
+from forelight.emulator.fitting import DEFAULT_RELEASE
 from forelight.emulator.lab import Lab
 
 
@@ -13,6 +14,8 @@ class DriverConformance:
     """Name an installed `driver`, or override `attach` if it needs options or something in front of the devices."""
 
     driver: str
+    release = DEFAULT_RELEASE
+    mode = DEFAULT_MODE
 
     def attach(self, lab: Lab) -> AbstractContextManager[Attachment]:
         """Called for each new lab."""
@@ -20,4 +23,4 @@ class DriverConformance:
 
     @pytest.mark.parametrize("check", CHECKS)
     def test_conformance(self, check: str) -> None:
-        run_check(check, self.attach)
+        run_check(check, self.attach, self.release, self.mode)
