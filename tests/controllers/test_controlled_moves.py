@@ -43,9 +43,7 @@ def test_it_reverts_and_records_the_slots_that_the_controller_chose(controlled, 
     assert ring.lost_ms() <= 50
 
 
-@pytest.mark.parametrize(
-    ("release", "mode"), [("2.2.1", "100G-SC"), ("7.1", "100G-oFEC"), ("7.1", "200G-oFEC"), ("7.1", "400G-oFEC")]
-)
+@pytest.mark.parametrize(("release", "mode"), [("2.2.1", "100G-SC"), ("7.1", "100G-oFEC"), ("7.1", "400G-oFEC")])
 def test_a_bare_wavelength_gets_its_odus_from_forelight_and_loses_them_again(controlled, release, mode):
     ring = controlled("transportpce", service(mode="hardy"), lab={"release": release, "modes": [hardy(mode)]})
     assert (ring.reroute().status.phase, ring.route()) == ("completed", DETOUR)

@@ -9,6 +9,7 @@ from itertools import count
 import pytest
 
 from forelight.emulator.controllers.front import HttpRequest
+from rings import service
 
 SERVICE = "org-openroadm-service"
 
@@ -49,7 +50,7 @@ def test_transportpce(controlled, reference, yanglint, tmp_path):
     module.write_text(
         re.sub(r'(refine "existing-service-attributes/reusable-existing-resources".*\n).*\n', r"\1", module.read_text())
     )
-    ring = controlled("transportpce", size=4)
+    ring = controlled("transportpce", service(), service("wired", ports=1), size=4)
     calls = [
         (request.target.rpartition("/")[2], request, reply)
         for request, reply in moved(ring)

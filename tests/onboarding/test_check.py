@@ -1,5 +1,6 @@
 import pytest
 
+from forelight.emulator.controllers import TransportPceFront
 from forelight.emulator.faults import AmplifierDrift
 from forelight.errors import WritesStoppedError
 from forelight.onboarding.check import check, repair
@@ -36,6 +37,20 @@ def test_a_client_that_is_wired_to_its_line_port_is_neither_called_hitless_nor_m
     assert report.unready == ["svc-1"]
     assert "connection-map wires to XPDR1-NETWORK1" in report.services[0].missing[0]
     assert (net.move("reroute").phase, net.writes(), net.witness.lost_ms("svc-1")) == ("rolled-back", 0, 0)
+
+
+def test_an_odu_connection_that_would_keep_the_old_path_is_noted(estate):
+    report = check(estate(service(client="switched"), service("free")).attach())
+    assert (report.unready, report.notes[-1].endswith("odu-connection to the new one: svc-1")) == ([], True)
+
+
+def test_a_service_whose_spare_transportpce_might_not_take_is_not_called_hitless(estate):
+    net = estate(service(), service("svc-2"))
+    front = TransportPceFront(net.lab)
+    net.settings = front.overrides()
+    assert check(net.attach()).unready == []
+    front.quirks.ignores_ports = True
+    assert "may take XPDR1-NETWORK4 instead of XPDR1-NETWORK2" in check(net.attach()).services[0].missing[0]
 
 
 def test_offline_contacts_no_device(estate):

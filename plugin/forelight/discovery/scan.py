@@ -86,6 +86,8 @@ class Scan:
     with_oms: set[str] = field(default_factory=set)
     plugs: dict[str, Plug] = field(default_factory=dict)
     lldp_neighbours: dict[str, str] = field(default_factory=dict)
+    switched_ports: set[str] = field(default_factory=set)
+    """Those whose ODU an odu-connection names."""
     contentionless: bool = False
     marked: list[Marked] = field(default_factory=list)
 
@@ -205,6 +207,8 @@ def _note_selectors(found: Scan, root: Element, there: Configured) -> None:
         members = (there.interfaces.get(name) for name in sorted(names, key=lambda name: name != active))
         ports = tuple(found.places.get(odu.place, "") if odu else "" for odu in members)
         found.selectors[text_at(group, "name")] = Group(ports)
+    odus = (there.interfaces.get((end.text or "").strip()) for end in root.iterfind("{*}odu-connection/*/*"))
+    found.switched_ports = {found.places[odu.place] for odu in odus if odu and odu.place in found.places}
 
 
 def _note_neighbours(found: Scan, root: Element, ports: PortMap) -> None:

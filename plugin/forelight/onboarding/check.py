@@ -99,7 +99,7 @@ def check(attached: AttachedNetwork, *, offline: bool = False, watch_s: float = 
         missing=[
             (name, one) for name, device in plant.devices.items() for one in _missing(device, seen.scans.get(name))
         ],
-        notes=list(_notes(attached, services, seen.moving)),
+        notes=list(_notes(attached, services, seen)),
         unready=[row.service for row in services if row.service in able and not row.hitless],
     )
 
@@ -207,7 +207,7 @@ def _device_row(attached: AttachedNetwork, name: str, watched: Watched) -> Devic
     return DeviceRow(name, attached.plant.devices[name].role, dialect, given, watched.refresh_s)
 
 
-def _notes(attached: AttachedNetwork, services: list[Readiness], moving: set[str]) -> Iterator[str]:
+def _notes(attached: AttachedNetwork, services: list[Readiness], seen: _Inspection) -> Iterator[str]:
     topology = attached.plant.topology
     yield f"the network has {len(topology.sites)} sites and {len(topology.links)} links; the config has " + (
         f"{len(attached.plant.devices)} devices and {len(services)} services"
@@ -220,5 +220,13 @@ def _notes(attached: AttachedNetwork, services: list[Readiness], moving: set[str
         yield "there are no risk groups, so it is unknown whether a standby shares a duct with its working path"
     if not all(row.adopted for row in services):
         yield "a path that is not adopted stays lit after a move, and keeps its ports: see `forelight adopt`"
-    if moving:
-        yield f"not checked for drift, as they are being moved: {', '.join(sorted(moving))}"
+    switched = {(device, port) for device, found in seen.scans.items() for port in found.switched_ports}
+    if held := [
+        name
+        for name, service in attached.plant.services.items()
+        if service.can_make_before_break
+        and switched & {(end.device, port) for end in service.ends for port in end.ports}
+    ]:
+        yield f"after a move, the old path stays until you lead its odu-connection to the new one: {', '.join(held)}"
+    if seen.moving:
+        yield f"not checked for drift, as they are being moved: {', '.join(sorted(seen.moving))}"

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from forelight.alarms.signal import margin_db
 from forelight.discovery.scan import Scan, full_name
@@ -18,6 +18,13 @@ from forelight.onboarding.drift import devices_of, unmanaged
 from forelight.onboarding.refresh import Watched
 from forelight.restoration.record import ServiceState
 from forelight.restoration.reservations import Holder
+
+
+@runtime_checkable
+class HasDoubts(Protocol):
+    """A path driver that may not get what it asks for."""
+
+    def doubts(self, lightpath: Lightpath, is_swing: bool) -> list[str]: ...
 
 
 class Readiness(NamedTuple):
@@ -63,6 +70,8 @@ class Assessor:
             missing += self._poor_readings(working, mode)
         if standby and service.can_make_before_break and not (state.standby or is_moving):
             missing += self._obstacles(standby)
+        if standby and self._watched and not (state.standby or is_moving):
+            missing += self._doubts(standby, is_swing=not service.can_make_before_break)
         for device in devices_of(self._plant, standby or working):
             if device in self._watched and (problem := self._watched[device].problem):
                 missing.append(problem)
@@ -108,6 +117,13 @@ class Assessor:
                 yield f"{port.subject} has no light"
             elif self._margin_db(port.device, port.subject, mode) is None:
                 yield f"{port.subject} gave neither OSNR nor BER: watch for longer, or name its `extensions`"
+
+    def _doubts(self, standby: Lightpath, is_swing: bool) -> list[str]:
+        paths = self._attached.paths
+        try:
+            return paths.doubts(standby, is_swing) if isinstance(paths, HasDoubts) else []
+        except DeviceError as error:
+            return [str(error)]
 
     def _obstacles(self, standby: Lightpath) -> Iterator[str]:
         for port in standby.ports:

@@ -30,6 +30,7 @@ class ControllerInspector:
         with suppress(DeviceError):
             listed = self._paths.listed_on(path, asked_s)
             is_gone = listed is not None and not any(one.runs_like(path) for one in listed)
+            is_gone = is_gone or self._paths.is_going(path)
             if is_gone:
                 found.append(Alteration(path.ports[0].device, "removed", "the controller no longer has it in service"))
             for ports in port_pairs(self._plant, inquiry):

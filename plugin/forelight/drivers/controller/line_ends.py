@@ -6,7 +6,8 @@ from forelight.drivers.context import Context
 from forelight.drivers.netconf import known_mode, start_at_line_ports
 from forelight.drivers.openconfig_transponder import OpenConfigTransponder, transponder_at
 from forelight.drivers.transponder import Transponder
-from forelight.netconf.batches import Steps
+from forelight.errors import RefusedError
+from forelight.netconf.batches import Result, Steps
 from forelight.network.lightpath import DeviceObject, Lightpath
 from forelight.network.plant import Plant
 from forelight.restoration.roles import Work
@@ -46,9 +47,24 @@ class LineEnds:
     def find(self, lightpath: Lightpath) -> list[DeviceObject]:
         return []
 
-    def _at_both(self, work: Work, steps: Callable[[_Line], Steps[object]]) -> None:
-        context = self._context
-        results(start_at_line_ports(context.scheduler, context.fleet, work.lightpath, lambda line, _: steps(line)))
+    def _at_both(self, work: Work, steps: Callable[[_Line], Steps[Result]]) -> list[Result]:
+        scheduler, fleet = self._context.scheduler, self._context.fleet
+        return results(start_at_line_ports(scheduler, fleet, work.lightpath, lambda line, _: steps(line)))
+
+
+class CheckedLineEnds(LineEnds):
+    """Where the controller may drop a service from its list, and leave it on the devices."""
+
+    def after_deletion(self, work: Work) -> None:
+        path = work.lightpath
+        # Only a transponder that has a selector is sure to be reached over NETCONF.
+        if path.owned and path.objects and has_sncp_groups(self._context.plant, path):
+            for port, laser in zip(path.ports, self._at_both(work, lambda line: line.laser()), strict=True):
+                if laser.is_tuned_to(path.slots.centre_thz):
+                    raise RefusedError(
+                        f"the controller lists no service on {port.subject}, but has left its interfaces there; "
+                        "remove the path by hand"
+                    )
 
 
 class OwnLineEnds(LineEnds):

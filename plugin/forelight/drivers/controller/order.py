@@ -1,5 +1,6 @@
 """What a controller is asked for, and the little that a driver needs of its API."""
 
+from collections.abc import Collection, Iterable
 from typing import NamedTuple, Protocol
 
 from forelight.network.imported import Circuit, Survey
@@ -32,6 +33,12 @@ class Controller(Protocol):
     def circuits(self) -> list[Circuit]: ...
 
     def circuit(self, key: str, /) -> Circuit | None: ...
+
+    def is_going(self, circuit: Circuit) -> bool:
+        """Whether it is being deleted, though the list does not say so."""
+
+    def doubts(self, port: LinePort, is_swing: bool, busy: Collection[LinePort]) -> Iterable[str]:
+        """Why a new service that is asked for on this port might not carry its client's traffic."""
 
     def create(self, order: Order) -> None:
         """Returns once the order is accepted, which promises nothing."""

@@ -45,11 +45,9 @@ class _Attempt:
 
 
 class ControllerPaths:
-    def __init__(
-        self, context: Context, controller: Controller, options: ControllerOptions, *, line_system_only: bool = False
-    ) -> None:
-        self._line_system_only = line_system_only
-        self._ends = (OwnLineEnds if line_system_only else LineEnds)(context)
+    def __init__(self, context: Context, controller: Controller, options: ControllerOptions, ends: LineEnds) -> None:
+        self._line_system_only = isinstance(ends, OwnLineEnds)
+        self._ends = ends
         self._plant = context.plant
         self._gate = context.gate
         self._now_s = context.scheduler.clock.now_s
@@ -65,8 +63,16 @@ class ControllerPaths:
         context.plant.on_change(self._forget_names)
 
     def stage(self, work: Work) -> Progress:
-        """A controller builds a service whole, or not at all."""
+        """A controller builds a service whole. So all that can be done is to refuse while the old one still stands."""
+        self._order(self._key(work.lightpath), work.lightpath)
+        for doubt in self.doubts(work.lightpath, is_swing=True):
+            raise RefusedError(doubt)
         return Progress()
+
+    def doubts(self, lightpath: Lightpath, is_swing: bool) -> list[str]:
+        theirs = self._map().theirs
+        busy = set() if is_swing else {theirs(port) for ports in self._list().on_ports for port in ports}
+        return [one for port in lightpath.ports for one in self._controller.doubts(theirs(port), is_swing, busy)]
 
     def make(self, work: Work) -> Progress:
         key = self._key(work.lightpath)
@@ -137,6 +143,9 @@ class ControllerPaths:
                 found += [] if circuit.is_shut else [self._as_built(lightpath, circuit)]
         return found if lightpath.objects or ports in self._ever_listed else None
 
+    def is_going(self, lightpath: Lightpath) -> bool:
+        return any(map(self._controller.is_going, self._list().on_ports.get(frozenset(lightpath.ports), ())))
+
     def _create(self, key: str, attempt: _Attempt, lightpath: Lightpath) -> None:
         if attempt.may_appear and self._waited_s(attempt) < RESEND_AFTER_S:
             return
@@ -185,7 +194,9 @@ class ControllerPaths:
 
     def _refuse_the_unavoidable(self, work: Work, built: Lightpath) -> None:
         """The reconciler would refuse this route too, but could not name the cure."""
-        for link in sorted(self._plant.links_of(work.avoid_spans).intersection(built.route)):
+        # A swing that goes back asks for the very links that it had to avoid.
+        unasked = set(built.route).difference(work.lightpath.route)
+        for link in sorted(unasked & self._plant.links_of(work.avoid_spans)):
             if not self._map().can_fence_off(link, work.lightpath.route):
                 raise RefusedError(
                     f"{self._label} cannot be told to avoid {link}; give {link} a risk group of its own there"
@@ -193,9 +204,10 @@ class ControllerPaths:
 
     def _is_taken_over(self, work: Work) -> bool:
         """Whether the lasers of an adopted path now serve someone else's service."""
-        if not self._line_system_only or work.lightpath.ownership != "adopted":
-            return False
-        return frozenset(work.lightpath.ports) in self._list(self._now_s()).on_ports
+        return (
+            work.lightpath.ownership == "adopted"
+            and frozenset(work.lightpath.ports) in self._list(self._now_s()).on_ports
+        )
 
     def _remove_services(self, lightpath: Lightpath) -> Progress:
         if lightpath.ownership == "made":

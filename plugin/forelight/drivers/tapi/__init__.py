@@ -7,6 +7,7 @@ from forelight.config import anchored
 from forelight.drivers.context import Context
 from forelight.drivers.controller.documents import load
 from forelight.drivers.controller.inspection import drivers_with
+from forelight.drivers.controller.line_ends import LineEnds, OwnLineEnds
 from forelight.drivers.controller.paths import ControllerPaths
 from forelight.drivers.controller.restconf import Restconf
 from forelight.drivers.tapi.api import LABEL, Tapi, circuits_in
@@ -22,7 +23,8 @@ __all__ = ["TapiOptions", "build", "from_documents", "import_network"]
 def build(context: Context) -> Drivers:
     options = anchored(context.config.driver.options(TapiOptions), context.config.folder)
     restconf = context.resources.enter_context(closing(Restconf(options, LABEL)))
-    paths = ControllerPaths(context, Tapi(restconf, options), options, line_system_only=options.line_system_only)
+    ends = (OwnLineEnds if options.line_system_only else LineEnds)(context)
+    paths = ControllerPaths(context, Tapi(restconf, options), options, ends)
     return drivers_with(context, paths)
 
 

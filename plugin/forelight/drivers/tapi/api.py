@@ -1,6 +1,6 @@
 """T-API connectivity services are read as data. They are created by POST and deleted by DELETE, or by operations."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from uuid import UUID, uuid5
 
@@ -12,6 +12,7 @@ from forelight.drivers.tapi.requests import TapiOptions, new_service
 from forelight.drivers.tapi.topology import TapiTopology, context_in, service_name
 from forelight.errors import InputError, RefusedError, UnreachableError
 from forelight.network.imported import Circuit, Survey
+from forelight.network.lightpath import LinePort
 from forelight.schema import understood
 
 LABEL = "the T-API controller"
@@ -50,6 +51,12 @@ class Tapi:
         topology = self._topology or self._read_context()[0]
         with understood(f"service {uuid} of {LABEL}", UnreachableError):
             return topology.circuit(_entry(service, "connectivity-service"), self._connection, self._end_point)
+
+    def is_going(self, circuit: Circuit) -> bool:
+        return False
+
+    def doubts(self, port: LinePort, is_swing: bool, busy: Collection[LinePort]) -> Iterable[str]:
+        return ()
 
     def create(self, order: Order) -> None:
         topology = self._topology or self._read_context()[0]

@@ -7,6 +7,7 @@ from forelight.config import anchored
 from forelight.drivers.context import Context, keep_in_step
 from forelight.drivers.controller.documents import load
 from forelight.drivers.controller.inspection import drivers_with
+from forelight.drivers.controller.line_ends import CheckedLineEnds
 from forelight.drivers.controller.paths import ControllerPaths
 from forelight.drivers.controller.restconf import ControllerOptions, Restconf
 from forelight.drivers.transportpce.api import LABEL, TransportPce, circuits_in
@@ -24,7 +25,7 @@ __all__ = ["ControllerOptions", "build", "build_source", "from_documents", "impo
 def build(context: Context) -> Drivers:
     options = anchored(context.config.driver.options(ControllerOptions), context.config.folder)
     restconf = context.resources.enter_context(closing(Restconf(options, LABEL)))
-    return drivers_with(context, ControllerPaths(context, TransportPce(restconf), options))
+    return drivers_with(context, ControllerPaths(context, TransportPce(restconf), options, CheckedLineEnds(context)))
 
 
 def build_source(context: Context) -> MountSource:

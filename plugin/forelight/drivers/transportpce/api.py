@@ -1,15 +1,17 @@
 """TransportPCE's service API: OpenROADM service model 13.1.1 over OpenDaylight's RESTCONF."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from uuid import uuid4
 
 from forelight.drivers.controller.documents import Json
 from forelight.drivers.controller.order import Order
 from forelight.drivers.controller.restconf import Restconf, key
 from forelight.drivers.transportpce.topology import TOPOLOGY, OpenRoadmTopology
-from forelight.errors import RefusedError, UnreachableError
+from forelight.errors import DeviceError, RefusedError, UnreachableError
 from forelight.network.imported import Circuit, Survey
 from forelight.network.lightpath import LinePort
+from forelight.network.plant import degree_port
 from forelight.schema import printable, understood
 
 LABEL = "TransportPCE"
@@ -52,6 +54,35 @@ class TransportPce:
             topology = self._topology or self._read_topology()
             return topology.circuit(service["services"][0], path["service-paths"][0] if path else None)
 
+    def is_going(self, circuit: Circuit) -> bool:
+        """A service stays `inService` while it is deleted. But the first step switches its drop connections off."""
+        topology = self._topology or self._read_topology()
+        roadm, add_drop = topology.survey.patches.get(circuit.ports[-1], ("", ""))
+        for end in (end for end in circuit.lines[-1][:2] if end.roadm == roadm):
+            name = f"{degree_port(end.number)}-{add_drop}-{circuit.slots}"
+            with suppress(DeviceError):
+                return self.control_mode(roadm, name) == "off"
+        return False
+
+    def control_mode(self, roadm: str, connection: str) -> str | None:
+        device = f"{MOUNTS}/node={key(roadm)}/yang-ext:mount/org-openroadm-device:org-openroadm-device"
+        found = self._restconf.get(f"{device}/roadm-connections={key(connection)}?content=config")
+        with understood(f"a connection of {roadm}", UnreachableError):
+            return str(found["roadm-connections"][0].get("opticalControlMode", "off")) if found else None
+
+    def doubts(self, port: LinePort, is_swing: bool, busy: Collection[LinePort]) -> Iterator[str]:
+        topology = self._topology or self._read_topology()
+        if (xponder := topology.xponders.get(port)) is None:
+            yield _unknown(port)
+            return
+        if is_swing and port not in topology.with_client:
+            yield f"{LABEL} would not bring back the client of {port.subject}, as no connection-map wires it"
+        # A port that is busy now may come free in a swing, which has no path to fall back on.
+        rivals = {one for one, its in topology.xponders.items() if its == xponder} - {port, *(() if is_swing else busy)}
+        if rivals:
+            rival = min(one.name for one in rivals)
+            yield f"{LABEL} takes any free line port of {xponder}, and may take {rival} instead of {port.name}"
+
     def create(self, order: Order) -> None:
         """Links cannot be excluded: TransportPCE accepts that, and ignores it."""
         ends = {f"service-{end}-end": self._end(port, order) for end, port in zip("az", order.ports, strict=True)}
@@ -77,7 +108,7 @@ class TransportPce:
     def _end(self, port: LinePort, order: Order) -> Json:
         topology = self._topology or self._read_topology()
         if port not in topology.xponders:
-            raise RefusedError(f"{LABEL} knows no line port {port.subject} that leads to a ROADM")
+            raise RefusedError(_unknown(port))
         xponder = topology.xponders[port]
         direction = [{"index": 0, "port": {"port-device-name": xponder, "port-name": port.name}}]
         otu = f"org-openroadm-otn-common-types:{'OTU4' if order.rate_gbps == 100 else 'OTUCn'}"
@@ -103,6 +134,10 @@ class TransportPce:
             verdict = reply["output"]["configuration-response-common"]
             if str(verdict["response-code"]) != "200":
                 raise RefusedError(f"{LABEL} refused {action}: {printable(verdict.get('response-message', verdict))}")
+
+
+def _unknown(port: LinePort) -> str:
+    return f"{LABEL} knows no line port {port.subject} that leads to a ROADM"
 
 
 def _is_ethernet(order: Order) -> bool:

@@ -33,6 +33,12 @@ class OpenRoadmTopology:
         self.survey = survey = Survey()
         self.nodes = {node["node-id"]: _node(node) for node in networks[TOPOLOGY].get("node", ())}
         self.xponders: dict[LinePort, str] = {}
+        self.with_client = {
+            LinePort(device=self.nodes[node["node-id"]].device, name=point["tp-id"])
+            for node in networks[TOPOLOGY].get("node", ())
+            for point in node.get("termination-point", ())
+            if point.get("associated-connection-map-tp")
+        }
         self._lines: dict[str, ImportedLink] = {}
         survey.sites = {node.device: node.clli for node in self.nodes.values() if node.kind in ("DEGREE", "SRG")}
         for device in networks.get("openroadm-network", {}).get("node", ()):

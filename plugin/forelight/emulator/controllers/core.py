@@ -1,17 +1,20 @@
 """What an emulated controller does behind its API: it routes a service, and sets it up on the lab's devices."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import partial
+from itertools import chain, filterfalse, pairwise
 from typing import Literal, NamedTuple
 
 import networkx as nx
 
 from forelight.emulator.datastore import Changes
 from forelight.emulator.lab import Lab
+from forelight.emulator.openconfig.transponder import TerminalDevice
 from forelight.emulator.openroadm import objects
 from forelight.emulator.openroadm.model import OpenRoadmModel
-from forelight.emulator.openroadm.rules import ODU, PACK, kind_of
+from forelight.emulator.openroadm.rules import PACK
 from forelight.emulator.timeline import Stage
 from forelight.emulator.transceiver import Transceiver
 from forelight.emulator.xmltree import Node, RpcError
@@ -32,7 +35,7 @@ class Quirks:
 
     ignores_exclusions: bool = False
     ignores_ports: bool = False
-    """It takes the first free line ports of the transponders, as TransportPCE does."""
+    """It takes the first free line ports of the transponders."""
     prefers_low_slots: bool = False
     refuses_creates: bool = False
     refuses_deletes: bool = False
@@ -81,7 +84,8 @@ class ControllerService:
     state: Literal["building", "up", "going"]
     naming: objects.Naming = _USUAL_NAMES
     is_bare: bool = False
-    """It ends at the OTU."""
+    """It was asked for as a wavelength alone."""
+    was_up: bool = False
 
 
 class Core:
@@ -109,19 +113,24 @@ class Core:
                 a, z = (ControllerPort(end.device, end.ports[index]) for end in service.ends)
                 name, naming = service.name + "-standby" * index, objects.Naming(plan.foreign_names)
                 self.connections[name] = ControllerService(
-                    name, name, (a, z), channel.route, channel.slots, "up", naming
+                    name, name, (a, z), channel.route, channel.slots, "up", naming, was_up=True
                 )
-        for name in () if line_system_only else {port.device for port in self._modes}:
-            self.model(name)
 
     def model(self, device: str) -> OpenRoadmModel:
         model = self.lab.devices[device].server.model
         if not isinstance(model, OpenRoadmModel):
-            raise InputError(f"the emulated controllers drive OpenROADM devices only, and {device} is not one")
+            raise InputError(f"{device} is no OpenROADM device")
         return model
 
+    def has_client(self, port: ControllerPort) -> bool:
+        """Whether the line port is one client's only way out."""
+        return bool(self._terminal(port)) or port.name in self.model(port.device).wired_ports
+
+    def is_wanted(self, connection: ControllerService) -> bool:
+        return connection.state == "up"
+
     def is_operational(self, connection: ControllerService) -> bool:
-        return connection.state == "up" or (connection.state == "building" and self.quirks.operational_early)
+        return self.is_wanted(connection) or (connection.state == "building" and self.quirks.operational_early)
 
     def hops(self, connection: ControllerService) -> list[Hop]:
         first, last = (self.devices[port.device].line_ports[port.name] for port in connection.ports)
@@ -166,8 +175,14 @@ class Core:
 
     def _render(self, connection: ControllerService) -> Iterator[float]:
         for device, entries in self._entries(connection).items():
-            self._write(device, objects.as_changes(_set(entry, _OFF) for entry in entries))
-        self._mark_packs(connection, "not-reserved-inuse")
+            for entry in filter(partial(self._renders, connection, device), entries):
+                self._write(device, objects.as_changes([_set(entry, _OFF)]))
+        for port in self._own_ports(connection):
+            if terminal := self._terminal(port):
+                self._reach(port.device)
+                terminal.light(port.name, connection.slots)
+            else:
+                self._mark_pack(port, "not-reserved-inuse")
         lasers = [self.lab.line_ports["/".join(port)] for port in connection.ports]
         while self.line_system_only and not all(_is_tuned(laser, connection.slots) for laser in lasers):
             yield _LOOK_FOR_LIGHT_S
@@ -180,42 +195,63 @@ class Core:
             self._control(connection, index, {})
         self._control(connection, len(connection.route), {})
         if not self.quirks.stays_out_of_service:
-            connection.state = "up"
+            connection.state, connection.was_up = "up", True
 
     def _take_down(self, connection: ControllerService) -> Iterator[float]:
         connection.state = "going"
-        for index in reversed(range(len(connection.route))):
-            try:
+        try:
+            self._control(connection, len(connection.route), _OFF)
+            for index in reversed(range(len(connection.route))):
                 self._control(connection, index, _FADED)
-            except RpcError:
-                return
-            yield self._waits.hop_s
-            if self.connections.get(connection.key) is not connection:
-                return
+                yield self._waits.hop_s
+                if self.connections.get(connection.key) is not connection:
+                    return
+                self._control(connection, index, _OFF)
+        except RpcError:
+            return
         self._erase(connection)
 
     def _erase(self, connection: ControllerService) -> None:
         """A service stays listed for as long as a device refuses to let go of it."""
         is_gone = True
         for device, entries in self._entries(connection).items():
-            there = list(filter(None, map(self.model(device).store.get, objects.as_changes(entries))))
             try:
-                if there:
-                    self.model(device).store.check(dict.fromkeys(objects.as_changes(there)))
-                    self._write(device, objects.as_changes(_set(entry, _OUT_OF_SERVICE) for entry in there))
-                    self._write(device, dict.fromkeys(objects.as_changes(there)))
+                self._delete(device, entries)
             except RpcError:
                 is_gone = False
         if is_gone:
-            self._mark_packs(connection, "not-reserved-available")
-            self.connections.pop(connection.key, None)
+            with suppress(RpcError):
+                self._release_ports(connection)
+                self.connections.pop(connection.key, None)
+
+    def _delete(self, device: str, entries: list[Node]) -> None:
+        if there := list(filter(None, map(self.model(device).store.get, objects.as_changes(entries)))):
+            self.model(device).store.check(dict.fromkeys(objects.as_changes(there)))
+            self._write(device, objects.as_changes(_set(entry, _OUT_OF_SERVICE) for entry in there))
+            self._write(device, dict.fromkeys(objects.as_changes(there)))
+
+    def _release_ports(self, connection: ControllerService) -> None:
+        for port in self._own_ports(connection):
+            if terminal := self._terminal(port):
+                self._reach(port.device)
+                terminal.enable(port.name, False)
+            else:
+                self._mark_pack(port, "not-reserved-available")
+
+    def _holders(self) -> list[ControllerService]:
+        """Of line ports and spectrum."""
+        return list(self.connections.values())
+
+    def _choices(self, wanted: ControllerPort) -> Iterable[ControllerPort]:
+        return (port for port in self._modes if port.device == wanted.device) if self.quirks.ignores_ports else ()
+
+    def _renders(self, connection: ControllerService, device: str, entry: Node) -> bool:
+        return True
 
     def _compute(self, wish: Wish) -> ControllerService | None:
         """The fewest hops, and the highest slots that are free all along them."""
-        busy = {port for other in self.connections.values() for port in other.ports}
-        a, z = wish.ports
-        if self.quirks.ignores_ports:
-            a, z = (next((p for p in self._modes if p.device == end.device and p not in busy), end) for end in (a, z))
+        busy = {port for other in self._holders() for port in other.ports}
+        a, z = (next((port for port in self._choices(end) if port not in busy), end) for end in wish.ports)
         graph: nx.MultiGraph[str] = nx.MultiGraph()
         graph.add_nodes_from(self.topology.sites)
         for link in self.topology.links.values():
@@ -227,7 +263,7 @@ class Core:
             min(graph[one][other]) for one, other in pairwise(nx.shortest_path(graph, *map(self._site, (a, z))))
         )
         taken, width = 0, self._modes[a].slots
-        for other in self.connections.values():
+        for other in self._holders():
             if set(other.route) & set(route) or {*map(self._site, other.ports)} & {self._site(a), self._site(z)}:
                 taken |= other.slots.mask
         choices = [Slots(low, low + width - 1) for low in range(1, SLOT_COUNT - width + 2, 2)]
@@ -243,9 +279,10 @@ class Core:
         for hop in self.hops(connection):
             model = self.model(hop.roadm)
             entries[hop.roadm] = objects.roadm_channel(model.release, named, hop[1:], slots, mode, model.span_loss_db)
-        for port in self._own_ports(connection):
-            layers = objects.transponder_channel(self.model(port.device).release, named, port.name, slots, mode)
-            entries[port.device] = (one for one in layers if not (connection.is_bare and kind_of(one) == ODU))
+        for port in filterfalse(self._terminal, self._own_ports(connection)):
+            release, client = self.model(port.device).release, objects.client_of(port.name)
+            ethernet = [objects.client_interface(release, client, mode)] if self.has_client(port) else []
+            entries[port.device] = chain(objects.transponder_channel(release, named, port.name, slots, mode), ethernet)
         return {device: list(nodes) for device, nodes in entries.items()}
 
     def _control(self, connection: ControllerService, index: int, leaves: dict[str, str]) -> None:
@@ -256,17 +293,23 @@ class Core:
             if all(map(self.model(roadm).store.get, changes)):
                 self._write(roadm, changes)
 
-    def _mark_packs(self, connection: ControllerService, state: str) -> None:
-        for port in self._own_ports(connection):
-            if pack := self.model(port.device).store.get((PACK, objects.hardware_of(port.name)[0])):
-                self.lab.devices[port.device].server.apply(objects.as_changes([_set(pack, {"equipment-state": state})]))
+    def _mark_pack(self, port: ControllerPort, state: str) -> None:
+        if pack := self.model(port.device).store.get((PACK, objects.hardware_of(port.name)[0])):
+            self.lab.devices[port.device].server.apply(objects.as_changes([_set(pack, {"equipment-state": state})]))
+
+    def _terminal(self, port: ControllerPort) -> TerminalDevice | None:
+        model = self.lab.devices[port.device].server.model
+        return model if isinstance(model, TerminalDevice) else None
 
     def _own_ports(self, connection: ControllerService) -> tuple[ControllerPort, ...]:
         return () if self.line_system_only else connection.ports
 
-    def _write(self, device: str, changes: Changes) -> None:
+    def _reach(self, device: str) -> None:
         if self.lab.devices[device].dead or self.lab.devices[device].hung:
             raise RpcError("operation-failed", f"{device} does not answer")
+
+    def _write(self, device: str, changes: Changes) -> None:
+        self._reach(device)
         self.model(device).store.check(changes)
         self.model(device).check(changes)
         self.lab.devices[device].server.apply(changes)

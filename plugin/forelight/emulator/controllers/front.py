@@ -33,9 +33,10 @@ class Response(NamedTuple):
 class Front(ABC):
     driver: str
     root: str
+    core_type = Core
 
     def __init__(self, lab: Lab, *, line_system_only: bool = False) -> None:
-        self.core = Core(lab, line_system_only)
+        self.core = self.core_type(lab, line_system_only)
         self.quirks = self.core.quirks
         self.password: str | None = None
         """None lets everyone in."""

@@ -1,7 +1,7 @@
 """A front that answers as OpenDaylight TransportPCE does.
 
 Refusals come with HTTP 200, absence is HTTP 409, a service without a path never appears, exclusion by link is accepted
-and ignored, and the hops of a path come out of order.
+and ignored, the port that a request names is too, and the hops of a path come out of order.
 """
 
 from collections.abc import Iterator
@@ -11,18 +11,21 @@ from lxml import etree
 
 from forelight.emulator.controllers.core import ControllerPort, ControllerService, Wish
 from forelight.emulator.controllers.front import Front, Json, Response, document, problem
+from forelight.emulator.controllers.transportpce_core import TransportPceCore
 from forelight.emulator.lab import Lab
-from forelight.emulator.openroadm.objects import degree_point
-from forelight.emulator.openroadm.releases import DEVICE, PM
+from forelight.emulator.openroadm.objects import client_of, degree_point
+from forelight.emulator.openroadm.releases import RELEASES
+from forelight.emulator.openroadm.rules import CONNECTION
 from forelight.emulator.xmltree import BASE, parse_element
 from forelight.network.topology import Link, Span
 
 _SERVICES = "data/org-openroadm-service:service-list"
 _PATHS = "data/transportpce-service-path:service-path-list"
 _MOUNTS = "data/network-topology:network-topology/topology"
-_MOUNTED = {"org-openroadm-pm:current-pm-list": PM, "org-openroadm-device:org-openroadm-device": DEVICE}
+_MOUNT = f"{_MOUNTS}/node/yang-ext:mount"
 _RATES_GBPS = {"Ethernet": (100, 400), "OTU": (100, 200, 300, 400)}
 _COMMON = "org-openroadm-common-network:"
+_WIRED_TO = f"{_COMMON}associated-connection-map-tp"
 _ABSENT = problem(409, "data-missing", "the relevant data model content does not exist")
 
 Point = tuple[str, str]
@@ -32,11 +35,14 @@ Point = tuple[str, str]
 class TransportPceFront(Front):
     driver = "transportpce"
     root = "/rests"
+    core_type = TransportPceCore
+    core: TransportPceCore
 
     def __init__(self, lab: Lab) -> None:
         super().__init__(lab)
         managed = [name for name, device in self.core.devices.items() if device.role in ("roadm", "transponder")]
-        self.node_ids = {name: self.core.model(name).release.node_id(name) for name in managed}
+        releases = {name: getattr(lab.devices[name].server.model, "release", RELEASES["7.1"]) for name in managed}
+        self.node_ids = {name: release.node_id(name) for name, release in releases.items()}
         self._names = {name: name for name in self.core.devices} | {node: name for name, node in self.node_ids.items()}
         self.risk_groups = {link: number for number, link in enumerate(lab.topology.links, 1)}
         """The SRLG of each link."""
@@ -69,8 +75,8 @@ class TransportPceFront(Front):
                 for name, (host, port) in self.addresses.items()
             ]
             return document({"network-topology:topology": [{"topology-id": keys[0], "node": nodes}]})
-        if path.startswith(f"{_MOUNTS}/node/yang-ext:mount/"):
-            return self._mounted(self._names.get(keys[1], ""), path.rpartition("/")[2])
+        if path.startswith(f"{_MOUNT}/"):
+            return self._mounted(self._names.get(keys[1], ""), path.removeprefix(f"{_MOUNT}/"), keys[2:])
         return _ABSENT
 
     def _call(self, action: str, request: Json) -> Response:
@@ -100,11 +106,9 @@ class TransportPceFront(Front):
         signal = ends[0]["service-format"]
         if int(ends[0]["service-rate"]) not in _RATES_GBPS.get(signal, ()):
             return f"there is no {signal} service of {ends[0]['service-rate']}G"
-        a, z = (
-            ControllerPort(self._names[end["node-id"]], end["tx-direction"][0]["port"]["port-name"]) for end in ends
-        )
-        if not all(port.name in self.core.devices[port.device].line_ports for port in (a, z)):
-            return "there is no such port"
+        a, z = (self._a_port_of(end["node-id"], end["tx-direction"][0]["port"]["port-device-name"]) for end in ends)
+        if not (a and z):
+            return None
         exclude = request.get("hard-constraints", {}).get("exclude", {})
         sites = {
             self.core.devices[self._names[node]].site for node in exclude.get("node-id", ()) if node in self._names
@@ -118,19 +122,30 @@ class TransportPceFront(Front):
         self.core.create(Wish(name, name, (a, z), links, is_bare=signal == "OTU"))
         return None
 
+    def _a_port_of(self, node_id: str, xponder: str) -> ControllerPort | None:
+        device = self.core.devices[self._names[node_id]]
+        ports = (ControllerPort(device.name, name) for name in device.line_ports)
+        return next((port for port in ports if self._point(*port)[0] == xponder), None)
+
     def _delete(self, name: str) -> str | None:
         if self.quirks.refuses_deletes or name not in self.core.connections:
             return f"service {name} cannot be deleted"
         self.core.delete(name)
         return None
 
-    def _mounted(self, name: str, tree: str) -> Response:
+    def _mounted(self, name: str, path: str, keys: list[str]) -> Response:
         device = self.core.lab.devices.get(name)
         if device is None or device.dead or device.hung:
             return problem(503, "resource-denied-transport", "the mount point does not exist")
-        if tree not in _MOUNTED:
-            return problem(400, "unknown-element", f"the device has no module {tree.partition(':')[0]}")
-        wanted, session = f'<{tree.partition(":")[2]} xmlns="{_MOUNTED[tree]}"/>', device.open()
+        module, _, tree = path.partition(":")
+        listed = (one for one in device.server.model.modules if f"?module={module}&" in one)
+        if not (namespace := next(listed, "").partition("?")[0]):
+            return problem(400, "unknown-element", f"the device has no module {module}")
+        if tree == f"org-openroadm-device/{CONNECTION}":
+            entry = self.core.model(name).store.get((CONNECTION, keys[0]))
+            leaves = {leaf: entry.get(leaf) for leaf in ("connection-name", "opticalControlMode") if entry}
+            return document({f"{module}:{CONNECTION}": [leaves]}) if entry else _ABSENT
+        wanted, session = f'<{tree} xmlns="{namespace}"/>', device.open()
         reply = device.handle(
             session, f'<rpc xmlns="{BASE}" message-id="1"><get><filter>{wanted}</filter></get></rpc>'.encode()
         )
@@ -139,7 +154,13 @@ class TransportPceFront(Front):
         return _ABSENT if found is None else Response(200, etree.tostring(found), "application/yang-data+xml")
 
     def _point(self, device: str, port: str) -> Point:
-        return f"{self.node_ids[device]}-{port.partition('-')[0]}", port
+        is_line_port = port in self.core.devices[device].line_ports
+        unit = f"XPDR{self.core.xponder_of(ControllerPort(device, port))}" if is_line_port else port.partition("-")[0]
+        return f"{self.node_ids[device]}-{unit}", port
+
+    def _client(self, port: ControllerPort) -> str:
+        """Empty where the connection-map wires none to the line port."""
+        return client_of(port.name.replace("OCH", "CLIENT")) if self.core.has_client(port) else ""
 
     def _topology(self) -> Json:
         nodes: dict[str, Json] = {}
@@ -150,7 +171,11 @@ class TransportPceFront(Front):
             below = {"openroadm-network": self.node_ids[device], "clli-network": self.core.devices[device].site}
             entry: Json = {"node-id": node, f"{_COMMON}node-type": kind, "ietf-network-topology:termination-point": []}
             entry["supporting-node"] = [{"network-ref": layer, "node-ref": name} for layer, name in below.items()]
-            nodes.setdefault(node, entry)["ietf-network-topology:termination-point"].append({"tp-id": point})
+            listed = nodes.setdefault(node, entry)["ietf-network-topology:termination-point"]
+            if client := kind == "XPONDER" and self._client(ControllerPort(device, port)):
+                listed += ({"tp-id": one, _WIRED_TO: [other]} for one, other in ((point, client), (client, point)))
+            else:
+                listed.append({"tp-id": point})
             return node, point
 
         for link in self.core.topology.links.values():
@@ -196,7 +221,7 @@ class TransportPceFront(Front):
     def _service(self, connection: ControllerService) -> Json:
         states = {
             "lifecycle-state": "planned",
-            "administrative-state": "inService" if connection.state == "up" else "outOfService",
+            "administrative-state": "inService" if self.core.is_wanted(connection) else "outOfService",
             "operational-state": "inService" if self.core.is_operational(connection) else "outOfService",
         }
         kind = "infrastructure" if connection.is_bare else "service"
@@ -206,8 +231,10 @@ class TransportPceFront(Front):
         inner = [self._point(hop.roadm, port) for hop in self.core.hops(connection) for port in hop[1:]]
         points = [self._point(*connection.ports[0]), *inner, self._point(*connection.ports[1])]
         description = {}
-        for way, in_order in (("aToZ", points), ("zToA", points[::-1])):
-            hops = [{"id": str(number), "resource": resource} for number, resource in enumerate(_resources(in_order))]
+        clients = [{"tp-node-id": self._point(*port)[0], "tp-id": self._client(port)} for port in connection.ports]
+        for way, step in (("aToZ", 1), ("zToA", -1)):
+            resources = [clients[::step][0], *_resources(points[::step]), clients[::step][1]]
+            hops = [{"id": str(number), "resource": resource} for number, resource in enumerate(resources)]
             description[f"{way}-direction"] = {
                 "rate": 100,
                 f"{way}-min-frequency": str(connection.slots.min_thz),
