@@ -60,15 +60,18 @@ class Memory:
         true = [(start_s, end_s or now_s) for start_s, end_s in truth.lab.witness.outages(plan_name(service.name))]
         spells = self._world.history.spells.lasting_past(-math.inf, ends_of(service))
         watched = [(one.start_s, one.end_s or now_s) for one in spells if one.kind == "watched"]
+        # Darkness has no noise, so nothing tells a device whose readings froze in it from one that is still dark.
+        devices = {end.device for end in service.ends}
+        frozen = [(one.began_s, one.ended_s) for one in truth.troubles if one.kind == "frozen" and one.places & devices]
         for start_s, end_s in recorded:
             if not any(start_s - slack_s <= until_s and since_s <= end_s + slack_s for since_s, until_s in true):
                 yield f"{service.name} has an outage on record at {start_s} that never happened"
-        for start_s, end_s in pairwise(sorted({at_s for spell in (*recorded, *true, *watched) for at_s in spell})):
-            is_recorded, is_true, is_watched = (
-                any(since_s < (start_s + end_s) / 2 < until_s for since_s, until_s in each)
-                for each in (recorded, true, watched)
+        spells = recorded, true, watched, frozen
+        for start_s, end_s in pairwise(sorted({at_s for each in spells for spell in each for at_s in spell})):
+            is_recorded, is_true, is_watched, is_frozen = (
+                any(since_s < (start_s + end_s) / 2 < until_s for since_s, until_s in each) for each in spells
             )
-            if is_watched and is_recorded != is_true and end_s - start_s > slack_s:
+            if is_watched and is_recorded != is_true and not (is_recorded and is_frozen) and end_s - start_s > slack_s:
                 yield f"{service.name} is on record as {'down' if is_recorded else 'up'} from {start_s} to {end_s}"
 
 
