@@ -34,6 +34,66 @@ groups:
           summary: "{{ $labels.instance }} cannot write its history. It still restores traffic."
           runbook: docs/monitoring.md#forelighthistoryaway
 
+      # It stands for a minute after the traffic is back, so that a service that flaps pages once.
+      - alert: ForelightServiceDown
+        expr: max by (job, service) (max_over_time(forelight_service_state{state="down"}[1m])) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.service }} is down."
+          runbook: docs/monitoring.md#forelightservicedown
+
+      - alert: ForelightAlarmStanding
+        expr: |
+          max by (job, service, kind) (forelight_service_alarm{kind!="ageing"}) == 1
+          unless on (job, service) forelight_service_state{state="down"}
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.service }} has had a {{ $labels.kind }} alarm for five minutes."
+          runbook: docs/monitoring.md#forelightalarmstanding
+
+      - alert: ForelightLowMargin
+        expr: |
+          min by (job, service) (forelight_service_margin_db) < 1
+          unless on (job, service) forelight_service_state{state="down"}
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.service }} has only {{ $value | printf \"%.1f\" }} dB of margin."
+          runbook: docs/monitoring.md#forelightlowmargin
+
+      - alert: ForelightAgeing
+        expr: max by (job, service) (forelight_service_alarm{kind="ageing"}) == 1
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.service }} is ageing, and will run out of margin."
+          runbook: docs/monitoring.md#forelightageing
+
+      - alert: ForelightNoWayRound
+        expr: |
+          max by (job, service) (forelight_service_without_way_round or forelight_service_state{state="unprotected"}) == 1
+          unless on (job, service) forelight_service_state{state="down"}
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.service }} has lost its way round, so the next fault would take it down."
+          runbook: docs/monitoring.md#forelightnowayround
+
+      - alert: ForelightReadingsStale
+        expr: max by (job, service) (forelight_service_state{state=~"stale|unknown"}) == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.service }} has no fresh reading, so nobody knows whether it works."
+          runbook: docs/monitoring.md#forelightreadingsstale
+
+      - alert: ForelightLinkLeftDrained
+        expr: max by (job, service) (forelight_link_drained_seconds{maintenance=""}) > 1800
+        labels: {severity: warning}
+        annotations:
+          summary: "The IP link of {{ $labels.service }} has been drained for {{ $value | humanizeDuration }}."
+          runbook: docs/monitoring.md#forelightlinkleftdrained
+
       - alert: ForelightDeviceBlind
         expr: max by (job, device) (forelight_device_blind) == 1
         for: 1m
@@ -66,7 +126,7 @@ groups:
           runbook: docs/monitoring.md#forelightpathleftover
 
       - alert: ForelightMoveHeld
-        expr: forelight_restoration_held{by=~"approval|circuit-breaker|damping|rate-limit|frozen|pause"} == 1
+        expr: forelight_restoration_held{by=~"approval|no-room|circuit-breaker|damping|rate-limit|frozen|pause"} == 1
         for: 30s
         labels: {severity: warning}
         annotations:

@@ -1,6 +1,11 @@
 # Prometheus beside `forelight run` on one machine. Make its token first:
 #   forelight token add prometheus > forelight.token
+global: {evaluation_interval: 15s}
 rule_files: [alerts.yaml]
+alerting:
+  alertmanagers:
+    - static_configs:
+        - targets: ["127.0.0.1:9093"]
 scrape_configs:
   - job_name: forelight
     scrape_interval: 15s

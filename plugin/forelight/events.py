@@ -19,7 +19,7 @@ class EventStream:
         import structlog  # Most commands only need this module's JSON, and should start quickly.
 
         self.labels_of: Callable[[str], Mapping[str, str] | None] = lambda service: None
-        """Each event about a service carries its labels."""
+        """Each event about a service, or with a list of `services`, carries their labels."""
         self._listeners = listeners
         self._log = structlog.wrap_logger(
             structlog.ReturnLogger(), [self._publish], wrapper_class=structlog.make_filtering_bound_logger(0)
@@ -35,6 +35,8 @@ class EventStream:
         service = subject if event.startswith(_ABOUT_A_SERVICE) else details.get("service")
         if isinstance(service, str) and (labels := self.labels_of(service)):
             details["labels"] = dict(labels)
+        if isinstance(services := details.get("services"), list):
+            details["service_labels"] = {one: dict(own) for one in services if (own := self.labels_of(one))} or None
         self._log.info(event, time=round(time_s, 3), subject=subject, **details)
 
     def _publish(self, _logger: object, _method: str, fields: Mapping[str, Any]) -> str:

@@ -64,6 +64,7 @@ def test_the_alarm_comes_once_names_the_span_and_moves_nothing():
         metrics = Metrics([])
         metrics.loop = net.loop
         assert b'forelight_alarms_standing{kind="ageing",stage="confirmed"} 1' in metrics.text()
+        assert b'forelight_service_alarm{kind="ageing",service="svc-1",stage="confirmed"} 1' in metrics.text()
         assert b'forelight_lightpath_days_left{lightpath="svc-1"} 2' in metrics.text()
 
 

@@ -36,8 +36,8 @@ class Approvers:
     def verdict(self):
         for record in self._world.control.store.restorations() if self._is_needed else ():
             request, status = record.request, record.status
-            # A selector may take a standby by itself, and a rollback then finds that traffic cannot go back.
-            is_ours = request.automatic and status.phase == "completed" and not status.irreversible
+            # A selector may take a standby by itself, and the record then says so.
+            is_ours = request.automatic and status.phase == "completed" and status.reason is None
             if is_ours and status.switched_s is not None and request.approval is None:
                 yield f"{record.name} moved traffic without an approval"
 

@@ -7,6 +7,7 @@ from threading import Barrier
 import pytest
 
 from forelight.emulator.faults import AmplifierDrift, Drilling, FibreCut
+from forelight.emulator.lab import Routing
 from forelight.errors import ConflictError, ForelightError, InputError
 from forelight.restoration.answers import revision
 from forelight.restoration.record import Hold, Obstacle
@@ -216,22 +217,37 @@ def test_the_switch_can_be_approved_while_the_standby_is_being_lit(ring):
     assert (net.finish().status.phase, net.route(), net.seen("restoration.held")) == ("completed", DETOUR, [])
 
 
-def test_the_selectors_take_a_prepared_standby_when_nobody_answers(ring):
+def test_after_a_sudden_cut_the_standby_is_lit_and_waits_for_its_approval(ring):
     net = ring(autonomy="prepare", warm_up_s=3)
-    record = proposed(net, FibreCut())
-    net.run_for(30)
-    assert (net.route(), net.last().status.phase) == (DETOUR, "ready")
-    assert record.status.outage_s == pytest.approx(net.lost_ms() / 1000, abs=1.5)
+    proposed(net, FibreCut())
+    net.run_for(20)
+    assert (net.route(), net.last().status.phase) == ((), "ready")
+    net.control.approve("svc-1", "alice")
+    net.run_for(0.5)
+    assert net.route() == DETOUR
+    assert net.finish().status.outage_s == pytest.approx(net.lost_ms() / 1000, abs=1.5)
+
+
+def test_the_selectors_take_a_standby_that_was_ready_when_nobody_answers_in_time(ring):
+    net = ring(autonomy="prepare", polarimeters=True, warm_up_s=30)
+    proposed(net, Drilling(place="A-B", lasts_s=30))
+    net.lab.inject(FibreCut(place="A-B"))
+    record = net.finish()
+    assert (record.status.phase, net.route(), net.row()["state"]) == ("completed", DETOUR, "healthy")
+    assert "so no approval was needed" in record.status.reason
+    assert net.lost_ms() <= 20
 
 
 @pytest.mark.parametrize("routers", [False, True])
 def test_preparing_neither_swings_nor_drains_without_an_approval(ring, routers):
-    net = ring(service(ports=1), autonomy="prepare", routers=routers, warm_up_s=3)
+    routing = routers and Routing(demands_gbps={("A", "B"): 10}, other_links=(("A", "B", 100),))
+    plan = service().between_routers() if routers else service(ports=1)
+    net = ring(plan, autonomy="prepare", routers=routing, warm_up_s=8)
     proposed(net, FibreCut())
     net.run_for(30)
     assert (net.route(), net.state().drain, net.last().status.switched_s) == ((), None, None)
-    net.finish(net.control.approve("svc-1", "alice"))
-    assert net.route() == DETOUR
+    method = net.finish(net.control.approve("svc-1", "alice")).status.method
+    assert (net.route(), method) == (DETOUR, "drain" if routers else "break-before-make")
 
 
 @pytest.mark.parametrize("restarts", [False, True])

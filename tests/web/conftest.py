@@ -1,4 +1,7 @@
+import json
+import threading
 from contextlib import ExitStack, contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import pytest
@@ -115,3 +118,28 @@ def open_page(browser, page_problems):
 @pytest.fixture
 def page(open_page):
     return open_page()
+
+
+@pytest.fixture
+def receiver():
+    """Answers with each of its `statuses` in turn and then with 200, once `may_answer` is set."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            server.posts.append((self.headers["Idempotency-Key"], body))
+            server.may_answer.wait()
+            self.send_response(server.statuses.pop(0) if server.statuses else 200)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.posts, server.statuses, server.may_answer = [], [], threading.Event()
+        server.url = f"http://127.0.0.1:{server.server_port}/secret-path"
+        server.may_answer.set()
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.may_answer.set()
+        server.shutdown()

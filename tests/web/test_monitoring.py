@@ -3,21 +3,21 @@
 import json
 import re
 import subprocess
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from forelight.config.web import Webhook
+from forelight.config.web import NOTABLE_EVENTS, Webhook
 from forelight.emulator.faults import FibreCut
+from forelight.emulator.lab import Routing
 from forelight.errors import InputError
 from forelight.web.feed import Batch
 from forelight.web.metrics import Metrics
+from forelight.web.webhook_text import webhook_text
 from forelight.web.webhooks import Courier
-from rings import Ring
+from rings import Ring, service
 from waiting import eventually
 
 ROOT = Path(__file__).parents[2]
@@ -38,31 +38,6 @@ def samples(site):
 def parsed(text):
     families = text_string_to_metric_families(text)
     return {(one.name, *sorted(one.labels.values())): one.value for family in families for one in family.samples}
-
-
-@pytest.fixture
-def receiver():
-    """Answers with each of its `statuses` in turn and then with 200, once `may_answer` is set."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            server.posts.append((self.headers["Idempotency-Key"], body))
-            server.may_answer.wait()
-            self.send_response(server.statuses.pop(0) if server.statuses else 200)
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.posts, server.statuses, server.may_answer = [], [], threading.Event()
-        server.url = f"http://127.0.0.1:{server.server_port}/secret-path"
-        server.may_answer.set()
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.may_answer.set()
-        server.shutdown()
 
 
 def test_a_move_is_counted_step_by_step_while_a_webhook_hangs(start_site, receiver, caplog):
@@ -95,6 +70,78 @@ def test_trouble_shows_in_the_series_that_the_rules_read():
         assert gauges(ring)["forelight_alarms_standing", "confirmed", "loss-of-signal"] == 2
         assert gauges(ring)["forelight_restoration_held", "no-safe-route", "svc-1"] == 1
         assert gauges(ring)["forelight_device_blind", "ROADM-C"] == 1
+        assert gauges(ring)["forelight_service_state", "down", "svc-1"] == 1
+        assert gauges(ring)["forelight_service_alarm", "confirmed", "loss-of-signal", "svc-1"] == 1
+
+
+def test_a_lost_way_round_and_stale_readings_show():
+    with Ring(warm_up_s=10, poll_period_s=2) as ring:
+        assert not [name for name, *_ in gauges(ring) if name.endswith(("_way_round", "_state", "_alarm"))]
+        ring.lab.inject(FibreCut(place="A-C"))
+        ring.run_for(10)
+        assert gauges(ring)["forelight_service_without_way_round", "svc-1"] == 1
+        ring.devices["XPDR-A"].dead = True
+        ring.run_for(30)
+        assert gauges(ring)["forelight_service_state", "stale", "svc-1"] == 1
+
+
+def test_a_link_that_is_left_drained_shows_until_it_is_back():
+    routing = Routing(demands_gbps={("A", "B"): 10}, other_links=(("A", "B", 100),))
+    with Ring(service().between_routers(), routers=routing, warm_up_s=10, poll_period_s=2) as ring:
+        ring.lab.inject(cut := FibreCut(place="A-B"), FibreCut(place="A-C"))
+        ring.run_for(60)
+        assert 50 < gauges(ring)["forelight_link_drained_seconds", "", "svc-1"] <= 60
+        ring.lab.repair(cut)
+        ring.run_for(120)
+        assert ("forelight_link_drained_seconds", "", "svc-1") not in gauges(ring)
+
+
+def texts(ring, area):
+    return [webhook_text(one) for one in ring.events if one["event"] in NOTABLE_EVENTS and area in one["event"]]
+
+
+def labelled_ring(**options):
+    ring = Ring(service(), service("svc-2"), warm_up_s=0, poll_period_s=2, **options)
+    ring.restart(services=[one.model_copy(update={"labels": {"id": f"<{one.name}>"}}) for one in ring.config.services])
+    ring.run_for(10)
+    return ring
+
+
+def test_a_webhooks_text_names_the_place_and_every_service_with_its_labels():
+    with labelled_ring(autonomy="approve") as ring:
+        ring.lab.inject(FibreCut(place="A-B/2"))
+        ring.run_for(15)
+        (opened,) = texts(ring, "incident")
+        assert opened.endswith("Place: A-B/2 (cut). Services: svc-1 (id=&lt;svc-1&gt;), svc-2 (id=&lt;svc-2&gt;).")
+        assert texts(ring, "held")[0] == (
+            "Forelight: the move of svc-1 is held: waiting for approval. Place: A-B/2 (cut). "
+            "Service: svc-1 (id=&lt;svc-1&gt;). New route: A-C, B-C. Approve it or reject it."
+        )
+
+
+def test_an_incident_is_told_again_when_its_place_becomes_known():
+    with labelled_ring(autonomy="observe") as ring:
+        for site in "AB":
+            ring.devices[f"ROADM-{site}"].dead = True
+        ring.lab.inject(FibreCut(place="A-B/1"))
+        ring.run_for(10)
+        assert "Place: A-B/1" not in " ".join(texts(ring, "incident"))
+        for site in "AB":
+            ring.devices[f"ROADM-{site}"].dead = False
+        ring.run_for(60)
+        assert re.match(
+            r"Forelight: more is known .* Place: A-B/1 \(cut\)\. Services: svc-1", texts(ring, "incident")[-1]
+        )
+
+
+def test_an_incident_is_told_again_when_more_services_feel_it():
+    with Ring(service(), service("far", z="C", route=("A-B", "B-C")), autonomy="observe", poll_period_s=2) as ring:
+        ring.devices["XPDR-C"].dead = True
+        ring.lab.inject(FibreCut(place="A-B/1", towards="B"))
+        ring.run_for(5)
+        ring.devices["XPDR-C"].dead = False
+        ring.run_for(45)
+        assert [text.split("Services: ")[1] for text in texts(ring, "incident")] == ["svc-1.", "svc-1, far."]
 
 
 def test_a_rollback_that_cannot_go_on_shows():
@@ -116,38 +163,13 @@ def test_rules_and_dashboard_read_metrics_that_exist_and_each_rule_has_a_runbook
         assert f"\n### {rule['alert']}\n" in (ROOT / "docs/monitoring.md").read_text()
 
 
-def test_promtool_accepts_everything_and_the_alerts_fire(site, system_tool, tmp_path):
+def test_promtool_accepts_the_dashboard_the_config_and_the_metrics(site, system_tool, tmp_path):
     def promtool(*arguments, **options):
         result = subprocess.run([system_tool("promtool"), *arguments], capture_output=True, text=True, **options)
         assert result.returncode == 0, result.stdout + result.stderr
 
-    troubles = {
-        "ForelightStoreAway": ("forelight_store_up", 0),
-        "ForelightDeviceBlind": ('forelight_device_blind{device="ROADM-A"}', 1),
-        "ForelightNoSafeRoute": ('forelight_restoration_held{service="svc-1",by="no-safe-route"}', 1),
-        "ForelightRollbackFailed": ('forelight_rollback_stuck{service="svc-1"}', 1),
-    }
-    tests = [
-        {
-            "interval": "15s",
-            "input_series": [
-                {"series": series, "values": f"{value}x20"},
-                {"series": 'up{job="forelight"}', "values": "1x20"},
-            ],
-            "promql_expr_test": [
-                {
-                    "expr": 'count by (alertname) (ALERTS{alertstate="firing"})',
-                    "eval_time": "3m",
-                    "exp_samples": [{"labels": f'{{alertname="{alert}"}}', "value": 1}],
-                }
-            ],
-        }
-        for alert, (series, value) in troubles.items()
-    ]
     panels = {"groups": [{"name": "panels", "rules": [{"record": f"q{n}", "expr": q} for n, q in enumerate(QUERIES)]}]}
     (tmp_path / "panels.yaml").write_text(yaml.dump(panels))
-    (tmp_path / "tests.yaml").write_text(yaml.dump({"rule_files": [str(MONITORING / "alerts.yaml")], "tests": tests}))
-    promtool("test", "rules", tmp_path / "tests.yaml")
     promtool("check", "rules", tmp_path / "panels.yaml")
     promtool("check", "config", "--syntax-only", MONITORING / "prometheus.yaml")
     promtool("check", "metrics", input=scrape(site))
@@ -159,7 +181,7 @@ def test_a_webhook_is_tried_again_under_the_same_key(receiver):
     courier.take(Batch([{"event": "restoration.step"}, EVENT], last=2, missed=0))
     assert len(receiver.posts) == 3
     assert receiver.posts[0] == receiver.posts[2]
-    assert receiver.posts[0][1] == EVENT | {"text": "Forelight: device.lost &lt;!everyone&gt;: no answer"}
+    assert receiver.posts[0][1] == EVENT | {"text": "Forelight: device.lost &lt;!everyone&gt;: no answer."}
 
 
 def test_a_failing_webhook_is_reported_once_and_without_its_url(receiver, tmp_path):

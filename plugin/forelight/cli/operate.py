@@ -18,6 +18,7 @@ from forelight.errors import ForelightError, InputError
 if TYPE_CHECKING:
     from forelight.control import Control
     from forelight.control.maintenance import Selected
+    from forelight.control.moves import Preview
     from forelight.restoration.record import Restoration
 
 ServiceArgument = Annotated[str, typer.Argument(help="The service's name.")]
@@ -27,12 +28,14 @@ YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 RestorationArgument = Annotated[str, typer.Argument(help="A restoration's name, or a service's for its latest.")]
 WaitOption = Annotated[bool, typer.Option("--wait/--no-wait", help="Follow the move to its end.")]
 OutageOption = Annotated[bool, typer.Option("--accept-outage", help="Swing a service that has one line port.")]
+DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Only show the route and margin that each would get.")]
 UrlOption = Annotated[
     str | None,
     typer.Option(envvar="FORELIGHT_URL", help="A running loop's API, in place of a config. Needs FORELIGHT_TOKEN."),
 ]
 
 _FOLLOW_S = 0.1
+_HEARD_WITHIN_S = 3.0
 _DIFFERENCES_SHOWN = 10
 
 
@@ -69,7 +72,13 @@ def status(config: ConfigOption = DEFAULT_CONFIG, url: UrlOption = None, as_json
     for problem in overview["blind_devices"].values():
         print(plain(f"blind: {problem}"))
     used = {key for row in rows for key, value in row.items() if value or value is False}
-    print_rows(({key: value for key, value in row.items() if key in used} for row in rows), as_json)
+    print_rows(({key: value for key, value in row.items() if key in used and key != "remedy"} for row in rows), as_json)
+    held: dict[str, list[str]] = {}
+    for row in rows:
+        if row["remedy"]:
+            held.setdefault(row["remedy"], []).append(row["service"])
+    for remedy, names in held.items():
+        print(plain(f"{', '.join(names)}: {remedy}"))
 
 
 @app.command()
@@ -81,6 +90,7 @@ def reroute(
         list[str] | None, typer.Option(help="A span or link. Default: --link, or else the whole present route.")
     ] = None,
     accept_outage: OutageOption = False,
+    dry_run: DryRunOption = False,
     wait: WaitOption = True,
     config: ConfigOption = DEFAULT_CONFIG,
     url: UrlOption = None,
@@ -90,6 +100,9 @@ def reroute(
     with control_of(config, url) as control:
         names, spans = chosen(control, services, link, every, lambda row: row["runs_there"])
         avoided = (*spans, *(avoid or ()))
+        if dry_run:
+            _print_plans([control.plan_move(name, False, avoided, accept_outage) for name in names], as_json)
+            return
         moves = [control.reroute(name, getpass.getuser(), avoided, accept_outage).name for name in names]
         follow(control, moves, wait, as_json)
 
@@ -100,6 +113,7 @@ def revert(
     link: Annotated[str | None, typer.Option(help="All that are away from a home route over this place.")] = None,
     every: AllOption = False,
     accept_outage: OutageOption = False,
+    dry_run: DryRunOption = False,
     wait: WaitOption = True,
     config: ConfigOption = DEFAULT_CONFIG,
     url: UrlOption = None,
@@ -108,6 +122,9 @@ def revert(
     """Move services back to their home routes. Each is lit and verified first."""
     with control_of(config, url) as control:
         names, _ = chosen(control, services, link, every, lambda row: row["home_is_there"] and not row["at_home"])
+        if dry_run:
+            _print_plans([control.plan_move(name, True, (), accept_outage) for name in names], as_json)
+            return
         follow(control, [control.revert(name, getpass.getuser(), accept_outage).name for name in names], wait, as_json)
 
 
@@ -115,14 +132,30 @@ def revert(
 def approve(name: RestorationArgument, config: ConfigOption = DEFAULT_CONFIG, url: UrlOption = None) -> None:
     """Let a proposed restoration go ahead."""
     with control_of(config, url) as control:
-        print(f"approved {control.approve(name, getpass.getuser()).name}")
+        record = control.approve(name, getpass.getuser())
+    print(f"approved {record.name}")
+    if record.status.hold and record.status.hold.by not in ("approval", "no-room"):
+        print(plain(f"it is still held: {record.status.hold.reason}"), file=sys.stderr)
 
 
 @app.command()
-def reject(name: RestorationArgument, config: ConfigOption = DEFAULT_CONFIG, url: UrlOption = None) -> None:
-    """Turn down a proposal, or roll back a move in flight."""
+def reject(
+    name: RestorationArgument,
+    overrule: Annotated[bool, typer.Option("--overrule", help="Also if someone else has approved it.")] = False,
+    yes: YesOption = False,
+    config: ConfigOption = DEFAULT_CONFIG,
+    url: UrlOption = None,
+) -> None:
+    """Turn down a proposal, or roll back a move in flight. It asks first if the service is down."""
+    from forelight.restoration.answers import revision, why_not_cancel
+
     with control_of(config, url) as control:
-        print(f"cancelling {control.cancel(name, getpass.getuser()).name}")
+        record = control.restoration(name)
+        service, is_open = record.request.service, not (record.finished or why_not_cancel(record))
+        if is_open and any(row["service"] == service and row["state"] == "down" for row in control.services()):
+            require_consent(plain(f"{service} is down, and without this move it stays down."), yes)
+        seen = revision(record) if overrule or record.request.approval is None else None
+        print(plain(_what_came_of(control, control.cancel(record.name, getpass.getuser(), seen))))
 
 
 @app.command()
@@ -133,8 +166,8 @@ def pause(
 ) -> None:
     """Stop all writes to devices until `resume`. It survives restarts."""
     with control_of(config, url) as control:
-        control.pause(getpass.getuser(), plain(reason))
-    print("paused")
+        by = control.pause(getpass.getuser(), plain(reason)).by
+    print("paused" if by == getpass.getuser() else plain(f"paused by {by}"))
 
 
 @app.command()
@@ -196,3 +229,22 @@ def _followed(control: "Control", name: str) -> "Restoration":
         if not record.finished and not control.overview()["running"]:
             raise ForelightError(f"the loop has stopped; {name} goes on when it runs again")
     return record
+
+
+def _what_came_of(control: "Control", cancelled: "Restoration") -> str:
+    record, until_s = cancelled, time.monotonic() + _HEARD_WITHIN_S * control.overview()["running"]
+    while not (record.finished or record.status.phase == "rollback") and time.monotonic() < until_s:
+        time.sleep(_FOLLOW_S)
+        record = control.restoration(record.name)
+    status = record.status
+    if status.phase == "completed" or not (record.finished or status.phase == "rollback" or status.can_roll_back):
+        raise ForelightError(plain(f"{record.name} was not rolled back: {status.reason or 'it had gone too far'}"))
+    if record.finished:
+        return f"{record.name} was {status.phase}"
+    return f"cancelling {record.name}" + (f", which is held: {status.hold.reason}" if status.hold else "")
+
+
+def _print_plans(plans: list["Preview"], as_json: bool) -> None:
+    print_rows(plans, as_json)
+    if any(plan["problem"] for plan in plans):
+        raise ForelightError("not every move could begin now")

@@ -12,6 +12,7 @@ DEFAULT_PORT = 8080
 API_PREFIX = "/api/v1"
 NOTABLE_EVENTS = (
     "incident.opened",
+    "incident.updated",
     "incident.closed",
     "restoration.held",
     "restoration.completed",

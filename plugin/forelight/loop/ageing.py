@@ -26,7 +26,8 @@ FRESH_S, FRESH_S_A_RECEIVER = 60.0, 0.1
 class Ageing:
     def __init__(self, context: Context, owner: Owner, records: Records, history: History) -> None:
         self.latest: Survey | None = None
-        self.standing = 0
+        self.standing: list[str] = []
+        """The service of each alarm that stands."""
         self._context, self._owner, self._records, self._history = context, owner, records, history
         self._one_at_a_time = Lock()
 
@@ -51,7 +52,7 @@ class Ageing:
 
     async def _review(self) -> float:
         if not self._records.leading:
-            self.standing = 0
+            self.standing = []
             return AGAIN_AFTER_S
         try:
             changes, self.standing = await self._owner.call(Urgency.AUDIT, self._judge)
@@ -61,7 +62,7 @@ class Ageing:
             alarm.publish(self._context.events, service=service)
         return EVERY_S
 
-    def _judge(self) -> tuple[list[tuple[Alarm, str]], int]:
+    def _judge(self) -> tuple[list[tuple[Alarm, str]], list[str]]:
         """On a worker. Each change is stored before it is told, so that no restart tells it again."""
         from forelight.alarms.ageing import AgeingAlarms
 
@@ -90,7 +91,7 @@ class Ageing:
                     if alarm.stage != "cleared":
                         explanation = {"sentence": alarm.details["reason"]}
                         history.alarms.add(AlarmEntry(alarm=alarm, services=[service], explanation=explanation))
-        return changes, len(alarms.doubted_s)
+        return changes, [found.lit[subject].service for subject in alarms.doubted_s]
 
 
 def _at(place: list[str]) -> str:

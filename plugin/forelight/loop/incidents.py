@@ -57,6 +57,9 @@ class Incidents:
         self._open: dict[str, Incident] = {}
         """One that a person has closed stays here while its alarms stand, or they would open another."""
         self._unsaved: dict[str, Incident] = {}
+        self._untold: dict[str, str] = {}
+        """Opened or updated in this review. It is told at the end, with all the services that have joined."""
+        self._grown: set[str] = set()
         self._repaired_since_s: dict[str, float] = {}
         self._progressed_s = self._evidenced_s = -math.inf
         self._closed: deque[Incident] = deque(maxlen=CLOSED_KEPT)
@@ -168,12 +171,17 @@ class Incidents:
         self._felt_s |= {known.incident.name: now_s for known in findings.values()}
         for shaking in self._health.vibrating.values():
             self._digging(*shaking)
+        for name in filter(self._open.__contains__, self._untold):
+            self._announce(self._untold[name], self._open[name])
+        self._untold.clear()
         if self._open and now_s >= self._progressed_s + PROGRESS_EVERY_S:
             self._progressed_s = now_s
             if is_thorough := now_s >= self._evidenced_s + EVIDENCE_EVERY_S - 1e-6:
                 self._evidenced_s = now_s
             self._note_moves()
             for incident in list(self._open.values()):
+                if is_thorough and incident.name in self._grown and incident.closed_s is None:
+                    self._announce("updated", incident)
                 self._progress(incident, now_s, is_thorough)
 
     @property
@@ -239,12 +247,11 @@ class Incidents:
             name = derived_name("incident", alarms[0].subject, finding.place, self._clock.now_s())
             incident = self._open[name] = Incident(name=name, opened_s=alarms[0].time_s, **facts)
             self._change(incident, services=[service] if service else [], receivers=[alarms[0].subject])
-            self._announce("opened", incident)
+            self._untold[name] = "opened"
         elif finding.sure and (finding.cause != "digging" or not incident.sure):
-            is_news = (incident.cause, incident.place) != (finding.cause, finding.place)
+            if (incident.cause, incident.place, incident.sure) != (finding.cause, finding.place, True):
+                self._untold.setdefault(incident.name, "updated")
             self._change(incident, **facts)
-            if is_news:
-                self._announce("updated", incident)
         elif not incident.sure and (shared := finding.spans.intersection(incident.spans)):
             self._narrow_down(incident, shared)
         self._felt_s[incident.name] = self._clock.now_s()
@@ -334,12 +341,14 @@ class Incidents:
         self._change(incident, spans=sorted(shared))
         if len(incident.services) > 1 and len(links) == 1 and incident.place != links[0]:
             self._change(incident, place=links[0], reason=f"the lightpaths that suffer share only {links[0]}")
-            self._announce("updated", incident)
+            self._untold.setdefault(incident.name, "updated")
 
     def _enrol(self, incident: Incident, service: str) -> None:
         if service not in incident.services:
             self._change(incident, services=[*incident.services, service])
+            self._grown.add(incident.name)
 
     def _announce(self, what: str, incident: Incident) -> None:
+        self._grown.discard(incident.name)
         details = incident.model_dump(include={"cause", "place", "sure", "reason", "services", "state", "closed_by"})
         self._events.emit(f"incident.{what}", self._clock.now_s(), incident.name, **details)

@@ -195,7 +195,8 @@ class PlannedWork:
         if is_late:
             self._reported_left[work.name] = left
             if left - before:
-                self._emit(work, "not-clear", left=sorted(left), message=work.message)
+                services = sorted(left & self._records.services.keys())
+                self._emit(work, "not-clear", left=sorted(left), services=services, message=work.message)
 
     def _emit(self, work: Maintenance, what: str, **details: Any) -> None:
         self._events.emit(

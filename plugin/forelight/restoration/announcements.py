@@ -30,6 +30,7 @@ def announcements(run: Run, events: EventStream, now_s: float) -> list[Callable[
     run.stopwatch.closed_rows = max(closed_rows, run.stopwatch.closed_rows)
 
     facts: dict[str, Any] = {"goal": request.goal, "route": list(status.new.route) if status.new else None}
+    facts |= {"cause": request.trigger.cause, "place": request.trigger.place} if request.trigger else {}
     if run.record.finished:
         outcome = {"method": status.method, "diversity": status.diversity, "wall_ms": round(status.wall_ms, 3)}
         people = {"requested_by": request.requested_by, "cancelled_by": request.cancelled_by}

@@ -61,7 +61,11 @@ def approval(record: Restoration, by: str, now_s: float, seen: str | None) -> di
 def cancellation(record: Restoration, by: str, seen: str | None) -> dict[str, Any]:
     """The changes to its request. Only someone who has seen another's approval may overrule it."""
     is_unseen = seen is None and overruled_approval(record, by)
-    _check(record, why_not_cancel(record) or ("is no longer a proposal" if is_unseen else None), seen)
+    _check(
+        record,
+        why_not_cancel(record) or ("is no longer a proposal, so it would have to be overruled" if is_unseen else None),
+        seen,
+    )
     trigger = record.request.trigger
     return {"cancelled_by": by} | ({"cancelled_severity": trigger.severity} if trigger and trigger.severity else {})
 

@@ -14,6 +14,7 @@ from forelight.restoration.sequence import RECHECK_S, RETRY_S, VERDICT_LASTS_S, 
 MAX_YIELD_S = 10.0
 SOAK_FALL_DB = 1.0
 """A new path that loses this much margin begins its soak again."""
+TAKEN = "the selectors took the standby when the old path failed, so no approval was needed"
 
 
 class MakeBeforeBreak(Sequence):
@@ -69,17 +70,20 @@ class MakeBeforeBreak(Sequence):
 
     async def stand_by(self, run: Run) -> float:
         """Keep the standby checked, and selectable, so that the hardware itself can meet a sudden failure."""
-        if not run.has_joined:
+        # The selectors leave a dead path at once, so to offer them the standby would be the switch itself.
+        is_a_switch = run.status.asks_first and run.request.goal != "protect" and self.health.is_down(run.old)
+        if not (run.has_joined or is_a_switch):
             await self.write(run, self.selector.join, self.service(run), run.new)
             run.has_joined = True
-            # The selectors leave a dead path at once. After a restart they may have done so long ago.
-            if run.verified_s is not None:
-                self.note_outage(run)
         if run.request.goal == "protect":
             self.records.change_service(run.request.service, run, standby=run.new)
             return self.complete(run)
         if self.may_move(run):
             run.enter(Phase.VERIFY)
+            return 0
+        if run.record.asks_for_approval and await self._was_taken(run):
+            run.status.switched_s = self.clock.now_s()
+            run.enter(Phase.VERIFY, TAKEN)
             return 0
         self.refuse_suspect_route(run)
         return RECHECK_S if await self.verified(run) else RETRY_S
@@ -215,6 +219,11 @@ class MakeBeforeBreak(Sequence):
         run.status.irreversible = True
         run.enter(Phase.BREAK, f"{run.status.reason}; traffic stays on the new path: {problem}")
         return 0
+
+    async def _was_taken(self, run: Run) -> bool:
+        """Whether a selector has left the old path by itself. There is then no switch left to ask for."""
+        ends = await self.positions(run)
+        return any(map(Position.carries, ends, run.new.ports)) and not any(end.operator_command for end in ends)
 
     async def _selected(self, run: Run, path: Lightpath) -> bool:
         """Whether both ends have selected `path`."""

@@ -74,6 +74,7 @@ class Metrics(Collector):
         yield _family("webhook_events_total", "Events for webhooks.", deliveries, "webhook", "outcome")
         if self.loop:
             yield from _of_loop(self.loop)
+            yield from _of_services(self.loop)
             yield from _of_restorations(self.loop)
             yield from _of_planned_work(self.loop)
             yield from _of_memory(self.loop)
@@ -85,7 +86,7 @@ class Metrics(Collector):
 def _of_loop(loop: Loop) -> Iterator[Metric]:
     unreachable, alarms = (health := loop.view.health).unreachable, health.alarms
     standing = Tally((one.stage, one.kind) for kinds in alarms.values() for one in kinds.values())
-    standing += Tally({("confirmed", "ageing"): loop.ageing.standing})
+    standing += Tally({("confirmed", "ageing"): len(loop.ageing.standing)})
     levels = {(sensor["name"], sensor["level"]): 1 for sensor in loop.vibration_levels()}
     yield _family("leader", "Whether this process decides and writes.", loop.records.leading)
     yield _family("store_up", "Whether the store can be reached.", loop.store_problem is None)
@@ -107,6 +108,22 @@ def _of_loop(loop: Loop) -> Iterator[Metric]:
     yield _family("readings_dropped_total", "Readings dropped under overload.", loop.watch.dropped_readings)
     yield _family("alarms_standing", "Alarms that have not cleared.", standing, "stage", "kind")
     yield _family("vibration_level", "1 for each sensor's present level.", levels, "sensor", "level")
+
+
+def _of_services(loop: Loop) -> Iterator[Metric]:
+    (services, recent, _), health, now_s = loop.records.view, loop.view.health, loop.clock.now_s()
+    alarms = {(name, "confirmed", "ageing"): 1 for name in loop.ageing.standing}
+    for state in (*services.values(), *loop.receivers.states.values()) if health.alarms or health.vibrating else ():
+        for path in health.carrying(state):
+            standing = (*health.alarms_on(path), *(alarm for alarm, _ in health.vibrating_over(path)))
+            alarms |= {(state.name, one.stage, one.kind): 1 for one in standing if "expected" not in one.details}
+    yield _family("service_alarm", "1 for each that planned work does not explain.", alarms, "service", "stage", "kind")
+    trapped = {(name,): 1 for name in loop.without_way_round()}
+    yield _family("service_without_way_round", "1 if a cut or planned work has closed its last.", trapped, "service")
+    windows = {one.request.service: one.request.maintenance for one in recent if not one.finished}
+    drains = ((name, state.drain) for name, state in services.items() if loop.records.leading)
+    drained_s = {(name, windows.get(name) or ""): now_s - drain.since_s for name, drain in drains if drain}
+    yield _family("link_drained_seconds", "For how long an IP link has been.", drained_s, "service", "maintenance")
 
 
 def _of_restorations(loop: Loop) -> Iterator[Metric]:

@@ -15,6 +15,7 @@ from forelight.config.web import Webhook
 from forelight.errors import InputError
 from forelight.events import Event, to_json
 from forelight.web.feed import Batch
+from forelight.web.webhook_text import webhook_text
 
 if TYPE_CHECKING:
     from forelight.loop.loop import Loop
@@ -56,7 +57,7 @@ class Courier:
                 self._deliver(event)
 
     def _deliver(self, event: Event) -> None:
-        body, key = to_json({"text": _sentence(event), **event}), uuid.uuid4().hex
+        body, key = to_json({"text": webhook_text(event), **event}), uuid.uuid4().hex
         problem, may_pass = self._post(body, key)
         for wait_s in self._retry_after_s:
             if not may_pass:
@@ -111,10 +112,3 @@ def is_ours_to_tell(loop: "Loop", event: Event) -> bool:
             return False
         time.sleep(0.2)
     return True
-
-
-def _sentence(event: Event) -> str:
-    """For chat services, which show `text`. They take <...> for a link or a mention, so it is escaped."""
-    reason = f": {event['reason']}" if event.get("reason") else ""
-    sentence = f"Forelight: {event['event']} {event['subject']}{reason}"
-    return sentence.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
