@@ -9,6 +9,8 @@ from forelight.clock import VirtualClock
 from forelight.config import Config
 from forelight.config.plant import load_plant
 from forelight.drivers import tapi, transportpce
+from forelight.drivers.controller.documents import load
+from forelight.drivers.transportpce.topology import OpenRoadmTopology
 from forelight.emulator.controllers import FRONTS
 from forelight.emulator.controllers.front import HttpRequest
 from forelight.emulator.lab import Lab
@@ -78,6 +80,13 @@ def test_the_device_layer_gives_addresses(reference):
     assert {device.name: device.host for device in network.devices}["XPONDER-1"] == "127.0.0.11"
     [span] = network.topology.links["Node1-Node2"].spans
     assert (span.length_km, round(span.loss_db)) == (100, 20)
+
+
+def test_a_published_topology_tells_which_line_ports_have_a_client(reference):
+    topology = OpenRoadmTopology([load(reference / "samples/transportpce/topology/honeynode-topo400G.json")])
+    assert {port.subject: port in topology.with_client for port in topology.xponders} == {
+        f"XPDR-{node}/XPDR{number}-NETWORK1": number == 1 for node in ("A2", "C2") for number in (1, 2)
+    }
 
 
 def test_a_path_from_transportpces_own_tests_is_understood(reference):

@@ -158,6 +158,15 @@ def test_line_ports_without_a_connection_point_get_the_name_that_transportpce_gi
     assert PortMap("sample", data).place(point) == place
 
 
+@pytest.mark.parametrize(
+    ("sample", "wired"),
+    [("2.2.1/oper-XPDRA", {"XPDR1-NETWORK1", "XPDR1-NETWORK2"}), ("7.1/oper-SPDRA", set())],
+)
+def test_the_published_transponders_wire_their_clients_and_the_switchponder_does_not(reference, sample, wired):
+    data = etree.parse(reference / "samples" / "device-xml" / f"{sample}.xml").getroot()
+    assert PortMap("sample", data).wired == wired
+
+
 def test_the_published_openconfig_device_shows_its_line_port(reference):
     file = reference / "samples" / "device-xml" / "openconfig" / "sample-openconfig-mpdr.xml"
     _, found = scanned(file, "http://openconfig.net/yang/terminal-device?module=openconfig-terminal-device")

@@ -59,11 +59,10 @@ class OpenRoadmDevice:
     def delete(
         self, write: Transaction, connections: list[Connection], interfaces: list[Interface], afterwards: str = ""
     ) -> None:
-        if interfaces:
-            write.edit(xml.device(*(xml.out_of_service(found.name, found.kind) for found in interfaces)))
-        deletions = [xml.deletion("roadm-connections", xml.leaf("connection-name", c.name)) for c in connections]
-        deletions += [xml.deletion("interface", xml.leaf("name", interface.name)) for interface in interfaces]
-        if deletions:
+        first = [xml.deletion("roadm-connections", xml.leaf("connection-name", one.name)) for one in connections]
+        if first := first + [xml.out_of_service(found.name, found.kind) for found in interfaces]:
+            write.edit(xml.device(*first))
+        if deletions := [xml.deletion("interface", xml.leaf("name", interface.name)) for interface in interfaces]:
             write.edit(xml.device(*deletions, afterwards))
 
     def max_power_dbm(self, port: str, kind: str, direction: str) -> float | None:
