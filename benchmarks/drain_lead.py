@@ -49,10 +49,11 @@ def episode(seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=0, help="of the first fault")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     leads_s = {}
-    for kind, lead_s in map(episode, range(options.faults)):
+    for kind, lead_s in map(episode, range(options.seed, options.seed + options.faults)):
         leads_s.setdefault(kind, []).append(lead_s)
     leads_s["all"] = [lead_s for own in leads_s.values() for lead_s in own]
     for kind, own in leads_s.items():

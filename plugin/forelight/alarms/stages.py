@@ -11,7 +11,7 @@ from forelight.alarms.steps import Margins, Step, Steps
 
 
 class Signs(NamedTuple):
-    """What one reading suggests, before any persistence. The first six can raise an alarm."""
+    """What one reading suggests, before any persistence. The first seven can raise an alarm."""
 
     dark: bool
     below_limit: bool
@@ -19,6 +19,7 @@ class Signs(NamedTuple):
     failure_imminent: bool
     fallen: bool
     sudden_loss: bool
+    sliding: bool
     above_limit: bool
     no_failure_near: bool
     levelled_off: bool
@@ -26,7 +27,7 @@ class Signs(NamedTuple):
     laser_worn: bool
 
 
-RAISING_SIGNS = 6
+RAISING_SIGNS = 7
 
 
 class StageChange(NamedTuple):
@@ -93,7 +94,9 @@ class Stages:
                 warning.force(True, confirmed.since_s)
                 yield StageChange("warning", "failure-forecast", warning.since_s)
             yield StageChange("confirmed", "failure-forecast", confirmed.since_s)
-        elif warning.update(time_s, signs.failure_near and not stepped, signs.no_failure_near, ahead):
+        elif warning.update(
+            time_s, signs.sliding or (signs.failure_near and not stepped), signs.no_failure_near, ahead
+        ):
             if not warning.raised:
                 confirmed.force(False, time_s)
             yield StageChange("warning" if warning.raised else "cleared", "failure-forecast", warning.since_s)

@@ -11,7 +11,7 @@ import numpy as np
 from forelight.alarms.settings import AlarmSettings
 from forelight.models.forecast.features import marked_fall_db
 from forelight.models.forecast.levels import MARGIN
-from forelight.models.forecast.trends import WEIGHT, WINDOWS, States
+from forelight.models.forecast.trends import CHANNELS, WEIGHT, WINDOWS, States
 from forelight.telemetry.recording import Floats
 
 Margins = Sequence[float]
@@ -23,6 +23,7 @@ _TIMES_USUAL_CHANGE = 5
 _FURTHER_DB, _FURTHER_SHARE = 1.0, 0.25
 _STEPS_REMEMBERED = 100
 _ALIKE_SHARE = 0.25
+_EVEN_SHARE = 1 / 3
 
 
 def least_step_db(usual_db: Floats, degradation_db: float) -> Floats:
@@ -49,6 +50,17 @@ def sudden_loss_db(states: States, least_db: Floats) -> Floats:
         unrest_db = _TIMES_USUAL_CHANGE * np.median(np.abs(np.diff(recent)), axis=1)
         loss_db[rows] = lost_db * (lost_db >= np.maximum(least_db, unrest_db))
     return loss_db
+
+
+def slide_db_per_s(states: States, shortest_s: float) -> Floats:
+    """The rate of a fall that each reading has shared in, for more readings than a step takes. Otherwise 0.
+
+    At slow polls, such a fall can use the margin up while the trends still take it for spikes and steps.
+    """
+    recent = states["recent"][:, :, -_EDGE_READINGS - 2 :]
+    falls_db, lasted_s = -np.diff(recent[:, MARGIN]), recent[:, CHANNELS, -1] - recent[:, CHANNELS, 0]
+    is_even = (falls_db.min(axis=1) > _EVEN_SHARE * np.abs(falls_db.mean(axis=1))) & (lasted_s >= shortest_s)
+    return np.asarray(is_even * falls_db.sum(axis=1) / np.maximum(lasted_s, shortest_s))
 
 
 @dataclass(slots=True)

@@ -13,7 +13,7 @@ import numpy as np
 from forelight.alarms.alarm import Alarm
 from forelight.alarms.settings import AlarmSettings
 from forelight.alarms.stages import RAISING_SIGNS, Signs, StageChange, Stages
-from forelight.alarms.steps import PastSteps, least_step_db, sudden_loss_db
+from forelight.alarms.steps import PastSteps, least_step_db, slide_db_per_s, sudden_loss_db
 from forelight.models.forecast.features import NAMES, Features, descent, features, marked, stirring
 from forelight.models.forecast.levels import MARGIN
 from forelight.models.forecast.model import Belief, ForecastModel
@@ -164,7 +164,7 @@ class TrendDetector:
         likely = real & (chance >= settings.warning_chance) & (times_s[:, 1] <= horizon_s)
         # The model doubts an even fall until most of the margin is gone, which is too late to light a standby.
         falling = margin_marked & fall.keeps_pace & (fall.lasted_s >= _LONGEST_SHIFT_S)
-        at_risk_db = fall.db_per_s * horizon_s
+        at_risk_db, slide = fall.db_per_s * horizon_s, slide_db_per_s(states, _LONGEST_SHIFT_S)
         distant &= fall.levelled_off | (margin_db > _CLEAR_HORIZONS * at_risk_db)
         # A slide of days looks level between two steps of the readings.
         distant &= ~margin_marked | (margin_db >= _CLEAR_MARGIN_DB)
@@ -177,6 +177,7 @@ class TrendDetector:
         )
         return {
             "failure_near": likely | (falling & (margin_db <= at_risk_db)),
+            "sliding": margin_marked & (slide > 0) & (margin_db <= slide * horizon_s),
             "failure_imminent": running_out | (real & self._imminent(chance, times_s, wait_s, states)),
             "no_failure_near": distant & (margin_db >= 0),
             "levelled_off": fall.levelled_off & (chance < 0.5),
