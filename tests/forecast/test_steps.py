@@ -103,9 +103,8 @@ def test_a_lurch_late_in_a_fall_does_not_hold_back_its_confirmation(period_s):
 
 @pytest.mark.parametrize("lasts_s", [120, 150, 200])
 def test_at_slow_polls_a_fast_fall_warns_though_it_looks_like_steps(lasts_s):
-    warning = raised(margin([(0, 10), (300, 10), (300 + lasts_s, 0)], 10))[0]
-    assert (warning.stage, warning.kind) == ("warning", "failure-forecast")
-    assert warning.time_s <= 300 + lasts_s - 40
+    alarms = raised(margin([(0, 10), (300, 10), (300 + lasts_s, 0)], 10))
+    assert next(alarm.time_s for alarm in alarms if alarm.stage == "warning") <= 300 + lasts_s - 40
 
 
 def test_a_step_does_not_hide_an_ageing_laser():

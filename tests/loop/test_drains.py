@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from forelight.emulator.changes import Move
 from forelight.emulator.faults import AmplifierDrift, Drilling, FibreCut, HiddenLoss
 from forelight.emulator.lab import Routing
 from forelight.playbooks.schema import SHIPPED
@@ -47,6 +48,7 @@ def test_a_drift_under_an_ip_link_loses_no_packet(pair):
     net.lab.inject(DRIFT)
     net.until_phase("ready")
     assert (metrics(net), net.route(), net.lab.ip.carries_traffic("svc-1")) == (DRAINED, HOME, False)
+    assert net.row()["drained"]
     record = net.finish()
     status = record.status
     assert (status.phase, status.method, status.outage_s) == ("completed", "drain", None)
@@ -218,6 +220,18 @@ def test_a_restart_in_the_break_goes_on_with_it(pair):
         DETOUR,
         [],
     )
+
+
+def test_a_link_that_someone_rebuilds_while_it_swings_back_is_not_left_drained(pair):
+    net = pair(100)
+    net.lab.inject(HiddenLoss(place="A-C", db=25))
+    record = net.control.reroute("svc-1", "tester")
+    net.until_phase("rollback")
+    net.until_phase("settle")
+    net.run_for(1)
+    net.lab.change(Move(route=HOME))
+    assert "someone else has moved" in net.finish(record, 200).status.reason
+    assert (metrics(net), net.lab.ip.carries_traffic("svc-1")) == (USUAL, True)
 
 
 def test_a_drain_that_outlasts_its_restoration_is_not_forgotten(pair, playbook):

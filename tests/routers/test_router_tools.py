@@ -7,12 +7,14 @@ from pydantic import ValidationError
 
 from forelight.clock import VirtualClock
 from forelight.config import load_config
+from forelight.emulator.faults import AmplifierDrift, SpanLoss
+from forelight.emulator.ip_traffic import AS_REAL_OPTICS
 from forelight.emulator.lab import Lab, load_scenario
 from forelight.onboarding.attachment import AttachedNetwork
 from forelight.onboarding.check import check
 from forelight.restoration.drains.role import DRAINED_ISIS
-from forelight.studies.demo import reactive_loss_ms
-from rings import Ring
+from forelight.studies.demo import WARNING_HORIZON_S, in_use_on, reactive_loss_ms
+from rings import DETOUR, Ring
 
 
 def checked(net):
@@ -78,8 +80,23 @@ def test_a_wrong_end_is_refused(end, problem):
         lab.config(services=services)
 
 
-def test_the_demos_reactive_run_loses_packets():
-    assert reactive_loss_ms(load_scenario("fibre-cut"), routers=True) == 900
+@pytest.mark.parametrize("name", ["amplifier-drift", "drilling"])
+def test_the_demo_loses_packets_only_when_it_reacts(name):
+    scenario, alarms = load_scenario(name), {"warning_horizon_s": WARNING_HORIZON_S}
+    with Ring(routers=AS_REAL_OPTICS, polarimeters=scenario.needs_polarimeters, alarms=alarms, warm_up_s=0) as net:
+        net.lab.play(scenario)
+        net.run_for(scenario.duration_s)
+        assert (net.lab.lost_ms("svc-1"), in_use_on(net.lab)) == (0, DETOUR)
+    assert reactive_loss_ms(scenario, routers=True) == 900
+
+
+@pytest.mark.parametrize("fault", [AmplifierDrift(db=28, over_s=330), SpanLoss(db=28, over_s=330)])
+def test_at_samples_10_s_apart_a_failure_of_two_minutes_is_drained_in_time(fault):
+    with Ring(routers=AS_REAL_OPTICS, profile="field", poll_period_s=10, warm_up_s=305) as net:
+        net.lab.inject(fault)
+        net.run_for(300, lambda: net.witness.outages("svc-1"))
+        net.run_for(2)
+        assert (net.lost_ms() > 0, net.lab.lost_ms("svc-1")) == (True, 0)
 
 
 def test_emulate_reports_the_packets_of_each_link(forelight, tmp_path):

@@ -44,9 +44,17 @@ def study(network_of):
 
 def test_an_ip_link_is_judged_by_its_packets(network_of):
     faults = only(digging=lasting(30), cut={"rate": 2, "per": "service"})
-    study = simulate(network_of(service().between_routers()), Assumptions(polarimeters=True, **faults), each=1)
+    ends = {end: {"router": f"XPDR-{site}", "interface": "grey"} for end, site in zip("az", "AB", strict=True)}
+    network = network_of(service().between_routers(), ip={"other_links": [ends]})
+    study = simulate(network, Assumptions(polarimeters=True, **faults), each=1)
     lost_s = {one.kind: [one.outcomes[policy].lost_s for policy in ("reactive", "forelight")] for one in study.episodes}
     assert lost_s == {"digging": [0.9, 0], "cut": [0.9, 0.9]}
+
+
+def test_an_ip_link_whose_other_way_shares_its_fibre_is_not_saved(network_of):
+    network = network_of(service().between_routers(), service("svc-2").between_routers())
+    (episode,) = simulate(network, Assumptions(polarimeters=True, **only(digging=lasting(30))), each=1).episodes
+    assert episode.outcomes["forelight"].lost_s > 5
 
 
 def test_each_policy_meets_the_same_faults(study):

@@ -86,16 +86,19 @@ def demo(
 
 
 def print_outcome(outcome: "DemoOutcome", as_json: bool) -> None:
-    lost_ms, reactive_ms = outcome.traffic_lost_ms, outcome.reactive_traffic_lost_ms
+    lost_ms, reactive_ms, route = outcome.traffic_lost_ms, outcome.reactive_traffic_lost_ms, outcome.in_use_on
     if as_json:
         completed = sum(record.status.phase == "completed" for record in outcome.restorations)
         summary = {"event": "demo.summary", "restorations": completed, "traffic_lost_ms": lost_ms}
-        print_rows([summary | {"reactive_traffic_lost_ms": reactive_ms}], as_json)
+        link = {} if route is None else {"in_use_on": list(route)}
+        print_rows([summary | {"reactive_traffic_lost_ms": reactive_ms} | link], as_json)
         return
     for record in outcome.restorations:
         if record.status.started_s is not None:
             print_waterfall(record)
     ratio = f", {reactive_ms / lost_ms:,.0f}x more" if reactive_ms > 2 * lost_ms > 0 else ""
+    if route is not None:
+        print(f"\nThe link is in use on {', '.join(route)}." if route else "\nThe link is not in use.")
     print("\nTraffic lost, as the emulator's witness counted it")
     print(f"  Forelight  {lost_ms:8,.0f} ms")
     print(f"  reactive   {reactive_ms:8,.0f} ms{ratio} (the same fault, on a virtual clock)")

@@ -8,8 +8,8 @@ from forelight.cli.output import plain
 from forelight.clock import clock_text
 
 _PHASES = {
-    "drain": "raising the link's metrics at both ends, if the other links have room",
-    "undrain": "putting the metrics back, once the signal and the adjacency have held",
+    "drain": "draining the link at both ends, if the other links have room",
+    "undrain": "undraining, once the signal and the adjacency have held",
     "stage": "staging {route}, to swing over to",
     "make": "making the standby on {route}",
     "settle": "lasers on; levelling the standby hop by hop",
@@ -43,7 +43,7 @@ _SENTENCES = {
     "device.lost": "blind: {reason}",
     "loop.error": "error: {reason}",
 }
-_EMULATED = ("fault.", "traffic.", "selector.", "packets.")
+_EMULATED = ("fault.", "traffic.", "light.", "selector.", "packets.")
 
 
 def tell(event: dict[str, Any]) -> None:

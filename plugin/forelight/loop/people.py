@@ -9,7 +9,7 @@ from functools import partial
 from forelight.drivers.context import Context
 from forelight.network.lightpath import Lightpath
 from forelight.restoration.health import Health
-from forelight.restoration.record import FORELIGHT, Intervention, InterventionKind, Phase, ServiceState
+from forelight.restoration.record import FORELIGHT, Intervention, InterventionKind, Obstacle, Phase, ServiceState
 from forelight.restoration.records import Records
 from forelight.restoration.roles import Inquiry, Inspection, Inspector
 from forelight.restoration.run import Run
@@ -108,7 +108,9 @@ class People:
         is_weighty = status.phase in _WEIGHTY or (
             status.phase == Phase.VERIFY and not (status.was_lit or run.has_joined)
         )
-        if run.next_stage or not (signs_s or is_weighty) or state.intervention:
+        # A swing on its way back has no other way out of a step that keeps failing.
+        is_stuck = status.returning and status.hold is not None and status.hold.by == Obstacle.DEVICE
+        if state.intervention or not (is_stuck or (not run.next_stage and (signs_s or is_weighty))):
             return
         look = self._looks.get(state.name)
         is_old = look and self._clock.monotonic_s() > look.answered_s + LOOK_LASTS_S

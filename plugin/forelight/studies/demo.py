@@ -32,6 +32,8 @@ class DemoOutcome(NamedTuple):
     restorations: list[Restoration]
     traffic_lost_ms: float
     reactive_traffic_lost_ms: float
+    in_use_on: tuple[str, ...] | None = None
+    """For an IP link: the route on which it carries packets both ways at the end, or none."""
 
 
 def run_demo(
@@ -52,7 +54,12 @@ def run_demo(
             # The fault runs its whole course, so that the witness would see any traffic that it still costs.
             Event().wait(scenario.duration_s / speed)
             _see_moves_through(loop)
-        return DemoOutcome(loop.records.store.restorations(), lab.lost_ms(SERVICE), reactive_lost_ms)
+        outcome = DemoOutcome(loop.records.store.restorations(), lab.lost_ms(SERVICE), reactive_lost_ms)
+        return outcome._replace(in_use_on=in_use_on(lab)) if routers else outcome
+
+
+def in_use_on(lab: Lab) -> tuple[str, ...]:
+    return (lab.ip.carries_traffic(SERVICE) and lab.witness.route(SERVICE).a_to_z) or ()
 
 
 @contextmanager
@@ -76,7 +83,7 @@ def live_ring(
         serve(lab, Path(folder), **settings | through_controller | listening) as config,
         run_live(config, events, clock, lab.topology) as loop,
     ):
-        lab.listen(lambda event: events.emit(event["event"], event["time"], event["subject"], **_details(event)))
+        lab.listen(lambda event: events.emit(_name(event, lab), event["time"], event["subject"], **_details(event)))
         lab.play(scenario)
         yield loop, lab
 
@@ -101,6 +108,11 @@ def _see_moves_through(loop: Loop) -> None:
 
 def _ring(clock: Clock, routers: bool) -> Lab:
     return Lab.ring(clock=clock, profile="lab", routers=routers and AS_REAL_OPTICS)
+
+
+def _name(event: dict[str, Any], lab: Lab) -> str:
+    """An IP link that goes dark need lose no traffic."""
+    return str(event["event"]).replace("traffic.", "light." if event["subject"] in lab.ip.links else "traffic.")
 
 
 def _details(event: dict[str, Any]) -> dict[str, Any]:

@@ -139,7 +139,7 @@ def _new_router(name: str, address: str, igp: Igp) -> str:
 def _config(igp: Igp, number: int, interfaces: list[str]) -> list[str]:
     """BFD keeps its defaults. IS-IS may flood and compute once a second, where its default is 30 s."""
     if igp == "isis":
-        system = [f"net 49.0001.0000.0000.{number:04}.00", "is-type level-2-only", "lsp-gen-interval 1"]
+        system = ["lsp-gen-interval 1", "is-type level-2-only", f"net 49.0001.0000.0000.{number:04}.00"]
         commands = ["router isis core", *system, "exit", "interface lo", "ip router isis core", "isis passive", "exit"]
         own = ["ip router isis core", "isis network point-to-point", "isis hello-interval 1", "isis bfd"]
     else:

@@ -6,6 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+import networkx as nx
+
 from forelight.clock import VirtualClock
 from forelight.config import Config
 from forelight.config.plant import load_plant
@@ -13,6 +15,7 @@ from forelight.emulator.lab import Lab, Routing
 from forelight.emulator.plans import Links, ServicePlan, ServicePlanner, generate_services
 from forelight.errors import InputError
 from forelight.loop.playbook_file import checked_playbook
+from forelight.network.ip_layer import ip_link
 from forelight.network.plant import Plant
 from forelight.network.spectrum import SLOT_THZ
 from forelight.playbooks.schema import Playbook, load_playbook
@@ -69,8 +72,9 @@ class StudiedNetwork:
         return replace(self, config=self.config.model_copy(update=settings))
 
     def lab(self, plan: ServicePlan, seed: int) -> Lab:
-        """No router is contacted, so an IP link is taken to have room: another link as fast stands beside it."""
-        config, beside = self.config, ((plan.a, plan.z, self.plant.modes[plan.mode].rate_gbps),) * plan.ip_link
+        """No router is contacted, so another way between an IP link's routers is taken to be as fast as the link."""
+        config, rate_gbps = self.config, self.plant.modes[plan.mode].rate_gbps
+        beside = ((plan.a, plan.z, rate_gbps),) if plan.ip_link and self._has_other_way(plan) else ()
         return Lab(
             self.plant.topology,
             [plan],
@@ -99,6 +103,16 @@ class StudiedNetwork:
 
     def width_ghz(self, plan: ServicePlan) -> float:
         return self.plant.modes[plan.mode].slots * SLOT_THZ * 1000
+
+    def _has_other_way(self, plan: ServicePlan) -> bool:
+        """Over IP links that share no risk with it."""
+        plant, spans_of = self.plant, self.plant.topology.spans_of
+        own, risk = ip_link(plant.services[plan.name]), plant.sharing_risk(spans_of(plan.route or ()))
+        routers: nx.Graph[str] = nx.empty_graph([own.a.router, own.z.router])
+        for link in self.config.ip.links(plant.services.values()):
+            if not (link.service and risk & spans_of(plant.services[link.service].route)):
+                routers.add_edge(link.a.router, link.z.router)
+        return nx.has_path(routers, own.a.router, own.z.router)
 
     @cached_property
     def _planner(self) -> ServicePlanner:
