@@ -1,5 +1,6 @@
 """Follows the manual as a reader would: each page's commands in order, then its Python examples."""
 
+import json
 import re
 import shlex
 import socket
@@ -34,10 +35,11 @@ class Reader:
         self.resources, self.monkeypatch = resources, monkeypatch
         self.rewrites = {}
         """The reader's own addresses and sizes, in place of the page's."""
+        self.before_emulating = lambda: None
 
-    def serve_ring(self, service="svc-1", **settings):
-        plan = ServicePlan(name=service, a="A", z="B", adopt=service == "svc-1")
-        self.lab = Lab.ring(3, [plan], clock=SteadyClock(), profile="instant")
+    def serve_ring(self, *services, **settings):
+        plans = [ServicePlan(name=name, a="A", z="B", adopt=name == "svc-1") for name in services or ["svc-1"]]
+        self.lab = Lab.ring(3, plans, clock=SteadyClock(), profile="instant")
         self.config = self.resources.enter_context(serve(self.lab, Path(), database=Path("forelight.db"), **settings))
 
     def start(self, *words):
@@ -63,6 +65,8 @@ class Reader:
         elif program == "curl":
             assert self._shell(f"{line} --silent --show-error --fail --noproxy '*'")
         elif words[0] in ("emulate", "run"):
+            if words[0] == "emulate":
+                self.before_emulating()
             self.start(*words)
         else:
             assert program == "forelight"
@@ -89,6 +93,38 @@ def before_api(reader):
     reader.lab.inject(FibreCut(place="A-B"))
     loop.wait_for("restoration.held", held_by="approval")
     reader.rewrites = {"http://127.0.0.1:8080": loop.told("web.listening")["subject"]}
+
+
+def before_day_2(reader):
+    """Two services have been moved, and have then left the config."""
+    reader.serve_ring("gold", "silver")
+    loop = reader.start("run")
+    reader.type("forelight reroute gold silver")
+    Path("forelight.yaml").write_text(reader.config.model_copy(update={"services": ()}).to_yaml())
+    loop.wait_for("config.loaded")
+
+    def go_to_an_empty_folder():
+        reader.resources.close()
+        Path("empty").mkdir()
+        reader.monkeypatch.chdir("empty")
+
+    reader.before_emulating = go_to_an_empty_folder
+
+
+def before_history(reader):
+    reader.serve_ring()
+    loop = reader.start("run")
+    reader.lab.inject(FibreCut(place="A-B"))
+    reader.rewrites = {r"incident-\w+": loop.wait_for("incident.opened")["subject"]}
+    loop.wait_for("restoration.completed")
+
+
+def before_maintenance(reader):
+    def first_window(_):
+        return json.loads(CliRunner().invoke(app, ["maintenance", "list", "--json"]).stdout)["maintenance"]
+
+    before_operations(reader)
+    reader.rewrites = {r"a-b-\w+": first_window}
 
 
 def before_onboarding(reader):
@@ -125,6 +161,9 @@ def before_outlook(reader):
 BEFORE = {
     "operations": before_operations,
     "api": before_api,
+    "day-2": before_day_2,
+    "history": before_history,
+    "maintenance": before_maintenance,
     "onboarding": before_onboarding,
     "readings": before_readings,
     "vibration": before_vibration,

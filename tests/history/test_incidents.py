@@ -109,3 +109,14 @@ def test_the_commands_and_the_report(tmp_path, forelight):
     assert "closed it" in forelight("incidents", name, "--close", "--report", "one.html", cwd=tmp_path).stdout
     page = (tmp_path / "one.html").read_text()
     assert all(part in page for part in ("Cut at A-B/2", "&lt;svc&gt; was switched to A-C", "(estimate)", "image/svg"))
+
+
+def test_a_prepared_standby_that_the_selectors_take_by_themselves_is_no_outage():
+    with Ring() as net:
+        net.lab.inject(faults.AmplifierDrift(place="A-B", db=20, over_s=600))
+        net.until_phase("ready")
+        net.run_for(2)
+        net.control.pause("tester")
+        net.lab.inject(faults.FibreCut(place="A-B"))
+        net.run_for(60)
+        assert (net.lost_ms() <= 50, net.control.outages()) == (True, [])

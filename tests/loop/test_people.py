@@ -3,7 +3,7 @@
 import pytest
 
 from forelight.emulator.changes import Cease, Move, PutInService, Reboot, ShutDown
-from forelight.emulator.faults import AmplifierDrift, FibreCut
+from forelight.emulator.faults import AmplifierDrift, FibreCut, HiddenLoss
 from forelight.netconf import openroadm_edits as edits
 from forelight.netconf.session import Session
 from rings import DETOUR, HOME, service
@@ -179,3 +179,31 @@ def test_a_device_that_hangs_does_not_keep_traffic_down(ring):
     net.lab.inject(FibreCut(place="A-C"))
     net.run_for(20, lambda: net.route() == HOME if net.witness.is_up("svc-1") else False)
     assert net.route() == HOME
+
+
+def test_a_swing_whose_old_spectrum_was_taken_meanwhile_goes_on_to_a_new_path(ring):
+    net = ring(service(ports=1, slots=(761, 768)), service("theirs", slots=(701, 708)), size=4, warm_up_s=0)
+    net.restart(services=net.config.services[:1])
+    net.run_for(3)
+    net.lab.inject(loss := HiddenLoss(place="C-D", db=20))
+    record = net.control.reroute("svc-1", "tester", accept_outage=True)
+    net.until_phase("verify")
+    net.lab.change(Move(service="theirs", route=HOME, slots=(759, 766)))
+    net.until_phase("rollback")
+    net.lab.repair(loss)
+    assert "the old path cannot be built again" in net.finish(record).status.reason
+    assert net.lab.witness.is_up("svc-1")
+    assert net.state().working.route == net.route() != HOME
+
+
+def test_a_service_that_leaves_the_config_in_a_swing_comes_back_on_its_new_path(ring):
+    net = ring(service(ports=1), warm_up_s=3)
+    services = net.config.services
+    net.control.reroute("svc-1", "tester", accept_outage=True)
+    net.until_phase("settle")
+    net.lab.change(ShutDown())
+    net.run_for(30)
+    for wanted in ([], services):
+        net.reconfigure(services=wanted)
+        net.run_for(5)
+    assert (net.phases(), net.state().working.route, net.state().leftovers) == (["cancelled"], DETOUR, ())

@@ -18,6 +18,7 @@ OLD, NEW = path("old", "1", ("A-Z",)), path("new", "2", ("A-B", "B-Z"))
 MAKE, REMOVE = (Change.of_lightpath(verb, Work(NEW, other=OLD)) for verb in ("make", "remove"))
 JOIN = Change.of_members("join", "svc", [*OLD.ports, *NEW.ports])
 MADE = identity(NEW) | {"staged": False, "settle": False}
+THEIRS = MADE | {"name": "third", "service": "theirs"}
 JOINED = {"service": "svc", "members": ["A/1", "A/2", "Z/1", "Z/2"], "selected": None}
 
 
@@ -31,6 +32,7 @@ def step(actions, before=None, after=None, kind="lightpath"):
         (MAKE, [step("create", after=MADE)]),
         (MAKE, [step("update", MADE | {"staged": True}, MADE), step("no-op", JOINED, JOINED, "selector")]),
         (REMOVE, [step("delete", MADE)]),
+        (REMOVE, [step("delete", MADE | {"service": "its former name"})]),
         (JOIN, [step("create", after=JOINED, kind="selector")]),
     ],
 )
@@ -43,7 +45,7 @@ def test_what_was_asked_for_passes(change, steps):
     [
         (MAKE, [step("delete create", identity(OLD), MADE)], "old, the service's other path"),
         (REMOVE, [step("delete", identity(OLD))], "old, the service's other path"),
-        (REMOVE, [step("delete", MADE), step("delete", MADE | {"service": "theirs"})], "another service, theirs"),
+        (REMOVE, [step("delete", MADE), step("delete", THEIRS)], "another service, theirs"),
         (REMOVE, [step("delete", MADE | {"ports": ["A/1", "Z/1"]})], "act on ports"),
         (MAKE, [step("delete create", MADE | {"slots": [9, 16]}, MADE)], "delete and create the lightpath"),
         (MAKE, [step("create", after=MADE | {"route": ["A-Z"]})], "act on route"),

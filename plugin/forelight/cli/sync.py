@@ -33,12 +33,13 @@ def sync(
     content = read_document(config)
     with attach(load_config(config)) as attached:
         newcomers = read_newcomers(attached, table, consent(accept_new_keys)) if table else None
-        compared = find_differences(attached, newcomers, mode)
+        compared, plant = find_differences(attached, newcomers, mode), attached.loop.plant
     differences, unread = compared.differences, compared.unread
     if wanted := set(map(canonical, subjects or ())):
         differences = [one for one in differences if canonical(one.subject) in wanted]
-        if unknown := wanted.difference(canonical(one.subject) for one in differences):
-            raise InputError(f"no difference is about {min(unknown)!r}")
+        known = (*plant.services, *plant.receivers, *plant.devices, *plant.topology.links)
+        if unknown := wanted.difference(map(canonical, (*known, *(one.subject for one in differences)))):
+            raise InputError(f"there is no service, link or device {min(unknown)!r}, and no difference is about it")
     print_rows((one.row() | {"by_hand": not one.edits} for one in differences), as_json)
     notes = [f"not compared: {problem}" for problem in unread.values()]
     if compared.network:
@@ -55,4 +56,4 @@ def sync(
         by_hand = len(differences) - len(applicable)
         raise ForelightError(f"devices that were not read: {len(unread)}; differences to settle by hand: {by_hand}")
     if not differences:
-        print("The config agrees with the network", file=sys.stderr)
+        print(f"The config agrees with the network{' about these' * bool(wanted)}", file=sys.stderr)

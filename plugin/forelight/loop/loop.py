@@ -126,8 +126,8 @@ class Loop:
         self.routers = RouterWatch(
             owner, plant, records, lambda: context.config.ip, ConfiguredRouters(context), events, config.poll_period_s
         )
-        swing = (*parts, self.situation, planner.has_route)
-        self._drain = DrainAndSwing(*swing, self.routers, planner.propose)
+        swing = (*parts, self.situation, planner.has_route, planner.propose)
+        self._drain = DrainAndSwing(*swing, self.routers)
         sequences: dict[str | None, MakeBeforeBreak | Swing] = {
             "make-before-break": MakeBeforeBreak(*parts, self.situation),
             "break-before-make": Swing(*swing),

@@ -47,12 +47,14 @@ class Outages:
         """By service: the path on which it was last seen down, and when it was switched away from that."""
         self._recovered_s: dict[str, float | None] = {}
         """By receiver that has been under its limit: the time of its first reading above it."""
+        self._prepared: dict[str, Lightpath] = {}
+        """By service, the new path of a move that its selectors may take by themselves."""
         self._ends: dict[str, str] = {}
         """By service."""
         self._unsettled: set[str] = set()
         """The services that are looked at in each review."""
         self._unsaved: dict[tuple[str, str, float], Spell] = {}
-        self._reviewed_s = -math.inf
+        self._reviewed_s, self._began_s = -math.inf, clock.now_s()
 
     def follow(self, service: str) -> None:
         """It is new, has moved or has gone."""
@@ -74,6 +76,7 @@ class Outages:
             due, self._unsettled, self._reviewed_s = self._unsettled, set(), now_s
             subjects += health.stale
         due.update(path.service for subject in (*subjects, *health.alarms) if (path := self._path_of.get(subject)))
+        self._prepared = {run.request.service: run.new for run in self._records.runs() if run.has_joined}
         for service in due & self._ends.keys():
             self._look_at(self._records.services[service], self._ends[service], now_s)
 
@@ -102,6 +105,7 @@ class Outages:
     def start_afresh(self) -> None:
         """Another replica has kept the record meanwhile."""
         self._watched, self._down, self._unsaved, self._unsettled = {}, {}, {}, set(self._ends)
+        self._began_s = self._clock.now_s()
 
     def _look_at(self, state: ServiceState, ends: str, now_s: float) -> None:
         down_since_s = self._down_since_s(state, now_s)
@@ -123,7 +127,7 @@ class Outages:
                 self._down[ends] = self._save(Spell("down", ends, start_s, None, state.name))
                 self.on_outage()
         if down_since_s is not None and ends not in self._watched:
-            start_s = max(min(down_since_s, now_s), self._last_watched_s.get(ends, -math.inf))
+            start_s = max(min(down_since_s, now_s), self._last_watched_s.get(ends, -math.inf), self._began_s)
             self._watched[ends] = self._save(Spell("watched", ends, min(start_s, now_s), None, state.name))
         if down_since_s != UP or state.name in self._on_standby_since_s:
             self._unsettled.add(state.name)
@@ -133,7 +137,8 @@ class Outages:
         carrying = self._health.carrying(state)
         if any(path.name == DARK and not self._has_light(path) for path in carrying):
             return now_s
-        paths = [*carrying, *(path for path in state.lit if path not in carrying)]
+        selectable = (*state.lit, self._prepared.get(state.name)) if not state.standby else state.lit
+        paths = [*carrying, *(path for path in selectable if path and path not in carrying)]
         seen = [[self._receiver_down_since_s(path, end) for path in paths] for end in (0, 1)]
         selected = [_latest(at_end[: len(carrying)]) for at_end in seen]
         best = [_latest(at_end) for at_end in seen]

@@ -79,6 +79,7 @@ class _Optic(NamedTuple):
     name: str
     switches: list[Switch]
     notes: tuple[Note, ...]
+    is_plugged_in: bool
 
 
 def read_lines(via: Session | Transaction) -> dict[str, LineChannel]:
@@ -104,6 +105,8 @@ def read_lines(via: Session | Transaction) -> dict[str, LineChannel]:
         if not admin_state and optics is None:
             optics = _read_optics(via)
         if not admin_state and optics and (optic := optics.get(name)):
+            if not optic.is_plugged_in:
+                continue
             port, has_own_power = port or optic.name, True
             notes, switches = notes or optic.notes, optic.switches + switches
         elif admin_state or (port in parts and not switches):
@@ -148,8 +151,10 @@ def _read_optics(via: Session | Transaction) -> dict[str, _Optic]:
             enabled[text_at(one, "state/transceiver")][text_at(one, "name")] = text_at(one, "config/enabled") != "false"
     with suppress(RefusedError):
         data = via.get(
-            components(node("component", "<name/><state><parent/></state>", tree("transceiver", TRANSCEIVER)))
+            components(node("component", "<name/><state><parent/><empty/></state>", tree("transceiver", TRANSCEIVER)))
         )
+        parts = data.iterfind("{*}components/{*}component")
+        empty = {text_at(part, "name") for part in parts if text_at(part, "state/empty") == "true"}
         for channel, (optic, lane) in optic_parts(data).items():
             name, switches = text_at(optic, "name"), []
             if interfaces := enabled.get(name):
@@ -160,5 +165,6 @@ def _read_optics(via: Session | Transaction) -> dict[str, _Optic]:
                 Note("physical channel", (name, text_at(one, "index")), text_at(one, "config/description"))
                 for one in ([] if lane is None else [lane])
             ]
-            optics[channel] = _Optic(name, switches, tuple(notes))
+            is_plugged_in = empty.isdisjoint((name, text_at(optic, "state/parent")))
+            optics[channel] = _Optic(name, switches, tuple(notes), is_plugged_in)
     return optics

@@ -100,7 +100,10 @@ class Health:
     def carrying(self, state: ServiceState) -> tuple[Lightpath, ...]:
         """Selectors act on their own, and each end alone, so the record may be behind."""
         working, paths = self.selected.get(state.name, (None, ()))
-        return paths if working == state.working.name else (state.working,)
+        if working == state.working.name:
+            return paths
+        # A switch that is forced onto dark ports stays there when the path on the others is replaced.
+        return (state.working, *(path for path in paths if path.name == DARK and path.ports != state.working.ports))
 
     def has_no_news(self, device: str, since_s: float) -> bool:
         """Whether a device that answers has not been read since then."""

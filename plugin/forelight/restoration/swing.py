@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from forelight.alarms.alarm import FAILURES
-from forelight.errors import RefusedError, UnreachableError
+from forelight.errors import BusyError, RefusedError, UnreachableError
 from forelight.network.lightpath import Lightpath
 from forelight.restoration.record import Hold, Obstacle, Phase
 from forelight.restoration.roles import Work
@@ -21,6 +21,7 @@ class Swing(Sequence):
     """Once the old path is gone, rolling back means swinging again, the other way."""
 
     has_route: Callable[[Run, frozenset[str]], bool]
+    propose: Callable[[Run, frozenset[str]], None]
 
     async def step(self, run: Run) -> float:
         return await {
@@ -91,8 +92,13 @@ class Swing(Sequence):
 
     async def make(self, run: Run) -> float:
         source, target = self._from_to(run)
-        if (wait_s := await self.drive(run, self.paths.make, target, source)) is not None:
-            return wait_s
+        try:
+            if (wait_s := await self.drive(run, self.paths.make, target, source)) is not None:
+                return wait_s
+        except RefusedError as error:
+            if isinstance(error, BusyError) or not (run.status.returning and self._goes_forward(run, error)):
+                raise
+            return 0
         if not run.status.returning:
             self.refuse_suspect_route(run)
         run.enter(Phase.SETTLE)
@@ -138,6 +144,16 @@ class Swing(Sequence):
     def rolled_back(self, run: Run) -> float:
         run.enter(Phase.ROLLED_BACK)
         return 0
+
+    def _goes_forward(self, run: Run, error: RefusedError) -> bool:
+        """Someone may have taken the old path's spectrum meanwhile. Then only a new path brings the traffic back."""
+        closed = self.situation().closed_spans(run.request)
+        if run.troubled_for_s() < self.settings.retry_after_s or not self.has_route(run, closed):
+            return False
+        self.propose(run, closed)
+        run.status.returning, run.status.failed, run.status.irreversible = False, False, True
+        run.enter(Phase.BREAK, f"the old path cannot be built again: {error}")
+        return True
 
     async def _is_losing_traffic(self, run: Run) -> bool:
         """With light, it takes two reads in a row. The first few may show blocks that were lost a poll period ago."""

@@ -1,8 +1,5 @@
 """The drain, for an IP link with one line port: drain, swing, undrain, soak. Any step may be run twice."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-
 from forelight.errors import DeviceError, RefusedError
 from forelight.network.routes import NoRouteError
 from forelight.restoration.drains.room import Shortage
@@ -18,10 +15,7 @@ _WRITTEN, _EMPTY = 1, 2
 """The stages of the drain phase. A restart begins it again."""
 
 
-@dataclass(frozen=True)
 class DrainAndSwing(Undraining):
-    propose: Callable[[Run, frozenset[str]], None]
-
     async def step(self, run: Run) -> float:
         own = {Phase.DRAIN: self.drain, Phase.UNDRAIN: self.undrain, Phase.SOAK: self.soak}
         return await own.get(run.status.phase, super().step)(run)
