@@ -5,7 +5,7 @@ PYTHON ?= $(shell for python in python3 python3.12 python3.11; do \
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo demo-cluster demo-routers test test-opendaylight lint bench install cluster-tools pins
+.PHONY: demo demo-cluster demo-routers test test-opendaylight lint bench install cluster-tools gnmi-tools pins
 
 demo: $(INSTALLED)
 	$(BIN)/forelight demo
@@ -35,6 +35,11 @@ install: $(INSTALLED)
 
 cluster-tools: $(INSTALLED)
 	$(BIN)/python -m forelight.studies.cluster_tools
+
+# OpenConfig's own programs, for tests. They need Go 1.24, which conda-forge has for a machine without any.
+gnmi-tools: $(INSTALLED)
+	command -v go >/dev/null || $(BIN)/python -c 'from forelight.studies.cluster_tools import GO, install; install(*GO)'
+	PATH="$$PATH:$(CURDIR)/.venv/go/bin" GOBIN=$(CURDIR)/$(BIN) CGO_ENABLED=0 go install -C tests/gnmi/go tool
 
 pins: $(INSTALLED)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \

@@ -43,6 +43,8 @@ BENCHMARKS = {
     "mass-restoration-long": Benchmark("mass_restoration.py --sites 6", "--runs 1"),
     "mass-restoration-national": Benchmark("mass_restoration.py --national --runs 3", "--runs 1"),
     "scale": Benchmark("scale.py", "--devices 30 --lightpaths 200 --seconds 10"),
+    "gnmi": Benchmark("gnmi_scale.py", "--receivers 500 --seconds 5 --rounds 1"),
+    "gnmi-unbundled": Benchmark("gnmi_scale.py --receivers 2000 --ways subscribe-unbundled", "--seconds 5 --rounds 1"),
     "netconf": Benchmark("netconf.py", "--rounds 3"),
     "width": Benchmark("width.py", "--scale 0.2"),
     "console": Benchmark("console.py speed", "--services 200 --rounds 2"),

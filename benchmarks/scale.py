@@ -24,7 +24,8 @@ from forelight.cli.output import print_rows
 from forelight.cli.run import printed_events
 from forelight.loop.assembly import run_live
 from forelight.loop.config_files import ConfigFiles
-from forelight.netconf.readings import PmReader, Poll
+from forelight.netconf.gauges import Poll
+from forelight.netconf.readings import PmReader
 from forelight.netconf.replies import read_data
 from forelight.web.server import Server
 

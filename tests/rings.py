@@ -6,7 +6,7 @@ from forelight.network.modes import BUILT_IN_MODES, Mode
 from forelight.studies.rehearsal import Rehearsal
 
 HOME, DETOUR = ("A-B",), ("A-C", "B-C")
-_LAB_OPTIONS = ("profile", "release", "seed", "running_only", "base_1_0_only", "transcript", "routers")
+_LAB_OPTIONS = ("profile", "release", "seed", "running_only", "base_1_0_only", "transcript", "routers", "gnmi")
 
 
 def service(name="svc-1", **options):

@@ -27,6 +27,10 @@ class UnreachableError(DeviceError):
     """No answer came. A write may still have taken effect."""
 
 
+class QuietError(UnreachableError):
+    """A device has stopped sending what it should. Its connection may still be sound."""
+
+
 class RefusedError(DeviceError):
     """The device answered, and said no."""
 

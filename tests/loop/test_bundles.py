@@ -36,8 +36,9 @@ def places(net, name="svc-1"):
     return [port.is_taken_out for port in net.lab.ip.links[name]]
 
 
-def test_a_drift_under_a_member_loses_no_packet(bundle):
-    net = bundle(warm_up_s=40)
+@pytest.mark.parametrize("gnmi", [False, ["XPDR-A"]], ids=["netconf", "gnmi"])
+def test_a_drift_under_a_member_loses_no_packet(bundle, gnmi):
+    net = bundle(warm_up_s=40, gnmi=gnmi)
     net.lab.inject(AmplifierDrift(place="A-B", db=20, over_s=240))
     net.until_phase("ready")
     assert (places(net), net.route(), net.lab.routers["A"].metrics("PortChannel1")) == (OUT, HOME, [10, 10])

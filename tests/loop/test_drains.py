@@ -253,10 +253,10 @@ def test_a_router_that_refuses_its_metric_costs_no_traffic(pair):
     assert "drained_s" not in record.summary()
 
 
-@pytest.mark.parametrize("running_only", [False, True])
-def test_both_metrics_are_set_within_four_round_trips_of_the_alarm(pair, running_only):
+@pytest.mark.parametrize("kind", [{}, {"running_only": True}, {"gnmi": True}], ids=str)
+def test_both_metrics_are_set_within_four_round_trips_of_the_alarm(pair, kind):
     round_trip_s, set_s = 0.2, []
-    net = pair(100, polarimeters=True, habits={"round_trip_s": round_trip_s}, running_only=running_only, warm_up_s=30)
+    net = pair(100, polarimeters=True, habits={"round_trip_s": round_trip_s}, warm_up_s=30, **kind)
     net.lab.inject(Drilling(place="A-B", lasts_s=40))
     net.stream.subscribe(lambda event: event["event"] == "alarm.warning" and set_s.append(net.clock.now_s()))
     net.run_for(30, lambda: metrics(net) == DRAINED)

@@ -9,6 +9,7 @@ import asyncssh
 
 from forelight.errors import UnreachableError
 from forelight.netconf.framing import Deframer, frame
+from forelight.netconf.wire import Wire
 from forelight.netconf.xml import DEVICE, NETCONF, PM
 from forelight.network.inventory import Device
 
@@ -99,7 +100,7 @@ class MemoryDevice:
         )
 
 
-class _MemoryWire:
+class _MemoryWire(Wire):
     session_id = "1"
 
     def __init__(self, device):

@@ -19,6 +19,11 @@ from rings import DETOUR, HOME, Ring, service
 SLOW = Routing(sample_s=10)
 
 
+@pytest.fixture(params=[False, True], ids=["netconf", "gnmi"])
+def gnmi(request):
+    return request.param
+
+
 def session_of(net, name="XPDR-A"):
     return Fleet(net.config.devices, net.lab.connect, net.clock, 5)[name]
 
@@ -32,8 +37,8 @@ def power(channel, dbm):
     return xml.components(xml.optical_channel(channel, leaf("target-output-power", dbm)))
 
 
-def test_an_optic_has_a_margin_without_osnr_or_a_line_port():
-    with Ring(service(ports=1, ip_link=True, mode="200ZR+"), routers=SLOW, warm_up_s=12) as net:
+def test_an_optic_has_a_margin_without_osnr_or_a_line_port(gnmi):
+    with Ring(service(ports=1, ip_link=True, mode="200ZR+"), routers=SLOW, gnmi=gnmi, warm_up_s=12) as net:
         values = poll_once(session_of(net))["OCH-1-1"]
         assert {"pre_fec_ber", "q_db", "esnr_db", "laser_current_ma"} <= values.keys()
         assert ("osnr_db" in values, values["tx_power_dbm"]) == (False, -10)
@@ -54,12 +59,13 @@ def test_a_drift_loses_no_packet_at_samples_of_ten_seconds_and_only_the_frequenc
     assert not any(word in edits for word in (b"target-output-power", b"description", b"enabled"))
 
 
-def test_an_alarm_tells_of_a_cut_before_the_next_sample():
-    lab = Lab.ring(3, clock=(clock := VirtualClock()), routers=SLOW)
+def test_an_alarm_tells_of_a_cut_before_the_next_sample(gnmi):
+    lab = Lab.ring(3, clock=(clock := VirtualClock()), routers=SLOW, gnmi=gnmi)
     source = NetconfSource(Fleet(lab.config().devices, lab.connect, clock, 5), clock, {})
 
     def is_dark(at_s):
         clock.advance_to(at_s)
+        lab.advance()
         return source.read("XPDR-A")[0].loss_of_signal
 
     assert not is_dark(11)
@@ -73,8 +79,8 @@ def test_an_alarm_tells_of_a_cut_before_the_next_sample():
     [Switch("transceiver", ("LINE-1-2",), False), Switch("logical channel", ("2",), False)],
     ids=lambda switch: switch.kind,
 )
-def test_a_spare_optic_is_lit_and_darkened_at_its_operators_power(switch):
-    with Ring(service(ip_link=True), warm_up_s=2) as net:
+def test_a_spare_optic_is_lit_and_darkened_at_its_operators_power(switch, gnmi):
+    with Ring(service(ip_link=True), gnmi=gnmi, warm_up_s=2) as net:
         turned = Switch("transceiver", ("LINE-1-2",), False).turned(True) + switch.turned(False)
         edit(
             net,
@@ -97,8 +103,8 @@ def test_the_emulated_optic_refuses_a_power_outside_its_range():
         edit(net, power("OCH-1-1", "-5"))
 
 
-def test_a_terminal_device_is_given_a_power_only_if_it_has_none():
-    with Ring(release="openconfig", warm_up_s=2) as net:
+def test_a_terminal_device_is_given_a_power_only_if_it_has_none(gnmi):
+    with Ring(gnmi=gnmi, release="openconfig", warm_up_s=2) as net:
         edit(net, power("OCH-1-2", "1.5"))
         edit(
             net,
@@ -110,8 +116,8 @@ def test_a_terminal_device_is_given_a_power_only_if_it_has_none():
         assert net.devices["XPDR-B"].running_xml().count("<target-output-power>0.00<") == 2
 
 
-def test_a_mark_of_the_first_release_is_still_ours():
-    with Ring(release="openconfig", warm_up_s=2) as net:
+def test_a_mark_of_the_first_release_is_still_ours(gnmi):
+    with Ring(gnmi=gnmi, release="openconfig", warm_up_s=2) as net:
         net.reroute()
         own, assignment = read_lines(session_of(net))["OCH-1-2"].notes
         edit(net, xml.merged(own.rewritten(f"line 2 {assignment.text}") + assignment.rewritten("")))

@@ -54,7 +54,7 @@ def routers(tmp_path):
     """Builds a ring. With `automated`, also the server that sets its metrics."""
     with ExitStack() as stack:
 
-        def build(igp="isis", automated=False, secret=SECRET, bundled=False, **habits):
+        def build(igp="isis", automated=False, secret=SECRET, bundled=False, gnmi=False, **habits):
             settings = {"drain_timeout_s": 10}
             if automated:
                 server = stack.enter_context(HTTPServer(("127.0.0.1", 0), Automation))
@@ -66,7 +66,7 @@ def routers(tmp_path):
             routing = Routing(
                 igp, bundles=(Bundle(("svc-1", "other-1")),) * bundled, other_links=(("A", "B", 100),) * bundled
             )
-            net = stack.enter_context(Ring(routers=routing, ip=settings, poll_period_s=5, warm_up_s=6))
+            net = stack.enter_context(Ring(routers=routing, gnmi=gnmi, ip=settings, poll_period_s=5, warm_up_s=6))
             if automated:
                 net.server = server
                 vars(server).update({"lab": net.lab, "actions": [], "acts": True, "answer": None} | habits)
@@ -97,6 +97,16 @@ def test_it_conforms(routers, igp, automated):
     rig = rig_of(routers(igp, automated))
     for name in ROUTER_CHECKS:
         run_router_check(name, rig)
+
+
+@pytest.mark.parametrize("igp", ["isis", "ospf"])
+@pytest.mark.parametrize("encoding", ["PROTO", "JSON_IETF"])
+def test_it_conforms_over_gnmi(routers, igp, encoding):
+    net = routers(igp, gnmi=["XPDR-A"])
+    net.lab.gnmi["XPDR-A"].habits.encodings = (encoding,)
+    net.restart()
+    for name in ROUTER_CHECKS:
+        run_router_check(name, rig_of(net))
 
 
 def test_a_driver_that_writes_blindly_does_not(routers, monkeypatch):

@@ -49,6 +49,7 @@ def emulate(
         ControllerChoice | None, typer.Option(help="Serve a controller too, and build paths through it.")
     ] = None,
     routers: RoutersOption = False,
+    gnmi: Annotated[bool, typer.Option("--gnmi", help="OpenConfig devices speak gNMI, and not NETCONF.")] = False,
     schemas: Annotated[
         Path | None,
         typer.Option(help="A folder of YANG files to hand out, so that a controller can mount the devices."),
@@ -78,6 +79,7 @@ def emulate(
         equipment=equipment,
         round_trip_s=delay_ms / 1000,
         routers=routers and AS_REAL_OPTICS,
+        gnmi=gnmi,
     )
     if schemas:
         lab.hand_out_schemas(schemas)

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 NewKeysOption = Annotated[
     bool, typer.Option("--accept-new-keys", help="Record unknown host keys without asking. Never a changed one.")
 ]
+TlsCaOption = Annotated[Path | None, typer.Option(help="Certificates to trust for gNMI.")]
+TlsCertificateOption = Annotated[Path | None, typer.Option(help="A client certificate for gNMI.")]
+TlsKeyOption = Annotated[Path | None, typer.Option(help="That certificate's key.")]
 
 
 def consent(accept_new_keys: bool) -> Callable[[list["HostKey"]], bool]:
@@ -45,6 +48,9 @@ def init(
     jump: Annotated[str | None, typer.Option(metavar="[USER@]HOST[:PORT]", help="A jump host, as for ssh -J.")] = None,
     known_hosts: Annotated[Path | None, typer.Option(help="Default: known_hosts, beside the config.")] = None,
     accept_new_keys: NewKeysOption = False,
+    tls_ca: TlsCaOption = None,
+    tls_certificate: TlsCertificateOption = None,
+    tls_key: TlsKeyOption = None,
     controller: Annotated[ControllerChoice | None, typer.Option(help="The controller's API.")] = None,
     controller_user: Annotated[
         str | None, typer.Option(help="The password comes from FORELIGHT_CONTROLLER_PASSWORD.")
@@ -57,12 +63,13 @@ def init(
     as_json: JsonOption = False,
 ) -> None:
     """Write a config that only observes. It changes no device, and replaces no file."""
-    from forelight.network.logins import Login, read_jump_hosts
+    from forelight.network.logins import ClientTls, Login, read_jump_hosts
     from forelight.onboarding.init import InitOptions, write_config
     from forelight.schema import validating
 
     with validating():
-        login = Login(user=user, key_file=key_file, jump_host=read_jump_hosts(jump))
+        tls = ClientTls(ca_file=tls_ca, certificate_file=tls_certificate, key_file=tls_key)
+        login = Login(user=user, key_file=key_file, jump_host=read_jump_hosts(jump), tls=tls)
     driver = {
         "name": controller and controller.value,
         "login": controller_user and {"user": controller_user},

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from forelight.cli.app import JsonOption, app
+from forelight.cli.init import TlsCaOption, TlsCertificateOption, TlsKeyOption
 from forelight.cli.output import print_rows
 from forelight.errors import InputError
 
@@ -16,7 +17,7 @@ _USUAL_FIELDS = ("osnr_db", "pre_fec_ber", "q_db", "rx_power_dbm")
 @app.command()
 def poll(
     host: Annotated[str, typer.Argument(help="The device's name or address.")],
-    port: Annotated[int, typer.Option(min=1, max=65535, help="Of its NETCONF server.")] = 830,
+    port: Annotated[int | None, typer.Option(min=1, max=65535, help="Default: 830, or 9339 for gNMI.")] = None,
     user: Annotated[str, typer.Option(help="Who to log in as.")] = "admin",
     known_hosts: Annotated[Path, typer.Option(help="The file with the device's key.")] = Path("~/.ssh/known_hosts"),
     key_file: Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="A private key.")] = None,
@@ -24,6 +25,13 @@ def poll(
     call_home: Annotated[
         str | None, typer.Option(metavar="ADDRESS[:PORT]", help="Listen there, and wait for the device to call.")
     ] = None,
+    gnmi: Annotated[bool, typer.Option("--gnmi", help="Speak gNMI, and not NETCONF.")] = False,
+    gnmi_option: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="As under a device's `gnmi`, such as target=edge-a.")
+    ] = None,
+    tls_ca: TlsCaOption = None,
+    tls_certificate: TlsCertificateOption = None,
+    tls_key: TlsKeyOption = None,
     extension: Annotated[
         list[str] | None, typer.Option(metavar="NAME=FIELD", help="Read a vendorExtension as a field, such as osnr_db.")
     ] = None,
@@ -37,30 +45,37 @@ def poll(
     from contextlib import closing
 
     from forelight.clock import SteadyClock
-    from forelight.netconf.call_home import device_connector
+    from forelight.gnmi.reaching import check_login, connector
     from forelight.netconf.session import Session
-    from forelight.network.inventory import Device
-    from forelight.network.logins import CallHomeSettings, Login, read_address, read_jump_hosts
+    from forelight.network.inventory import PORTS, Device
+    from forelight.network.logins import CallHomeSettings, ClientTls, Login, read_address, read_jump_hosts
     from forelight.schema import validating
     from forelight.telemetry.netconf_source import poll_once
 
     extensions = {name: field for name, _, field in (pair.rpartition("=") for pair in extension or ())}
     if "" in extensions:
         raise InputError("--extension takes NAME=FIELD, such as rxOsnr=osnr_db")
+    if not gnmi and (gnmi_option or tls_ca or tls_certificate or tls_key):
+        raise InputError("--gnmi-option and the options for TLS need --gnmi")
     with validating():
-        login = Login(user=user, key_file=key_file, jump_host=read_jump_hosts(jump))
+        tls = ClientTls(ca_file=tls_ca, certificate_file=tls_certificate, key_file=tls_key)
+        login = Login(user=user, key_file=key_file, jump_host=read_jump_hosts(jump), tls=tls)
         listening = CallHomeSettings.model_validate(read_address(call_home) if call_home else {})
         # The role plays no part in reading.
         device = Device(
-            name=host, role="switch", host=host, port=port, extensions=extensions, call_home=bool(call_home)
+            name=host,
+            role="switch",
+            host=host,
+            port=port or PORTS["gnmi" if gnmi else "netconf"],
+            protocol="gnmi" if gnmi else "netconf",
+            gnmi=dict(pair.partition("=")[::2] for pair in gnmi_option or ()),
+            extensions=extensions,
+            call_home=bool(call_home),
         )
-    if not login.has_credentials:
-        raise InputError(
-            f"set {login.password_env} to the password of user {user}, give --key-file, or start an SSH agent"
-        )
+    check_login(login, [device])
     with (
-        device_connector(lambda: [device], login, known_hosts, listening, timeout_s) as connect,
-        closing(Session(device, connect, SteadyClock(), timeout_s)) as session,
+        connector(lambda: [device], login, known_hosts, listening, timeout_s, clock := SteadyClock()) as connect,
+        closing(Session(device, connect, clock, timeout_s)) as session,
     ):
         resources = poll_once(session)
     rows = [

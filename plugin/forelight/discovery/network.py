@@ -228,7 +228,7 @@ def _devices(
     for device in listed:
         found, site = scans[device.name], placed_at.get(sites[device.name])
         if device.name in in_network:
-            settings: dict[str, object] = {"login": device.login, "contentionless": found.contentionless}
+            settings = device.access | {"contentionless": found.contentionless}
             devices.append(in_network[device.name].model_copy(update=settings))
         else:
             settings = {"role": found.role, "site": site}

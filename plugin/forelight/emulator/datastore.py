@@ -114,7 +114,11 @@ class Datastore:
         ordered: bool = False,
     ) -> str:
         """The XML that a subtree filter selects, or all of it. `dress` adds an entry's state."""
+        return "".join(node.xml() for node in self.trees(patterns, pending, dress, ordered))
 
+    def trees(
+        self, patterns: Sequence[Node] | None, pending: Changes, dress: Callable[[Node], Node] | None, ordered: bool
+    ) -> list[Node]:
         def branch_nodes(branch: Branch, outer: Sequence[Node] | None) -> Iterator[Node]:
             own = [part for part in outer or () if names(part, branch.namespace, branch.name)]
             if (outer is not None and not own) or (branch.is_state and not dress):
@@ -138,7 +142,7 @@ class Datastore:
                     if chosen := node if whole else filtered(node, unkeyed + by_name[name], self.layout.keys):
                         yield chosen
 
-        return "".join(node.xml() for root in self.layout.roots for node in branch_nodes(root, patterns))
+        return [node for root in self.layout.roots for node in branch_nodes(root, patterns)]
 
     def _names_in(self, table: str, pending: Changes) -> list[str]:
         return list(dict.fromkeys([*self._tables[table], *(name for kind, name in pending if kind == table)]))

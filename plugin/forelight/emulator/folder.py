@@ -15,9 +15,11 @@ from forelight.emulator.lab import Lab
 from forelight.errors import InputError
 from forelight.host.atomic import PRIVATE, write_atomically
 from forelight.network.inventory import Device, Login
+from forelight.network.logins import ClientTls
 
 CONFIG = "forelight.yaml"
 _HEADER = "# Written by `forelight emulate`, which replaces it each time that it starts.\n"
+_CERTIFICATE = "gnmi.pem"
 _RECEIPT = ".emulator"
 """Lists the digest of each file that the emulator wrote, and is locked while it runs."""
 
@@ -44,8 +46,9 @@ def write_files(
     public_key: str,
     password: str,
     overrides: Mapping[str, Any],
+    certificate: bytes | None = None,
 ) -> Path:
-    """Returns the path of the config."""
+    """Returns the path of the config. `certificate` is that of the gNMI devices."""
     if lab.network is None and "network" not in overrides:
         raise InputError("to be served, a lab needs its GNPy file: make it with Lab.ring or Lab.from_network")
     settings: dict[str, Any] = {
@@ -53,19 +56,23 @@ def write_files(
         "database": Path(f"emulated-{secrets.token_hex(4)}.db"),
         "known_hosts": Path("known_hosts"),
         "web": {"port": 0},
-        "login": Login(password_file=Path("password")),
+        "login": Login(
+            password_file=Path("password"), tls=ClientTls(ca_file=Path(_CERTIFICATE) if certificate else None)
+        ),
         "equipment": lab.equipment and lab.equipment.absolute(),
         "devices": [
             device.model_copy(update=dict(zip(("host", "port"), addresses[device.name], strict=True)))
             for device in lab.config().devices
         ],
     }
+    over_ssh = [address for name, address in addresses.items() if name not in lab.gnmi]
     files = {
         CONFIG: (_HEADER + lab.config(**settings | dict(overrides)).to_yaml()).encode(),
-        "known_hosts": "".join(f"[{host}]:{port} {public_key}\n" for host, port in addresses.values()).encode(),
+        "known_hosts": "".join(f"[{host}]:{port} {public_key}\n" for host, port in over_ssh).encode(),
         "password": password.encode(),
         "devices.csv": _device_list(settings["devices"]),
     } | ({"network.json": lab.network} if lab.network else {})
+    files |= {_CERTIFICATE: certificate} if certificate else {}
     ours = (folder / _RECEIPT).read_bytes().split()
     for name, content in files.items():
         if (folder / name).exists() and _digest((folder / name).read_bytes()) not in (*ours, _digest(content)):
@@ -86,8 +93,12 @@ def _device_list(devices: Iterable[Device]) -> bytes:
     """To try `forelight init --from` on."""
     text = io.StringIO()
     # A spreadsheet would run a site such as =A1. OpenROADM devices tell their own site anyway.
-    rows = ((one.name, one.host, one.port, one.site if str(one.site)[0].isalnum() else None) for one in devices)
-    csv.writer(text).writerows([("name", "host", "port", "site"), *rows])
+    rows = [
+        (one.name, one.host, one.port, one.site if str(one.site)[0].isalnum() else None, one.protocol)
+        for one in devices
+    ]
+    width = 5 if any(row[-1] == "gnmi" for row in rows) else 4
+    csv.writer(text).writerows(row[:width] for row in [("name", "host", "port", "site", "protocol"), *rows])
     return text.getvalue().encode()
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from forelight.clock import Clock
 from forelight.config import Config
@@ -13,6 +13,7 @@ from forelight.emulator.faults import BaseFault
 from forelight.emulator.fitting import DEFAULT_RELEASE, Fitting
 from forelight.emulator.injector import Injector
 from forelight.emulator.ip_traffic import IpTraffic, Routing
+from forelight.emulator.openconfig.model import OpenConfigModel
 from forelight.emulator.optics import Optics
 from forelight.emulator.plans import ServicePlan, ServicePlanner, default_services, generate_services, ip_links
 from forelight.emulator.scenario import Scenario, load_scenario
@@ -31,9 +32,13 @@ from forelight.network.timing import PROFILES, Profile, Timing
 from forelight.network.topology import Topology
 from forelight.schema import read_document
 
+if TYPE_CHECKING:
+    from forelight.emulator.gnmi.target import GnmiTarget
+
 __all__ = ["Lab", "Routing", "Scenario", "ServicePlan", "generate_services", "load_scenario"]
 
 MAX_ROUND_TRIP_S = 600
+_GNMI_TIMEOUT_S = 30
 
 
 class Lab:
@@ -44,6 +49,7 @@ class Lab:
     or the names of some. `network` is the GNPy file behind `topology`, which serving over SSH hands on to the loop.
     `round_trip_s` is the delay of the management network, between a client and each device.
     With `routers`, the services that it makes up itself are IP links. A plan says so with `ip_link`.
+    `gnmi` is True for all OpenConfig devices to speak it in place of NETCONF, or the names of some.
     """
 
     def __init__(
@@ -63,6 +69,7 @@ class Lab:
         network: bytes | None = None,
         equipment: Path | None = None,
         routers: bool | Routing = False,
+        gnmi: bool | Collection[str] = False,
     ) -> None:
         if isinstance(profile, str) and profile not in PROFILES:
             raise InputError(f"there is no timing profile {profile!r}; there are {', '.join(PROFILES)}")
@@ -85,14 +92,18 @@ class Lab:
         channels = ServicePlanner(topology).place(self.plans, known_modes)
         optics = Optics(timeline, PROFILES[profile] if isinstance(profile, str) else profile)
         fitting = Fitting(topology, self.plans, known_modes, optics, release, seed, self.ip)
-        for chosen in (release, running_only, base_1_0_only):
+        for chosen in (release, running_only, base_1_0_only, gnmi):
             if not isinstance(chosen, str | bool) and (unknown := set(chosen) - fitting.models.keys()):
                 raise InputError(f"the emulator has no device {min(unknown)!r}")
         self.devices: dict[str, EmulatedDevice] = {}
         for name, model in fitting.models.items():
             has_candidate, has_base_1_1 = not _among(name, running_only), not _among(name, base_1_0_only)
+            if _among(name, gnmi) and isinstance(model, OpenConfigModel):
+                has_candidate, has_base_1_1 = False, True
+                fitting.inventory[name] = fitting.inventory[name].model_copy(update={"protocol": "gnmi"})
             server = NetconfServer(model, timeline, has_candidate=has_candidate, has_base_1_1=has_base_1_1)
             self.devices[name] = EmulatedDevice(name, server, timeline, model.habits, model.selectors)
+        self.gnmi = _gnmi_targets(self.devices, fitting, timeline, gnmi) if gnmi else {}
 
         listed = []
         for plan, (working, *standby) in zip(self.plans, channels, strict=True):
@@ -163,6 +174,13 @@ class Lab:
     def connect(self, device: Device) -> Wire:
         if device.name not in self.devices:
             raise UnreachableError(f"the emulator has no device {device.name}")
+        if device.protocol == "gnmi":
+            from forelight.emulator.gnmi.memory import MemoryChannel
+            from forelight.gnmi.wire import GnmiWire
+
+            if device.name not in self.gnmi:
+                raise UnreachableError(f"the emulator's {device.name} does not speak gNMI")
+            return GnmiWire(MemoryChannel(self.gnmi[device.name], self.clock), device, self.clock, _GNMI_TIMEOUT_S)
         return MemoryWire(self.devices[device.name], self.clock)
 
     def lost_ms(self, service: str) -> float:
@@ -207,6 +225,18 @@ class Lab:
     def play(self, scenario: Scenario, after_s: float = 0) -> None:
         with self.timeline:
             self._injector.inject(scenario.faults, after_s)
+
+
+def _gnmi_targets(
+    devices: Mapping[str, EmulatedDevice], fitting: Fitting, timeline: Timeline, chosen: bool | Collection[str]
+) -> dict[str, "GnmiTarget"]:
+    from forelight.emulator.gnmi.target import GnmiTarget
+
+    names = [name for name, device in fitting.inventory.items() if device.protocol == "gnmi"]
+    if not names or (not isinstance(chosen, bool) and set(chosen) - set(names)):
+        raise InputError("only OpenConfig devices speak gNMI: ask for routers, or the release openconfig or mixed")
+    ports = fitting.line_ports.values()
+    return {name: GnmiTarget(devices[name], timeline, [one for one in ports if one.device == name]) for name in names}
 
 
 def _among(name: str, chosen: bool | Collection[str]) -> bool:

@@ -1,4 +1,4 @@
-"""Serves a lab's devices as NETCONF over SSH (RFC 6242), each on a loopback port of its own."""
+"""Serves a lab's devices as NETCONF over SSH (RFC 6242) or as gNMI, each on a loopback port of its own."""
 
 import asyncio
 import hmac
@@ -6,7 +6,7 @@ import secrets
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import AsyncExitStack, contextmanager, suppress
+from contextlib import AsyncExitStack, ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -38,7 +38,12 @@ def serve(lab: Lab, folder: Path, **config_overrides: Any) -> Iterator[Config]:
     password = secrets.token_urlsafe(18)
     host_key = asyncssh.generate_private_key("ssh-ed25519")
     allow_open_files(_FILES_PER_DEVICE * len(lab.devices) + 256)
-    with claimed(folder):
+    with claimed(folder), ExitStack() as beside:
+        gnmi_ports, certificate = dict[str, int](), None
+        if lab.gnmi:
+            from forelight.emulator.gnmi.served import serve_gnmi
+
+            gnmi_ports, certificate = beside.enter_context(serve_gnmi(lab.gnmi, LOOPBACK, password))
         listening: Future[dict[str, int]] = Future()
         stop: Future[None] = Future()
         thread = threading.Thread(
@@ -46,9 +51,9 @@ def serve(lab: Lab, folder: Path, **config_overrides: Any) -> Iterator[Config]:
         )
         thread.start()
         try:
-            addresses = {name: (LOOPBACK, port) for name, port in listening.result().items()}
+            addresses = {name: (LOOPBACK, port) for name, port in (listening.result() | gnmi_ports).items()}
             public_key = host_key.export_public_key().decode().strip()
-            yield load_config(write_files(lab, folder, addresses, public_key, password, config_overrides))
+            yield load_config(write_files(lab, folder, addresses, public_key, password, config_overrides, certificate))
         finally:
             stop.set_result(None)
             thread.join()
@@ -72,7 +77,8 @@ async def _run(
                 gss_host=None,
                 max_startups=None,  # It would count the logins of all devices together, and drop some.
             )
-            for name, device in lab.devices.items():
+            for name in (name for name in lab.devices if name not in lab.gnmi):
+                device = lab.devices[name]
                 login = partial(_Login, device, lab.clock.speed, password, connections)
                 server = await asyncssh.listen(LOOPBACK, 0, server_factory=login, options=options)
                 servers.callback(server.close)

@@ -70,17 +70,10 @@ def groundwork(
         records = Records(store, plant, owner := Owner(scheduler), events, config.restoration.all_budgets_ms)
         gate = write_gate(lambda: context.config.autonomy, store, lambda: not needs_lead or records.leading)
         if connect is None:
-            from forelight.netconf.call_home import device_connector
+            from forelight.gnmi.reaching import connector
 
-            connect = resources.enter_context(
-                device_connector(
-                    lambda: plant.devices.values(),
-                    config.login,
-                    config.known_hosts,
-                    config.call_home,
-                    config.request_timeout_s,
-                )
-            )
+            reach = config.login, config.known_hosts, config.call_home, config.request_timeout_s
+            connect = resources.enter_context(connector(lambda: plant.devices.values(), *reach, clock))
 
         def report(event: str, device: str, reason: str) -> None:
             events.emit(event, clock.now_s(), device, reason=reason)

@@ -16,6 +16,6 @@ def is_openconfig(session: Session) -> bool:
 
 def dialect_name(session: Session) -> str:
     if is_openconfig(session):
-        return "OpenConfig"
+        return "OpenConfig over gNMI" if session.device.protocol == "gnmi" else "OpenConfig"
     revision = session.revision("org-openroadm-device") or ""
     return f"OpenROADM {_RELEASES.get(revision, revision)}".strip()

@@ -43,7 +43,7 @@ class _FencedWire(Wire):
     def __init__(
         self, wire: Wire, device: str, writers: Writers, gate: Gate, report: Callable[[str, str, str], None]
     ) -> None:
-        self.capabilities, self.session_id = wire.capabilities, wire.session_id
+        self.capabilities, self.session_id, self.feed = wire.capabilities, wire.session_id, wire.feed
         self._wire = wire
         self._device = device
         self._writers = writers

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from forelight.netconf.ports import Resource
 from forelight.netconf.xml import Element
@@ -33,6 +33,32 @@ class Gauge(NamedTuple):
         retrieved_at = None if retrieved_at is None else to[retrieved_at]
         started_at = None if started_at is None else to[started_at]
         return Gauge(resource, field, to[value_at], retrieved_at, started_at, is_binned, rank, suspect)
+
+
+class Layout(Protocol):
+    """What is where in a device's polls."""
+
+    gauges: list[Gauge]
+    has_port_map: bool
+
+
+Text = bytes | str | float
+"""A leaf's value, as it came."""
+
+
+class Poll(NamedTuple):
+    layout: Layout
+    """The same object for as long as the replies keep their shape."""
+    texts: Sequence[Text]
+    """Indexed by the positions in the layout's gauges."""
+    sent_s: float
+
+
+class Feed(Protocol):
+    """Measurements that a wire gets in its own way."""
+
+    def poll(self, on_dark: Callable[[str], None]) -> Poll:
+        """Between polls, `on_dark` gets the name of each port that loses its light, on the transport's thread."""
 
 
 class Entries(NamedTuple):

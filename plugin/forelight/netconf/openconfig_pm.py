@@ -27,21 +27,35 @@ _OF_A_PLUGGABLE = {path: field for path, field in _FIELDS.items() if "power" in 
 _NO_SIGNAL = re.compile(r"(?i)(?<![a-z])(?:rx.?)?lo[sf](?![a-z])|loss.of.(?:signal|frame|light)")
 _OTHER_SIDE = re.compile(r"(?i)(?<![a-z])(?:tx|transmit|host|client|remote|far.end)")
 _ASSIGNMENT = "logical-channel-assignments/assignment/state/optical-channel"
+_LINES = "{*}components/{*}component[{*}optical-channel]"
+NAMING_LEAVES = frozenset(
+    ("name", "parent", "line-port", "optical-channel", "associated-optical-channel", "resource", "type-id", "text")
+)
+"""All whose text decides which gauges there are, and of what."""
 
 
 def _gauges(data: Element, _extensions: Mapping[str, str], position: Position) -> Iterator[Gauge]:
-    lines = {text_at(one, "name"): one for one in data.iterfind("{*}components/{*}component[{*}optical-channel]")}
+    lines = {text_at(one, "name") for one in data.iterfind(_LINES)}
     optics = {name: parts for name, parts in optic_parts(data).items() if name in lines}
     for fields, states in ((_FIELDS, _states(data)), (_OF_A_PLUGGABLE, _optic_states(optics))):
         for resource, rank, state in states:
             for path, field in fields.items():
                 if text := text_at(state, path):
                     yield Gauge(resource, field, position(text), rank=(rank,))
-    dark = set(_without_signal(data))
-    for name, line in lines.items() if dark else ():
-        optic = text_at(optics[name][0], "name") if name in optics else name
-        if dark & {name, optic, text_at(line, "optical-channel/state/line-port") or name}:
-            yield Gauge(Resource(name), ALARMED, position("1"))
+    dark = set(without_signal(data))
+    for line, names in names_of_lines(data).items() if dark else ():
+        if dark & names:
+            yield Gauge(Resource(line), ALARMED, position("1"))
+
+
+def names_of_lines(data: Element) -> dict[str, set[str]]:
+    """For each optical channel, the components that an alarm about it may name."""
+    optics = {name: text_at(optic, "name") for name, (optic, _) in optic_parts(data).items()}
+    lines = ((text_at(one, "name"), one) for one in data.iterfind(_LINES))
+    return {
+        name: {name, optics.get(name, name), text_at(line, "optical-channel/state/line-port") or name}
+        for name, line in lines
+    }
 
 
 def _optic_states(optics: Mapping[str, tuple[Element, Element | None]]) -> Iterator[tuple[Resource, int, Element]]:
@@ -51,7 +65,7 @@ def _optic_states(optics: Mapping[str, tuple[Element, Element | None]]) -> Itera
                 yield Resource(name), rank, state
 
 
-def _without_signal(data: Element) -> Iterator[str]:
+def without_signal(data: Element) -> Iterator[str]:
     """The components that an alarm says have lost their incoming signal. It gives a name, or a path with one."""
     for alarm in data.iterfind("{*}system/{*}alarms/{*}alarm/{*}state"):
         kind, resource = text_at(alarm, "type-id").rpartition(":")[2], text_at(alarm, "resource")

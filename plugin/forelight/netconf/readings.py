@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from forelight.errors import RefusedError, UnreachableError
 from forelight.netconf import openconfig_pm, openroadm_pm
-from forelight.netconf.gauges import Dialect, Entries, Gauge
+from forelight.netconf.gauges import Dialect, Entries, Gauge, Poll
 from forelight.netconf.ports import Home, Resource
 from forelight.netconf.replies import read_data
 from forelight.netconf.session import RawReply, Session
@@ -111,24 +111,18 @@ def _unnamed(listed: Entries, xml: bytes, outline: bytes) -> _Entry:
     return _Entry(xml.replace(name[0], blank, 1), outline.replace(name[0], blank, 1), resource)
 
 
-class Poll(NamedTuple):
-    layout: ReplyLayout
-    """The same object for as long as the replies keep their shape."""
-    texts: list[bytes]
-    """Indexed by the positions in the layout's gauges."""
-    sent_s: float
-
-
 class PmReader:
     """Polls one device, in the first dialect that it has measurements in."""
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, session: Session, on_dark: Callable[[str], None] = lambda port: None) -> None:
+        self._session, self._on_dark = session, on_dark
         self._capabilities: tuple[str, ...] | None = None
         self._requests: list[tuple[Dialect, str]] = []
         self._layout: ReplyLayout | None = None
 
     def poll(self) -> Poll:
+        if fed := self._session.poll_feed(self._on_dark):
+            return fed
         if (capabilities := self._session.capabilities) is not self._capabilities:
             self._requests, self._capabilities = _requests_for(capabilities), capabilities
         empty, refusal = None, RefusedError()
@@ -138,7 +132,7 @@ class PmReader:
             except RefusedError as error:
                 refusal = error
                 continue
-            if not poll.layout.is_empty:
+            if self._layout and not self._layout.is_empty:
                 self._requests = [(dialect, filter_xml)]
                 return poll
             empty = poll

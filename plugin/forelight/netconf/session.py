@@ -5,17 +5,20 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import parse_qs
 
 from forelight.clock import Clock
-from forelight.errors import DeviceError, ForelightError, UnreachableError
+from forelight.errors import DeviceError, ForelightError, QuietError, RefusedError, UnreachableError
 from forelight.netconf.replies import message_id, read_data, read_ok, read_output, read_reply
 from forelight.netconf.wire import Connect, Wire
 from forelight.netconf.xml import NETCONF, Element
 from forelight.network.inventory import Device
 from forelight.scheduling.metering import meter_request
 from forelight.scheduling.waiting import Turns
+
+if TYPE_CHECKING:
+    from forelight.netconf.gauges import Poll
 
 Gate = Callable[[], None]
 """Raises `WritesStoppedError` when Forelight may not write."""
@@ -115,6 +118,20 @@ class Session:
     def get_raw(self, filter_xml: str) -> RawReply:
         """The reply unparsed, errors and all, for a caller that has a quicker way to read it."""
         return self._repeatable(lambda _: [_get(filter_xml)])[0]
+
+    def poll_feed(self, on_dark: Callable[[str], None]) -> "Poll | None":
+        """None if the device has to be polled with `get`."""
+        wire = self._current_wire()
+        try:
+            poll = wire.feed.poll(on_dark) if wire.feed else None
+        except (QuietError, RefusedError) as error:
+            raise type(error)(f"{self.device.name}: {error}") from None
+        except UnreachableError as error:
+            self._drop(wire)
+            raise self._failed(f"{self.device.name}: {error}") from None
+        if poll:
+            self._back_off.reset()
+        return poll
 
     def get_config(self, filter_xml: str) -> Element:
         (reply,) = self._repeatable(lambda _: [_get_config(filter_xml)])

@@ -1,9 +1,12 @@
-"""The transport seam: whole NETCONF messages to and from one device, over SSH or in memory."""
+"""The transport seam: whole NETCONF messages to and from one device, over SSH, through gNMI or in memory."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from forelight.network.inventory import Device
+
+if TYPE_CHECKING:
+    from forelight.netconf.gauges import Feed
 
 Reply = Callable[[], bytes]
 """Waits for an `<rpc-reply>`."""
@@ -14,6 +17,7 @@ class Wire(Protocol):
 
     capabilities: tuple[str, ...]
     session_id: str
+    feed: "Feed | None" = None
 
     def send(self, request: bytes, timeout_s: float) -> Reply:
         """Send one `<rpc>`, even if earlier ones are still open: a device answers in order (RFC 6241, 4.5).

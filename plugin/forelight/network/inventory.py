@@ -1,7 +1,7 @@
 """The devices and services that an operator tells Forelight about."""
 
 from sys import intern
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -13,12 +13,31 @@ Autonomy = Literal["observe", "approve", "prepare", "act"]
 Labels = Annotated[dict[Name, Name], Field(max_length=64, description="your own, such as a customer or a circuit id")]
 
 
+DeviceProtocol = Literal["netconf", "gnmi"]
+PORTS = {"netconf": 830, "gnmi": 9339}
+
+
+class GnmiSettings(Strict):
+    subscribe: bool = Field(True, description="whether measurements are streamed, or else each poll is a Get")
+    sample_s: float | None = Field(None, ge=0.1, le=3600, description="unless given, 1, or 10 if that is refused")
+    encoding: Literal["proto", "json_ietf"] | None = Field(None, description="unless given, as the device offers")
+    origin: Name | Literal[""] = "openconfig"
+    target: Name | None = Field(None, description="the device's name at a gateway or collector")
+    server_name: Name | None = Field(None, description="the name in its certificate, if that is not `host`")
+
+    def require(self, protocol: DeviceProtocol) -> None:
+        if protocol != "gnmi" and self.model_fields_set and self.model_dump(exclude_defaults=True):
+            raise ValueError("settings for gNMI need `protocol: gnmi`")
+
+
 class Device(Strict):
     name: Name
     role: Literal["roadm", "transponder", "amplifier", "switch"]
     host: Name
     port: int = Field(830, ge=1, le=65535)
     login: Login | None = None
+    protocol: DeviceProtocol = "netconf"
+    gnmi: GnmiSettings = GnmiSettings()
     site: Name | None = None
     degrees: dict[Name, int] = Field({}, description="ROADM: the degree number that faces each link")
     contentionless: bool = Field(False, description="ROADM: whether one add/drop group can use a slot twice")
@@ -29,6 +48,23 @@ class Device(Strict):
     lock: bool = Field(True, description="whether to lock the datastore for a write")
     notifications: bool = Field(True, description="whether to open a second session, for alarms")
     call_home: bool = Field(False, description="it opens the connection, and `host` is only its name in known_hosts")
+
+    @property
+    def access(self) -> dict[str, Any]:
+        """The settings that say how it is reached."""
+        return {key: getattr(self, key) for key in ("host", "port", "login", "protocol", "gnmi")}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_its_protocols_port(cls, given: Any) -> Any:
+        return {"port": PORTS["gnmi"]} | given if isinstance(given, dict) and given.get("protocol") == "gnmi" else given
+
+    @model_validator(mode="after")
+    def _suits_its_protocol(self) -> Self:
+        if self.protocol == "gnmi" and (self.role == "roadm" or self.call_home):
+            raise ValueError(f"{'call home' if self.call_home else 'a ROADM'} needs NETCONF")
+        self.gnmi.require(self.protocol)
+        return self
 
     @model_validator(mode="after")
     def _has_site(self) -> Self:

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Self
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from forelight.errors import InputError
-from forelight.network.inventory import Service
+from forelight.network.inventory import PORTS, Device, DeviceProtocol, GnmiSettings, Service
 from forelight.network.logins import Login, read_secret
 from forelight.schema import Name, Strict
 
@@ -42,14 +42,24 @@ class IpRouter(Strict):
     name: Name
     speaks: Literal["openconfig", "frr"] = "openconfig"
     host: Name | None = Field(None, description="unless given, it is the device of the same name")
-    port: int | None = Field(None, ge=1, le=65535, description="unless given, 830 for OpenConfig and 22 for FRR")
+    port: int | None = Field(None, ge=1, le=65535, description="unless given, that of its protocol, or 22 for FRR")
     login: Login | None = None
+    protocol: DeviceProtocol = "netconf"
+    gnmi: GnmiSettings = GnmiSettings()
     automation: Automation | None = Field(None, description="is asked to set the metrics, and Forelight only reads")
+
+    def as_device(self) -> Device:
+        """For one with a host that speaks OpenConfig. The role plays no part."""
+        access = {"port": self.port or PORTS[self.protocol], "protocol": self.protocol, "gnmi": self.gnmi}
+        return Device(name=self.name, role="switch", host=self.host, login=self.login, **access)
 
     @model_validator(mode="after")
     def _can_be_reached(self) -> Self:
-        if self.host is None and (self.speaks == "frr" or self.port or self.login):
+        if self.host is None and (self.speaks == "frr" or self.port or self.login or self.protocol == "gnmi"):
             raise ValueError(f"router {self.name} needs a host")
+        if self.speaks == "frr" and self.protocol == "gnmi":
+            raise ValueError(f"router {self.name} speaks FRR, which is reached over SSH")
+        self.gnmi.require(self.protocol)
         return self
 
 

@@ -2,9 +2,10 @@
 
 import os
 from pathlib import Path
+from typing import Self
 from urllib.parse import urlsplit
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from forelight.errors import InputError
 from forelight.schema import Name, Strict
@@ -25,11 +26,24 @@ class Account(Strict):
         return read_secret("password", self.password_file, self.password_env)
 
 
+class ClientTls(Strict):
+    ca_file: Path | None = Field(None, description="the certificates to trust; unless given, the public authorities")
+    certificate_file: Path | None = None
+    key_file: Path | None = None
+
+    @model_validator(mode="after")
+    def _is_a_pair(self) -> Self:
+        if bool(self.certificate_file) != bool(self.key_file):
+            raise ValueError("a client certificate needs both its own file and that of its key")
+        return self
+
+
 class Login(Account):
     passphrase_env: str = "FORELIGHT_KEY_PASSPHRASE"
     passphrase_file: Path | None = None
     agent: bool = Field(True, description="whether to try the keys of the SSH agent, if one is running")
     jump_host: "JumpHost | None" = None
+    tls: ClientTls = Field(ClientTls(), description="for gNMI")
 
     @property
     def agent_socket(self) -> str | None:

@@ -11,9 +11,10 @@ from typing import NamedTuple
 from forelight.clock import SteadyClock
 from forelight.discovery.scan import Scan, on_each, scan
 from forelight.errors import ForelightError, InputError
+from forelight.gnmi.reaching import check_login, connector
 from forelight.netconf.fleet import Fleet
-from forelight.netconf.ssh import ssh_connector
-from forelight.network.inventory import Device, Login
+from forelight.network.inventory import PORTS, Device, Login
+from forelight.network.logins import CallHomeSettings
 from forelight.schema import validating
 from forelight.ssh.dialer import Dialer
 from forelight.ssh.host_keys import HostKey, fetch_host_key, record_host_keys
@@ -24,7 +25,10 @@ MAX_DEVICES = 20_000
 _COLUMNS = (
     Column("host", ("address", "ip", "ip address", "management ip", "management address", "hostname"), "text", True),
     Column("name", ("device", "device name", "node", "node id"), "text"),
-    Column("port", ("netconf port",)),
+    Column("port", ("netconf port", "gnmi port")),
+    Column("protocol", (), "text"),
+    Column("server_name", ("server name", "tls name"), "text"),
+    Column("target", ("gnmi target",), "text"),
     Column("site", ("location", "clli"), "text"),
     Column("user", ("username", "login"), "text"),
     Column("fingerprint", ("host key",), "text"),
@@ -46,7 +50,7 @@ def load_device_list(path: Path, login: Login) -> list[Listed]:
         raise InputError(f"{path} is over the limit of {MAX_DEVICES:,} devices")
     listed = []
     for line, row in zip(table.index, table.to_dict("records"), strict=True):
-        host, port = row["host"], row.get("port", math.nan)
+        host, port, protocol = row["host"], row.get("port", math.nan), (row.get("protocol") or "netconf").lower()
         if both := _HOST_AND_PORT.fullmatch(host):
             if not math.isnan(port) and port != int(both[3]):
                 raise InputError(f"{path}, line {line}: the host and the port column name different ports")
@@ -58,13 +62,18 @@ def load_device_list(path: Path, login: Login) -> list[Listed]:
                 name=row.get("name") or row["host"],
                 role="switch",
                 host=host,
-                port=830 if math.isnan(port) else port,
+                port=PORTS.get(protocol, 1) if math.isnan(port) else port,
+                protocol=protocol,
+                gnmi={key: row[key] for key in ("server_name", "target") if row.get(key) and protocol == "gnmi"},
                 site=row.get("site") or None,
                 login=None if row.get("user") in (None, "", login.user) else dict(login, user=row["user"]),
             )
         listed.append(Listed(device, row.get("fingerprint", "")))
     devices = [entry.device for entry in listed]
-    for names in ([one.name for one in devices], [f"{one.host} port {one.port}" for one in devices]):
+    for names in (
+        [one.name for one in devices],
+        [f"{one.host} port {one.port} {one.gnmi.target or ''}".strip() for one in devices],
+    ):
         name, count = Counter(names).most_common(1)[0]
         if count > 1:
             raise InputError(f"{path}: {name} is listed {count} times")
@@ -75,11 +84,13 @@ def scan_listed(
     listed: Sequence[Listed], login: Login, known_hosts: Path, timeout_s: float, accepts: Consent
 ) -> dict[str, Scan]:
     """All or nothing: a config that lacked a device would lack its services too."""
-    if not login.has_credentials:
-        raise InputError(f"set {login.password_env} to the devices' password, give --key-file, or start an SSH agent")
+    devices, clock = [entry.device for entry in listed], SteadyClock()
+    check_login(login, devices)
     record_new_keys(listed, known_hosts, timeout_s, accepts, login)
-    connect = ssh_connector(login, known_hosts, timeout_s)
-    with closing(Fleet([entry.device for entry in listed], connect, SteadyClock(), timeout_s)) as fleet:
+    with (
+        connector(lambda: devices, login, known_hosts, CallHomeSettings(), timeout_s, clock) as connect,
+        closing(Fleet(devices, connect, clock, timeout_s)) as fleet,
+    ):
 
         def scan_and_leave(name: str) -> Scan:
             with closing(fleet[name]) as session:
@@ -99,7 +110,8 @@ def record_new_keys(
         hop = Device(name="the jump host", role="switch", host=jump.host, port=jump.port)
         record_new_keys([Listed(hop, "")], known_hosts, timeout_s, accepts, jump)
     known, via = KnownHosts(known_hosts), (Dialer([login], known_hosts, timeout_s), login) if login else None
-    new = {one.device.name: one for one in listed if not known.key_types(one.device.host, one.device.port)}
+    over_ssh = (one for one in listed if one.device.protocol == "netconf")
+    new = {one.device.name: one for one in over_ssh if not known.key_types(one.device.host, one.device.port)}
     keys, problems = on_each(lambda name: fetch_host_key(new[name].device, timeout_s, via), new)
     for name, key in keys.items():
         if new[name].fingerprint and new[name].fingerprint.rstrip("=") not in (key.fingerprint, key.fingerprint[7:]):

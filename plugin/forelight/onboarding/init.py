@@ -14,6 +14,7 @@ from forelight.errors import InputError
 from forelight.network.gnpy_network import import_network, load_network
 from forelight.network.imported import ImportedNetwork
 from forelight.network.inventory import Device, Login
+from forelight.network.logins import ClientTls
 from forelight.network.modes import find_mode
 from forelight.network.plant import Plant
 from forelight.network.ring import ring_network
@@ -92,7 +93,8 @@ def write_config(path: Path, sources: Sequence[str | Path] = (), options: InitOp
         return file and Path(os.path.relpath(file, folder))
 
     def portable(login: Login) -> Login:
-        return login.model_copy(update={"key_file": near(login.key_file), "password_file": near(login.password_file)})
+        files = {"key_file": near(login.key_file), "password_file": near(login.password_file)}
+        return login.model_copy(update=files | {"tls": ClientTls(**{name: near(file) for name, file in login.tls})})
 
     with validating("what was found makes no valid config"):
         config = Config(
@@ -137,8 +139,7 @@ def _with_addresses(
         found = scans[device.name]
         name = found.node_id if found.node_id in devices and device.name not in devices else device.name
         if name in devices:
-            address = {"host": device.host, "port": device.port, "login": device.login}
-            devices[name] = devices[name].model_copy(update=address)
+            devices[name] = devices[name].model_copy(update=device.access)
         elif found.role in ("switch", "amplifier"):
             site = device.site if device.site in network.topology.sites else None
             devices[name] = device.model_copy(update={"role": found.role, "site": site})

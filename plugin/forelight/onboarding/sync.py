@@ -43,9 +43,9 @@ def read_newcomers(attached: AttachedNetwork, table: Path, accepts: "Consent") -
     from forelight.onboarding.device_list import load_device_list, scan_listed
 
     config, known = attached.config, attached.plant.devices
-    addresses = {(one.host, one.port) for one in known.values()}
+    addresses = {(one.host, one.port, one.gnmi.target) for one in known.values()}
     listed = [one for one in load_device_list(table, config.login) if one.device.name not in known]
-    listed = [one for one in listed if (one.device.host, one.device.port) not in addresses]
+    listed = [one for one in listed if (one.device.host, one.device.port, one.device.gnmi.target) not in addresses]
     scans = scan_listed(listed, config.login, config.known_hosts, config.request_timeout_s, accepts) if listed else {}
     return Seen(scans, None, [placed(one.device, scans[one.device.name], attached.plant.topology) for one in listed])
 

@@ -37,9 +37,15 @@ class Authenticator:
 
     def log_in(self, transport: paramiko.Transport, login: Login) -> None:
         """Raises `UnreachableError`, with what became of each credential."""
-        attempt = _Attempt(transport, login, self._is_passphrase, self._timeout_s)
+        attempt = _Attempt(transport, login, self.password_to_send(login), self._timeout_s)
         if not attempt.run():
             raise UnreachableError(f"the login of user {login.user} failed: {'; '.join(attempt.causes())}")
+
+    def password_to_send(self, login: Login) -> str | None:
+        """None if it is, or may be, a key's passphrase."""
+        password = login.password()
+        is_withheld = password is None or password == read_key_file(login).passphrase or self._is_passphrase(password)
+        return None if is_withheld else password
 
     def _unlocks_a_key(self, secret: str) -> bool:
         return any(file.keys and file.passphrase == secret for file in map(read_key_file, self._logins_with_keys))
@@ -64,19 +70,13 @@ class _PromptError(paramiko.SSHException):
 
 
 class _Attempt:
-    def __init__(
-        self, transport: paramiko.Transport, login: Login, is_passphrase: Callable[[str], bool], timeout_s: float
-    ) -> None:
+    def __init__(self, transport: paramiko.Transport, login: Login, password: str | None, timeout_s: float) -> None:
         self._transport = transport
         self._login = login
         self._timeout_s = timeout_s
         self._requests = transport.auth_handler = _Requests(transport)
         self._key_file = read_key_file(login)
-        password = login.password()
-        self._is_password_withheld = password is not None and (
-            password == self._key_file.passphrase or is_passphrase(password)
-        )
-        self._password = None if self._is_password_withheld else password
+        self._password, self._is_password_withheld = password, password is None and login.password() is not None
         self._methods: list[str] = list(_METHODS)
         """Those that the server takes next."""
         self._is_partly_done = self._has_answered = False

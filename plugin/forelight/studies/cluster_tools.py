@@ -11,6 +11,7 @@ PACKAGES = {"kubernetes-server": "1.34.3", "kubernetes-client": "1.34.3", "etcd"
 PREFIX = Path(sys.prefix) / "cluster-tools"
 POSTGRES = {"postgresql": "18.6"}, Path(sys.prefix) / "postgresql"
 """For `install`. It has a folder of its own, as its libraries need not agree with the others'."""
+GO = {"go-nocgo": "1.26.3"}, Path(sys.prefix) / "go"
 
 
 def tool_path(name: str) -> Path:

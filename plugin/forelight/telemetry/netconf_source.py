@@ -1,4 +1,4 @@
-"""Readings from live devices: polled over NETCONF, and pushed when a port goes dark."""
+"""Readings from live devices: polled over NETCONF or gNMI, and pushed when a port goes dark."""
 
 import math
 from collections import defaultdict
@@ -11,9 +11,9 @@ from threading import Lock
 from forelight.clock import Clock
 from forelight.errors import ForelightError, InputError, UnreachableError
 from forelight.netconf.alarms import AlarmWatch, ports_without_signal
-from forelight.netconf.gauges import ALARMED, CORRECTED, UNCORRECTABLE
+from forelight.netconf.gauges import ALARMED, CORRECTED, UNCORRECTABLE, Layout, Poll
 from forelight.netconf.ports import Home, Resource, port_map_knowing
-from forelight.netconf.readings import PmReader, Poll, ReplyLayout, best_gauges
+from forelight.netconf.readings import PmReader, best_gauges
 from forelight.netconf.session import Session
 from forelight.network.inventory import receiver
 from forelight.network.modes import Mode
@@ -42,7 +42,8 @@ class NetconfSource:
     def read(self, device: str, /) -> list[Reading]:
         """One reading for each port, from one request.
 
-        `time_s` is the clock just before the request that first showed these values. A reading whose BER comes from
+        `time_s` is the clock just before the request that first showed these values, or when a stream brought them.
+        A reading whose BER comes from
         a counter stands, with its old time, until the counter has run for long enough to give the next; until the
         first, it has no BER.
 
@@ -120,11 +121,11 @@ class _Device:
         self._clock = clock
         self._modes = modes
         self._hold_s = hold_s
-        self._reader = _reader_of(session)
+        self._reader = _reader_of(session, self._went_dark)
         self._watch = AlarmWatch(session, clock, self._went_dark)
         self._on_reading: Callable[[Reading], None] | None = None
         self._lock = Turns()
-        self._layout: ReplyLayout | None = None
+        self._layout: Layout | None = None
         self._resources: set[Resource] = set()
         self._receivers: dict[str, Receiver] = {}
         self._alarms_asked_s = clock.now_s()
@@ -154,7 +155,7 @@ class _Device:
         self._on_reading = on_reading
         self._watch.keep_up()
 
-    def _attach(self, layout: ReplyLayout) -> None:
+    def _attach(self, layout: Layout) -> None:
         resources = {gauge.resource for gauge in layout.gauges}
         home_of: Callable[[Resource], Home | None] = _own_home
         if layout.has_port_map and resources:
@@ -218,11 +219,11 @@ class _Device:
             self._on_reading(Reading(subject=subject, time_s=self._clock.now_s(), loss_of_signal=True))
 
 
-def _reader_of(session: Session) -> PmReader:
+def _reader_of(session: Session, on_dark: Callable[[str], None] = lambda port: None) -> PmReader:
     for name, field in session.device.extensions.items():
         if field not in READING_FIELDS:
             raise InputError(
                 f"device {session.device.name}: extension {name} stands for {field}, "
                 f"which is not one of {', '.join(READING_FIELDS)}"
             )
-    return PmReader(session)
+    return PmReader(session, on_dark)

@@ -1,5 +1,6 @@
 """One port's readings over time: which values are new, and what its counters add to them."""
 
+import marshal
 import math
 from array import array
 from collections.abc import Sequence
@@ -7,7 +8,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from forelight.netconf.gauges import ALARMED, CORRECTED, UNCORRECTABLE, Gauge
+from forelight.netconf.gauges import ALARMED, CORRECTED, UNCORRECTABLE, Gauge, Text
 from forelight.network.modes import Mode, ber_from_q_db, q_db_from_ber
 from forelight.telemetry.fec_counters import BerMeter, RecentBlocks
 from forelight.telemetry.reading import NO_LIGHT_DBM, NO_SIGNAL_BER, Reading
@@ -18,7 +19,7 @@ Values = dict[str, Any]
 _HIGHEST = (("osnr_db", 60.0), ("q_db", 40.0), ("esnr_db", 60.0), ("rx_power_dbm", 40.0), ("pre_fec_ber", 1.0))
 
 
-def read_values(fields: Sequence[str], texts: Sequence[bytes]) -> Values:
+def read_values(fields: Sequence[str], texts: Sequence[Text]) -> Values:
     """The numbers by field, and `loss_of_signal` if they show no signal. What cannot be true is left out."""
     try:
         values: Values = dict(zip(fields, map(float, texts), strict=False))
@@ -81,10 +82,12 @@ class Receiver:
         self._fields = _shared(tuple(gauge.field for gauge in gauges))
         self._texts_at = array("I", [*(gauge.value_at for gauge in gauges), *stamps_at])
 
-    def update(self, texts: list[bytes], time_s: float) -> Values | None:
+    def update(self, texts: Sequence[Any], time_s: float) -> Values | None:
         """The fields of a new reading, or None if `reading` still stands."""
         seen, count = list(map(texts.__getitem__, self._texts_at)), len(self._fields)
-        values, numbers, stamps = read_values(self._fields, seen), b"\0".join(seen[:count]), b"\0".join(seen[count:])
+        # Version 2 gives equal bytes for equal values, be they texts or numbers.
+        numbers, stamps = marshal.dumps(seen[:count], 2), b"\0".join(seen[count:])
+        values = read_values(self._fields, seen)
         corrected, is_lit = values.pop(CORRECTED, None), "loss_of_signal" not in values
         has_lock = is_lit and bool(values.get("pre_fec_ber") or values.get("q_db"))
         # A live signal never gives the same BER, powers and counts twice, whatever the time stamps say.
@@ -121,7 +124,7 @@ class Receiver:
     def show(self, values: Values, time_s: float) -> None:
         self.reading = Reading.unchecked(self.subject, time_s, values) if values else None
 
-    def _count_errors(self, meter: BerMeter, count: float, values: Values, texts: list[bytes], time_s: float) -> bool:
+    def _count_errors(self, meter: BerMeter, count: float, values: Values, texts: Sequence[Any], time_s: float) -> bool:
         """Puts the counter's BER among the values, in place of none or of 0. Returns whether it is a new one."""
         assert self._counter
         retrieved_at, started_at = self._counter.retrieved_at, self._counter.started_at

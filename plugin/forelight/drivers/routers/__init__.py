@@ -8,7 +8,6 @@ from forelight.drivers.routers.frr import FrrRouter
 from forelight.drivers.routers.netconf import NetconfTransport
 from forelight.drivers.routers.openconfig import OpenConfigRouter
 from forelight.errors import UnreachableError
-from forelight.network.inventory import Device
 from forelight.restoration.drains.role import InterfaceState, MetricChange
 
 if TYPE_CHECKING:
@@ -56,9 +55,7 @@ class ConfiguredRouters:
         context, before = self._context, self._shells
         listed = context.config.ip.routers
         sessions = context.fleet.follow_beside(
-            Device(name=one.name, role="switch", host=one.host, port=one.port or 830, login=one.login)
-            for one in listed
-            if one.host and one.speaks == "openconfig"
+            one.as_device() for one in listed if one.host and one.speaks == "openconfig"
         )
         if frr := [one for one in listed if one.speaks == "frr"]:
             # A loop on a virtual clock starts sooner without paramiko.

@@ -1,4 +1,4 @@
-"""Carries a router's OpenConfig paths over NETCONF."""
+"""Carries a router's OpenConfig paths over its session, be that NETCONF or gNMI."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache

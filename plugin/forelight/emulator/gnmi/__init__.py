@@ -1,0 +1,1 @@
+"""The gNMI front of the emulated OpenConfig devices."""
