@@ -173,6 +173,7 @@ class Records:
         amended = [run for run in unchanged if run.request != requests[run.name]]
         for run in amended:
             run.record.request = requests[run.name]
+            self._copy(run)  # While it is held, no save would show the answer to other operators.
         return amended
 
     async def saved(self, run: Run) -> None:
