@@ -46,6 +46,7 @@ BENCHMARKS = {
     "gnmi": Benchmark("gnmi_scale.py", "--receivers 500 --seconds 5 --rounds 1"),
     "gnmi-unbundled": Benchmark("gnmi_scale.py --receivers 2000 --ways subscribe-unbundled", "--seconds 5 --rounds 1"),
     "netconf": Benchmark("netconf.py", "--rounds 3"),
+    "controller": Benchmark("controller.py", "--profile lab --runs 1"),
     "width": Benchmark("width.py", "--scale 0.2"),
     "console": Benchmark("console.py speed", "--services 200 --rounds 2"),
     "console-cost": Benchmark("console.py cost", "--network sweden --services 10 --pairs 3"),

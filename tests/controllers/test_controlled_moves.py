@@ -224,3 +224,11 @@ def test_a_device_that_is_not_mounted_is_reported_lost(controlled):
     ring.run_for(3)
     [lost] = ring.seen("device.lost")
     assert (lost["subject"], "mount point" in lost["reason"]) == ("XPDR-A", True)
+
+
+def test_forelight_adds_little_to_the_controllers_own_set_up_time(controlled, driver):
+    ring = controlled(driver, options={"work_timeout_s": 960}, lab={"profile": "field", "release": "7.1"})
+    record = ring.control.reroute("svc-1", "tester")
+    ring.until_phase("soak")
+    alone_s = ring.quirks.appears_after_s + 120 + 2 * 20
+    assert alone_s <= ring.control.restoration(record.name).status.set_up_s <= alone_s + 3
