@@ -5,7 +5,7 @@ PYTHON ?= $(shell for python in python3 python3.12 python3.11; do \
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo demo-cluster demo-routers test test-opendaylight lint bench install cluster-tools gnmi-tools pins
+.PHONY: demo demo-cluster demo-routers demo-transportpce test test-opendaylight opendaylight-tools lint bench install cluster-tools gnmi-tools pins
 
 demo: $(INSTALLED)
 	$(BIN)/forelight demo
@@ -15,6 +15,10 @@ demo-cluster: cluster-tools
 
 demo-routers: $(INSTALLED)
 	$(BIN)/forelight demo-routers
+
+demo-transportpce: $(INSTALLED)
+	@echo "This controller is Forelight's emulation of TransportPCE. No real release has been run: see docs/controllers.md." >&2
+	$(BIN)/forelight demo --driver transportpce
 
 test: cluster-tools
 	$(BIN)/pytest -n auto --dist loadgroup $(PYTEST_ARGS)
@@ -40,6 +44,9 @@ cluster-tools: $(INSTALLED)
 gnmi-tools: $(INSTALLED)
 	command -v go >/dev/null || $(BIN)/python -c 'from forelight.studies.cluster_tools import GO, install; install(*GO)'
 	PATH="$$PATH:$(CURDIR)/.venv/go/bin" GOBIN=$(CURDIR)/$(BIN) CGO_ENABLED=0 go install -C tests/gnmi/go tool
+
+opendaylight-tools: $(INSTALLED)
+	$(BIN)/python tests/peer/opendaylight_tools.py
 
 pins: $(INSTALLED)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \

@@ -1,10 +1,8 @@
 """OpenDaylight's real RESTCONF server and device mounts, on which TransportPCE is built. `make test-opendaylight`."""
 
-import os
 import socket
 import subprocess
 from contextlib import ExitStack, closing, contextmanager, suppress
-from pathlib import Path
 from threading import Event
 
 import httpx
@@ -21,12 +19,12 @@ from forelight.emulator.ssh import serve
 from forelight.errors import DeviceError
 from forelight.events import EventStream
 from forelight.loop.assembly import run_live
+from peer.opendaylight_tools import HERE, JAVA, class_path
 from rings import DETOUR, hardy, service
 from waiting import eventually
 
 pytestmark = [pytest.mark.controller, pytest.mark.xdist_group("opendaylight"), pytest.mark.timeout(900)]
 
-HERE = Path(__file__).with_name("opendaylight")
 DEVICE = "org-openroadm-device:org-openroadm-device"
 
 
@@ -38,14 +36,12 @@ def free_port():
 @pytest.fixture(scope="module")
 def url(system_tool, tmp_path_factory):
     folder, ports = tmp_path_factory.mktemp("opendaylight"), [str(free_port()) for _ in range(3)]
-    fetch = ["dependency:copy-dependencies", "-DincludeScope=runtime", f"-DoutputDirectory={folder / 'jars'}"]
-    subprocess.run([system_tool("mvn"), "-B", "-q", "-f", HERE / "pom.xml", *fetch], check=True)
-    java = Path(os.environ["JAVA_HOME"], "bin", "java") if "JAVA_HOME" in os.environ else system_tool("java")
-    command = [java, "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", "jars/*", HERE / "Peer.java", *ports]
+    java = [JAVA, "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+    command = [*java, "-cp", class_path(system_tool("mvn")), HERE / "Peer.java", *ports]
     root, log = f"http://127.0.0.1:{ports[0]}/rests", folder / "log"
 
     def is_up():
-        assert process.poll() is None, f"it needs Java 21 or later; its log ends: {log.read_text()[-2000:]}"
+        assert process.poll() is None, f"its log ends: {log.read_text()[-2000:]}"
         with suppress(httpx.TransportError):
             return httpx.get(f"{root}/{MOUNTS}", trust_env=False).is_success
 
@@ -102,6 +98,9 @@ def test_a_move_is_verified_through_real_mounts(mounted, url, release, mode):
             assert ended.wait(120), [record.summary() for record in loop.records.recent()]
         assert (lab.witness.route("svc-1").a_to_z, lab.witness.lost_ms("svc-1") <= 50) == (DETOUR, True)
         assert TransportPce(restconf).addresses() == {one.name: (one.host, one.port) for one in config.devices}
+        drop = f"DEG2-TTP-TXRX-SRG1-PP2-TXRX-{loop.records.recent()[0].status.new.slots}"
+        modes = [TransportPce(restconf).control_mode("ROADM-B", name) for name in (drop, "none")]
+        assert modes == ["power", None]
         # It drops what its schemas do not have, so all that was written must come back.
         for name in ("ROADM-C", *["XPDR-A"] * (release != "openconfig")):
             seen = restconf.get_raw(f"{MOUNTS}/node={name}/yang-ext:mount/{DEVICE}?content=config", XML)
@@ -114,6 +113,7 @@ def test_a_move_is_verified_through_real_mounts(mounted, url, release, mode):
         f"{MOUNTS}/node=XPDR-A/yang-ext:mount/openconfig-platform:components",
         f"{MOUNTS}/node=nobody/yang-ext:mount/{DEVICE}",
         f"{MOUNTS}/node=nobody",
+        f"{MOUNTS}/node=ROADM-A/yang-ext:mount/{DEVICE}/roadm-connections=none",
     ],
 )
 def test_the_emulated_controller_refuses_as_the_real_one_does(mounted, url, path):
