@@ -169,7 +169,8 @@ def test_init_check_poll_and_run_on_a_network_of_both_protocols(forelight, tmp_p
 def test_what_has_no_gnmi_device_loads_none_of_it():
     script = """if True:
         import sys, forelight.cli.poll, forelight.gnmi.reaching, forelight.loop.assembly, forelight.emulator.ssh
-        print([name for name in sys.modules if name.startswith(("grpc", "google.protobuf", "pygnmi", "forelight.gnmi.t"))])"""
+        heavy = "grpc", "google.protobuf", "pygnmi", "forelight.gnmi.tls"
+        print([name for name in sys.modules if name.startswith(heavy)])"""
     assert (
         subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, env=os.environ).stdout == "[]\n"
     )

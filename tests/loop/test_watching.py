@@ -106,3 +106,12 @@ def test_its_own_moves_are_no_difference():
     net.revert()
     net.run_for(40)
     assert (net.route(), net.route("one"), net.seen("network.differs")) == (HOME, DETOUR, [])
+
+
+def test_a_receiver_whose_readings_go_stale_does_not_stop_the_loop():
+    net = Ring(warm_up_s=0)
+    net.reconfigure(services=[], receivers=[ALIEN])
+    net.run_for(10)
+    net.devices["XPDR-B"].habits.refresh_s = 1e9
+    net.run_for(90)
+    assert (set(net.loop.view.health.stale), net.seen("loop.error")) == ({"XPDR-B/XPDR1-NETWORK1"}, [])

@@ -1,7 +1,7 @@
 """From readings to standing alarms. All that arrived since the last turn is scored in one batch."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from functools import partial
 
@@ -120,11 +120,14 @@ class Watch:
                 self._watch(subject, path.service)
 
     def alarmed_services(self) -> set[str]:
-        """Without the receivers that are only watched."""
-        return {path.service for subject in self._health.alarms if (path := self.path_of.get(subject)) and path.route}
+        return self._services_at(self._health.alarms)
 
     def stale_services(self) -> set[str]:
-        return {path.service for subject in self._health.stale if (path := self.path_of.get(subject))}
+        return self._services_at(self._health.stale)
+
+    def _services_at(self, subjects: Iterable[str]) -> set[str]:
+        """Without the receivers that are only watched."""
+        return {path.service for subject in subjects if (path := self.path_of.get(subject)) and path.route}
 
     def note_vibration(self, alarm: Alarm, services: list[str]) -> None:
         alarm.publish(self._events, services=services)
