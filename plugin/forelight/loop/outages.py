@@ -112,8 +112,8 @@ class Outages:
         if down_since_s is None:
             stale = self._health.stale
             stale_s = [stale[port.subject] for port in state.working.ports if port.subject in stale]
-            if stale_s:
-                self._stop_watching(ends, min(stale_s))
+            if stale_s or state.name in self._on_standby_since_s:
+                self._stop_watching(ends, min(stale_s, default=now_s))
         elif down_since_s == UP:
             self._down_on.pop(state.name, None)
             back_s = self._switched_s.pop(state.name, now_s)
@@ -142,10 +142,13 @@ class Outages:
         seen = [[self._receiver_down_since_s(path, end) for path in paths] for end in (0, 1)]
         selected = [_latest(at_end[: len(carrying)]) for at_end in seen]
         best = [_latest(at_end) for at_end in seen]
-        if best == selected:
+        if best.count(UP) == selected.count(UP):
             self._on_standby_since_s.pop(state.name, None)
         elif now_s > self._on_standby_since_s.setdefault(state.name, now_s) + SELECTOR_SEEN_WITHIN_S:
-            best = selected if self._records.leading and None not in selected else best
+            if self._records.leading and None not in selected:
+                if now_s > self._health.selectors_read_s.get(state.name, -math.inf) + SELECTOR_SEEN_WITHIN_S:
+                    return None  # Only the selectors can tell, and they do not answer.
+                best = selected
         down_s = [since_s for since_s in best if since_s is not None and since_s != UP]
         return min(down_s) if down_s else None if None in best else UP
 
