@@ -52,5 +52,6 @@ def test_a_dry_run_shows_the_route_and_margin_and_moves_nothing(site):
     alice = operator(site, "alice")
     plan = json.loads(alice("reroute", "svc-1", "--dry-run", "--json"))
     assert (plan["route"], plan["margin_db"] > 1, site.store.restorations()) == (["A-C", "B-C"], True, [])
-    with pytest.raises(ForelightError, match="not every move"):
-        alice("revert", "svc-1", "--dry-run")
+    for command in (["revert"], ["reroute", "--avoid", "A-B", "--avoid", "B-C/1"]):
+        with pytest.raises(ForelightError, match="not every move"):
+            alice(*command, "svc-1", "--dry-run")

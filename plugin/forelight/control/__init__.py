@@ -347,7 +347,7 @@ class Control:
         options = {"accept_outage": accept_outage, "from_route": from_route or None}
         return self._request(self.config.service_named(service).name, "revert", by, **options)
 
-    @operation("POST")
+    @operation("GET")
     def plan_move(
         self, service: Name, revert: bool = False, avoid: tuple[Name, ...] = (), accept_outage: bool = False
     ) -> Preview:
@@ -361,7 +361,9 @@ class Control:
         from forelight.maintenance.trials import try_out
 
         async def ask() -> Preview:
-            return preview(loop.records.services[name], try_out(request, loop.planner, loop.situation()))
+            if (state := loop.records.services.get(name)) is None:
+                raise ForelightError(f"{name} is not in force yet, as a change to the config waits for a move to end")
+            return preview(state, try_out(request, loop.planner, loop.situation()))
 
         return loop.owner.ask(ask).result(_ANSWER_WITHIN_S)
 

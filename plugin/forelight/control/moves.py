@@ -19,7 +19,6 @@ class Preview(TypedDict):
     margin_db: float | None
     method: str | None
     problem: str | None
-    remedy: str | None
 
 
 def preview(state: ServiceState, trial: "Trial") -> Preview:
@@ -31,16 +30,16 @@ def preview(state: ServiceState, trial: "Trial") -> Preview:
         "margin_db": trial.status.expected_margin_db,
         "method": trial.status.method,
         "problem": hold.reason if hold else None,
-        "remedy": remedy(hold) if hold and trial.has_route else None,
     }
 
 
 def choices(record: Restoration) -> dict[str, Any]:
     """What a person needs to answer it."""
     request, status, is_open = record.request, record.status, not record.finished
+    is_early = status.asks_first and status.new is not None and not (status.hold and status.hold.by == "observe")
     return {
         "revision": revision(record),
-        "can_approve": is_open and (record.asks_for_approval or (status.asks_first and not why_not_approve(record))),
+        "can_approve": is_open and (record.asks_for_approval or (is_early and not why_not_approve(record))),
         "can_cancel": is_open and not why_not_cancel(record),
         "approved_by": request.approval.by if request.approval else None,
         "cancelled_by": request.cancelled_by,

@@ -54,7 +54,7 @@ class _Remote:
         values = {key: value for key, value in given.items() if key not in ("self", "by") and value is not None}
         path = f"{self._address.path.rstrip('/')}{API_PREFIX}/{name}"
         if OPERATIONS[name] == "GET":
-            status, content = self._exchange("GET", f"{path}?{urlencode(values, errors='replace')}", None)
+            status, content = self._exchange("GET", f"{path}?{urlencode(values, doseq=True, errors='replace')}", None)
         else:
             status, content = self._exchange("POST", path, json.dumps(values, default=to_jsonable_python))
         try:

@@ -16,7 +16,7 @@ const SHAPES = {
   unknown: "M6 1.5a4.5 4.5 0 100 9 4.5 4.5 0 000-9",
   ended: "M2 6h8",
 };
-const ENDINGS = { completed: "ok", "rolled-back": "failed", refused: "failed", cancelled: "ended" };
+const ENDINGS = { completed: "ok", "rolled-back": "failed", refused: "failed", cancelled: "ended", ended: "ended" };
 
 export const shape = (tone, properties = {}) => h("path.shape", { class: tone, d: SHAPES[tone], ...properties });
 export const icon = (tone) => h("svg.icon", { viewBox: "0 0 12 12", "aria-hidden": "true" }, shape(tone));

@@ -24,7 +24,7 @@ export const state = {
   period: null,
   quantity: "margin_db",
   question: null,
-  notice: null,
+  notices: [],
 };
 
 let draw = () => {};

@@ -1,6 +1,5 @@
 // What stands round every view: the masthead and the banners. And the way in.
 
-import { action } from "../actions.js";
 import { token } from "../api.js";
 import { h } from "../dom.js";
 import { clock, count, isRealTime, words } from "../format.js";
@@ -8,9 +7,15 @@ import { focusDetails } from "../keys.js";
 import { isUnderWay } from "../marks.js";
 import { icon } from "../parts.js";
 import { address, refresh, signOut, staleness, state } from "../state.js";
+import { pauseButton } from "./decisions.js";
 import { openPoints } from "./inventory.js";
 
-const AUTONOMY = { observe: "Observes only", approve: "Moves on approval", act: "Moves by itself" };
+const AUTONOMY = {
+  observe: "Observes only",
+  approve: "Moves on approval",
+  prepare: "Switches on approval",
+  act: "Moves by itself",
+};
 const UNREACHABLE_DEVICES_NAMED = 5;
 
 const brand = () => h("h1.brand", h("img", { src: "console/icon.svg", alt: "" }), "Forelight");
@@ -43,14 +48,7 @@ export function masthead(views) {
       h("span.clock", clock(live.time_s), h("small", live.speed === 1 ? clockKind : `${clockKind}, ${live.speed}×`)),
       h("small", standing.filter(Boolean).join(" · ")),
     ),
-    live.pause
-      ? action("Resume", {
-          route: "resume",
-          done: "Resumed.",
-          question: "Let Forelight write to devices again?",
-          style: "primary",
-        })
-      : action("Pause", { route: "pause", done: "Paused.", style: "stop", title: "Stop all writes to devices" }),
+    pauseButton(),
     h(
       "button.quiet",
       { onclick: () => signOut(), title: `${session.name}, ${session.role}` },

@@ -1,114 +1,77 @@
-// The cards of moves that are proposed or under way, and the buttons that ask for a move or answer one.
+// The cards of moves that are proposed or under way. Each keeps its place, so that no click hits another's button.
 
-import { action } from "../actions.js";
 import { h } from "../dom.js";
-import { decibels } from "../format.js";
 import { badge, empty, link, panel, phaseBadge } from "../parts.js";
 import { presentText, routeText, rowOf } from "../services.js";
 import { address, state } from "../state.js";
+import { approveAll, decisions, marginText } from "./decisions.js";
 
 const MOVES_SHOWN = 20;
+/** The list leaves out a move that has ended long after it was asked for. */
+const UNLISTED = { finished: true, phase: "ended", held_by: null, reason: null, can_approve: false, can_cancel: false };
+const STAYS_MS = { last: 5000, aboveOthers: 60_000 };
 
-/** Oldest first, so that a new proposal never slides under the pointer. */
+/** In the order in which they first appeared, each with when it was last seen unfinished. */
+const cards = new Map();
+
 export function moves() {
-  const unfinished = state.live.restorations.filter((row) => !row.finished).reverse();
-  const more = unfinished.length - MOVES_SHOWN;
-  const cards = [
-    unfinished.slice(0, MOVES_SHOWN).map(moveCard),
-    more > 0 && h("a.empty", { href: address("restorations") }, `${more} more`),
-  ];
+  const unfinished = state.live.restorations.filter((move) => !move.finished).reverse();
+  const shown = keepPlaces(unfinished);
+  const more = unfinished.length - shown.filter((move) => !move.finished).length;
+  const content = [shown.map(moveCard), more > 0 && h("a.empty", { href: address("restorations") }, `${more} more`)];
   return panel(
     "moves",
     ["Moves", approveAll(unfinished)],
-    unfinished.length ? cards : empty("Nothing is moving, and nothing waits for you."),
+    shown.length ? content : empty("Nothing is moving, and nothing waits for you."),
   );
 }
 
-/** It approves those that waited when it was pressed, and none that come while the question is open. */
-function approveAll(unfinished) {
-  const proposals = unfinished.filter((move) => move.held_by === "approval");
-  const outages = proposals.filter((move) => move.method === "break-before-make").length;
-  if (proposals.length < 2) return null;
-  return action(`Approve all ${proposals.length}`, {
-    key: "approve all",
-    route: "approve",
-    bodies: proposals.map((move) => ({ name: move.restoration })),
-    done: `Approved ${proposals.length} moves.`,
-    question: `Approve the moves of ${proposals.map((move) => move.service).join(", ")}? ${outages ? `${outages} of them will interrupt traffic.` : ""}`,
+/** One that has ended stays for a while, and for as long as the pointer is over the cards. */
+function keepPlaces(unfinished) {
+  const listed = new Map(state.live.restorations.map((move) => [move.restoration, move]));
+  const isPointedAt = document.querySelector(".moves:hover") && matchMedia("(hover: hover)").matches;
+  let open = 0;
+  for (const [name, card] of [...cards].reverse()) {
+    card.move = listed.get(name) ?? { ...card.move, ...UNLISTED };
+    if (!card.move.finished) [card.openAt, open] = [Date.now(), open + 1];
+    else if (!isPointedAt && Date.now() > card.openAt + STAYS_MS[open ? "aboveOthers" : "last"]) cards.delete(name);
+  }
+  for (const move of unfinished.filter((move) => !cards.has(move.restoration)).slice(0, MOVES_SHOWN - open)) {
+    cards.set(move.restoration, { move, openAt: Date.now() });
+  }
+  return [...cards.values()].map((card) => card.move);
+}
+
+/** A card may grow, but never shrinks. */
+function holdHeight(card) {
+  const observer = new ResizeObserver(() => {
+    if (card.isConnected) card.style.minHeight = `${card.getBoundingClientRect().height}px`;
+    else observer.disconnect();
   });
+  observer.observe(card);
 }
 
 function moveCard(move) {
-  const alarm = move.trigger && state.live.alarms.find((entry) => entry.services.includes(move.service));
-  const row = rowOf(move.service);
-  const margin =
-    move.margin_db === null
-      ? move.expected_margin_db && `${decibels(move.expected_margin_db)} expected`
-      : `${decibels(move.margin_db)} measured`;
+  const { service, restoration, finished, reason } = move;
+  const alarm = move.trigger && state.live.alarms.find((entry) => entry.services.includes(service));
+  const [row, margin] = [rowOf(service), marginText(move)];
+  const isPlain = reason === "waiting for approval";
   return h(
     "article.card",
-    { key: move.restoration },
-    h("h3", h("a", { href: address("restorations", move.restoration) }, move.service), phaseBadge(move)),
-    alarm && row && h("p", presentText(row), " ", link("incidents", String(alarm.alarm), "Why")),
-    move.route && h("p.dim", "To ", h("span.next", routeText(move.service, move.route)), margin && `, ${margin}`),
-    move.method === "break-before-make" && h("p", badge("warning", "This move interrupts traffic")),
-    move.reason && move.reason !== "waiting for approval" && h("p.dim", move.reason),
-    move.phase === "ready" &&
-      !move.held_by &&
-      h(
-        "p.dim",
-        move.method === "drain"
-          ? "The link is drained. Its wavelength stays until the alarm is confirmed."
-          : "The standby is lit and verified. Traffic stays until the alarm is confirmed.",
-      ),
+    { key: restoration, mounted: holdHeight },
+    h("h3", link("restorations", restoration, service), phaseBadge(move)),
+    move.trigger && row && h("p", presentText(row), " ", alarm && link("incidents", String(alarm.alarm), "Why")),
+    move.route && h("p.dim", "To ", h("span.next", routeText(service, move.route)), margin && `, ${margin}`),
+    !finished && move.method === "break-before-make" && h("p", badge("warning", "This move interrupts traffic")),
+    reason && !isPlain && h("p.dim", reason, move.remedy && `. ${move.remedy}`),
+    move.approved_by && h("p.dim", `Approved by ${move.approved_by}.`),
+    move.phase === "ready" && (isPlain || !move.held_by) && h("p.dim", readiness(move)),
     decisions(move),
   );
 }
 
-export function decisions({ restoration: name, held_by, phase, finished }) {
-  if (finished || phase === "rollback") return null;
-  const isProposal = phase === "pending";
-  return h(
-    "div.buttons",
-    { key: name },
-    held_by === "approval" &&
-      action("Approve", { route: "approve", body: { name }, done: `Approved ${name}.`, style: "primary" }),
-    held_by === "no-room" &&
-      action("Drain anyway", {
-        route: "approve",
-        body: { name },
-        done: `Approved ${name}.`,
-        question: "Drain the link, although other links may be congested? No router is cut off.",
-      }),
-    action(isProposal ? "Reject" : "Roll back", {
-      route: "cancel",
-      body: { name },
-      done: `Cancelling ${name}.`,
-      question: !isProposal && `Roll back ${name}? Traffic returns to the old path if that is still fit.`,
-    }),
-  );
-}
-
-export function moveButtons(row) {
-  const { name, can_make_before_break, moves_by_drain } = state.network.services.get(row.service);
-  const body = { service: name, accept_outage: !(can_make_before_break || moves_by_drain) };
-  const cost = can_make_before_break
-    ? "The new path is lit and verified before traffic moves."
-    : moves_by_drain
-      ? "The routers send its traffic over other links meanwhile, if those have room."
-      : "It has no second line port, so ITS TRAFFIC WILL BE DOWN until the new path is lit.";
-  const ask = (label, route, question, disabled) =>
-    action(label, {
-      route,
-      body,
-      disabled,
-      done: `Asked to move ${name}. Its record is under Restorations.`,
-      question: `${question} ${cost}`,
-    });
-  return h(
-    "div.buttons",
-    { key: name },
-    ask("Reroute", "reroute", `Move ${name} off its present route?`, false),
-    ask("Revert", "revert", `Move ${name} back to its home route?`, row.at_home),
-  );
+function readiness({ method, held_by }) {
+  const until = held_by ? "you approve" : "the alarm is confirmed";
+  if (method === "drain") return `The link is drained. Its wavelength stays until ${until}.`;
+  return `The ${method === "break-before-make" ? "new route is staged" : "standby is lit and verified"}. Traffic stays until ${until}.`;
 }

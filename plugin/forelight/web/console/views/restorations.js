@@ -20,13 +20,12 @@ import {
 } from "../parts.js";
 import { routeText } from "../services.js";
 import { detail, state } from "../state.js";
-import { decisions } from "./moves.js";
+import { decisions } from "./decisions.js";
 import { waterfall } from "./waterfall.js";
 
 const STEPS = ["pending", "make", "settle", "verify", "ready", "switch", "soak", "break", "completed"];
 const DRAIN_STEPS = "pending drain stage ready break make settle verify undrain soak completed".split(" ");
 const NAMES_OF_AN_EDIT = 2;
-const ENDED = ["completed", "rolled-back", "refused", "cancelled"];
 
 export function restorations() {
   const rows = state.live.restorations;
@@ -71,12 +70,9 @@ function restoration(chosen) {
   if (!found.value) return panel("blank", "Restoration", waiting(found));
   const { name, request, status } = found.value;
   const { service, trigger } = request;
-  const brief = {
-    restoration: name,
-    phase: status.phase,
-    held_by: status.hold?.by,
-    finished: ENDED.includes(status.phase),
-  };
+  const move = state.live.restorations.find((row) => row.restoration === name);
+  const brief = { phase: status.phase, held_by: status.hold?.by };
+  const approvals = [...request.earlier_approvals, request.approval].filter(Boolean);
   const path = (lightpath) => lightpath && routeText(service, lightpath.route);
   const margins = { expected: status.expected_margin_db, measured: status.measured_margin_db };
   const about = facts({
@@ -100,7 +96,7 @@ function restoration(chosen) {
     Incident: trigger?.incident && link("incidents", trigger.incident),
     "Planned work": request.maintenance && link("planned-work", request.maintenance),
     "Asked by": trigger ? `Rule ${trigger.rule}` : request.requested_by,
-    "Approved by": request.approval?.by,
+    "Approved by": approvals.map((approval) => approval.by).join(", then "),
     "Cancelled by": request.cancelled_by,
   });
   const reason = status.hold?.reason ?? status.reason;
@@ -111,9 +107,9 @@ function restoration(chosen) {
       "about",
       [name, phaseBadge(brief), exporter],
       steps(status),
-      reason && h("p", reason),
+      reason && h("p", reason, status.hold && move?.remedy && `. ${move.remedy}`),
       about,
-      decisions(brief),
+      decisions(move),
     ),
     panel("timing", ["Where the time went", h("span.dim", milliseconds(status.wall_ms))], waterfall(status.ledger)),
     panel("plan", ["Plan and device edits", h("span.dim", count(status.edits.length, "edit"))], plan(name, status)),

@@ -19,8 +19,8 @@ import {
   urgency,
 } from "../services.js";
 import { change, state, visit } from "../state.js";
+import { decisions, holdNote, moveButtons } from "./decisions.js";
 import { availability, outageTable } from "./history.js";
-import { decisions, moveButtons } from "./moves.js";
 import { receivers } from "./signal.js";
 
 const PAST_DAYS = 30;
@@ -83,6 +83,7 @@ function note(row) {
   const move = moveOf(row);
   if (move) return phaseBadge(move);
   if (row.intervention) return badge("held", "Left alone");
+  if (row.waiting) return badge("held", "Move rejected");
   if (row.drained) return badge("held", "Drained");
   if (hasNoWayRound(row)) return badge("warning", "No way round");
   return !row.at_home && h("span.dim", "Away from home");
@@ -111,7 +112,7 @@ function service(row) {
     "Not yet removed": row.leftovers && count(row.leftovers, "path"),
   });
   return [
-    panel("about", [name, conditionBadge(row), z !== null && moveButtons(row)], about, move && decisions(move)),
+    panel("about", [name, conditionBadge(row), z !== null && moveButtons(row)], about, holdNote(row), decisions(move)),
     panel("signal", "Signal", receivers(name)),
     panel("network", "Route", networkMap("service", { row })),
     z !== null && panel("summary", [`Last ${PAST_DAYS} days`, link("history", name, "History")], past(name)),

@@ -20,7 +20,7 @@ export function waterfall(ledger) {
   const line = (row) =>
     h(
       "tr",
-      h("td", row.step),
+      h("td", row.step, row.by && h("span.dim", ` by ${row.by}`)),
       h(
         "td.wide",
         h(
