@@ -31,6 +31,7 @@ from forelight.control import open_control
 from forelight.web.remote import remote_control
 
 PAGE_SETTLES_S = 3
+PATIENCE_S = 180
 ENDINGS = ("restoration.completed", "restoration.refused", "restoration.rolled-back")
 FILTERS = ("s", "svc 12", "n01", "N017-N018", "nothing", "")
 # Each gives the milliseconds until the frame after the result has been drawn.
@@ -91,6 +92,14 @@ def refresh_ms(url: str, token: str, service: str) -> float:
     return 1000 * min(times_s)
 
 
+def wait_for_readings(control) -> None:
+    deadline_s = time.monotonic() + PATIENCE_S
+    while any(row["state"] != "healthy" for row in control.services()) or control.overview()["blind_devices"]:
+        if time.monotonic() > deadline_s:
+            raise SystemExit(f"after {PATIENCE_S} s, some services still have no reading; try a longer --poll-period")
+        time.sleep(2)
+
+
 @contextmanager
 def console(config: Path, poll_period_s: float) -> Iterator[tuple]:
     """A loop that has read every service: its events, address and token, and a browser."""
@@ -99,8 +108,7 @@ def console(config: Path, poll_period_s: float) -> Iterator[tuple]:
         listening = first(events, "web.listening")
         url, token = listening["subject"], Path(listening["token_file"]).read_text().strip()
         with remote_control(url, token) as control:
-            while any(row["margin_db"] is None for row in control.services()) or control.overview()["blind_devices"]:
-                time.sleep(2)
+            wait_for_readings(control)
         options = {"executable_path": shutil.which("chromium"), "args": ["--disable-background-networking"]}
         yield events, url, token, playwright.chromium.launch(**options)
 
