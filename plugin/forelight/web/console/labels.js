@@ -21,18 +21,20 @@ export function placeLabels(sites, lines, { width, height, radius, size, pins })
   const around = ({ x, y }, gap) => ({ left: x - gap, right: x + gap, top: y - gap, bottom: y + gap });
   const taken = [...sites.map((site) => around(site, radius)), ...pins.map((pin) => around(pin, PIN_ROOM))];
   const dots = lines.flatMap(([from, to]) => dotsAlong(from, to));
-  const isClearlyOf = (own, box) =>
-    sites.every((site) => site === own || distance(box, site) >= distance(box, own) + CLEARANCE);
+  const isClearlyOf = (own, box) => {
+    const reach = distance(box, own) + CLEARANCE;
+    return sites.every((site) => site === own || distance(box, site) >= reach);
+  };
   const labels = [];
   for (const site of sites) {
     const text = site.name.length > 28 ? `${site.name.slice(0, 27)}…` : site.name;
     const length = ruler.measureText(text).width;
-    const near = dots.filter(({ x, y }) => Math.abs(x - site.x) < length + 20 && Math.abs(y - site.y) < 3 * size);
-    const [best] = SIDES.map((side) => boxBeside(site, side, length, size, radius + 3))
+    const free = SIDES.map((side) => boxBeside(site, side, length, size, radius + 3))
       .filter((box) => box.left >= 0 && box.top >= 0 && box.right <= width && box.bottom <= height)
-      .filter((box) => !taken.some((other) => overlap(box, other)) && isClearlyOf(site, box))
-      .map((box) => ({ ...box, cost: near.filter((dot) => distance(box, dot) === 0).length }))
-      .sort((one, other) => one.cost - other.cost);
+      .filter((box) => !taken.some((other) => overlap(box, other)) && isClearlyOf(site, box));
+    const covered = (box) => dots.reduce((sum, dot) => sum + contains(box, dot), 0);
+    const costs = free.length > 1 ? free.map(covered) : [0];
+    const best = free[costs.indexOf(Math.min(...costs))];
     if (best) {
       taken.push({ ...best, left: best.left - 3, right: best.right + 3 });
       labels.push({ name: site.name, text, x: best.left, y: best.bottom - 0.15 * size });
@@ -61,3 +63,4 @@ export const between = (from, to, share) => ({
 const overlap = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
 const distance = (box, { x, y }) =>
   Math.hypot(Math.max(box.left - x, x - box.right, 0), Math.max(box.top - y, y - box.bottom, 0));
+const contains = (box, { x, y }) => box.left <= x && x <= box.right && box.top <= y && y <= box.bottom;
