@@ -215,3 +215,16 @@ def test_schemathesis_finds_no_server_error(start_site, monkeypatch):
             if takes_input or mode == schemathesis.GenerationMode.POSITIVE:
                 check()
     assert site.errors == []
+
+
+def test_a_period_may_end_in_the_past(start_site):
+    site = start_site()
+    before_s = site.loop.clock.now_s()
+    site.post("pause")
+    site.post("inject", kind="fibre-cut", at_s=5)
+    site.loop.inventory.refuse("line 3")
+    eventually(lambda: site.get("outages").json() and site.get("changes").json())
+    for route in ("outages", "changes"):
+        assert site.get(route, days=1, until_s=before_s).json() == []
+    assert site.get("availability", until_s=before_s).json()[0]["outages"] == 0
+    assert site.get("availability", until_s="nan").status_code == 422

@@ -68,7 +68,7 @@ def test_an_incident_leads_to_its_services_moves_and_report_and_its_alarms_end(s
     eventually(lambda: knows_its_spans(site))
     site.post("pause")
     site.lab.inject(cut := FibreCut(place="A-B/1"))
-    expect(page.locator(".mark.cut .pin")).to_have_count(1)
+    expect(page.locator(".pin.failed")).to_have_count(1)
     expect(page.locator(".moves .card").first).to_contain_text("It is down.")
     page.get_by_role("link", name="and 2 more").click()
     expect(page.locator(".tolls tbody tr")).to_have_count(8)

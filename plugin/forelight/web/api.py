@@ -104,7 +104,7 @@ def build_api(
     async def page() -> Response:
         return FileResponse(_CONSOLE / "index.html")
 
-    # A console reads 2 MB a second about 5,000 services, and this makes it a twentieth.
+    # Uncompressed, a console would read 2 MB a second about 5,000 services.
     app.add_middleware(GZipMiddleware, compresslevel=1)
     app.mount(CONSOLE_FILES, StaticFiles(directory=_CONSOLE))
     for kind in (ForelightError, RequestValidationError, TimeoutError):

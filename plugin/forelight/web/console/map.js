@@ -4,7 +4,7 @@ import { Camera } from "./camera.js";
 import { h } from "./dom.js";
 import { count } from "./format.js";
 import { placeLabels } from "./labels.js";
-import { drawMark, MARKS, marks, middleOf, stroke } from "./marks.js";
+import { drawMark, drawPin, MARKS, marks, pinsOf, stroke } from "./marks.js";
 import { drawing } from "./parts.js";
 import { project } from "./projection.js";
 import { routeText, sitesAlong } from "./services.js";
@@ -79,7 +79,7 @@ function drawMap(width, height, { camera, row, outlined, marked }) {
   );
   const all = [...links.values()];
   const spans = new Map(all.flatMap((link) => link.spans.map((span) => [span.name, span])));
-  const pins = marked.map(({ pin }) => middleOf(spans.get(pin))).filter(Boolean);
+  const pins = pinsOf(marked, spans);
   return [
     outlined.map((name) => spans.get(name)).map((span) => span && stroke("outlined", span.from, span.to)),
     h(
@@ -89,13 +89,14 @@ function drawMap(width, height, { camera, row, outlined, marked }) {
     row && h("g.routes", Object.entries(ROUTES).map(route)),
     h("g.amplifiers", all.filter((link) => link.pixels > 30 * link.spans.length).map(drawAmplifiers)),
     h(
-      "g",
-      [...sites.values()].map((site) => drawSite(site, look.radius, passed.has(site.name))),
-    ),
-    h(
       "g.marks",
       marked.map((mark) => drawMark(mark, spans)),
     ),
+    h(
+      "g",
+      [...sites.values()].map((site) => drawSite(site, look.radius, passed.has(site.name))),
+    ),
+    h("g", pins.map(drawPin)),
     h("g.names", { "font-size": look.size }, drawNames(sites, all, passed, { ...look, pins }, camera)),
   ];
 }

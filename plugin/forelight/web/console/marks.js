@@ -55,23 +55,25 @@ export const looksRepaired = ({ name, spans }) =>
 
 export const isUnderWay = (work) => !work.finished && work.phase !== "scheduled";
 
-export const middleOf = (span) => span && between(span.from, span.to, 0.5);
-
 /** `laidSpans` has the two ends of each span on the screen. */
-export function drawMark({ kind, spans, about, pin }, laidSpans) {
-  const middle = middleOf(laidSpans.get(pin));
+export function drawMark({ kind, spans, about }, laidSpans) {
+  const strokes = spans.map((name) => laidSpans.get(name)).map((span) => span && stroke(kind, span.from, span.to));
+  return h("g.mark", { class: kind, "data-spans": spans.join(" ") }, h("title", about), strokes);
+}
+
+export function pinsOf(marked, laidSpans) {
+  const pinOf = (mark, { from, to }) => ({ ...mark, ...between(from, to, 0.5) });
+  return marked.filter(({ pin }) => laidSpans.has(pin)).map((mark) => pinOf(mark, laidSpans.get(mark.pin)));
+}
+
+export function drawPin({ kind, about, x, y }) {
+  const sign = shape(PINS[kind], { transform: "translate(-6 -6)" });
   return h(
-    "g.mark",
-    { class: kind, "data-spans": spans.join(" ") },
+    "g.pin",
+    { class: PINS[kind], transform: `translate(${x} ${y})` },
     h("title", about),
-    spans.map((name) => laidSpans.get(name)).map((span) => span && stroke(kind, span.from, span.to)),
-    middle &&
-      h(
-        "g.pin",
-        { class: PINS[kind], transform: `translate(${middle.x} ${middle.y})` },
-        h("circle", { r: 10 }),
-        shape(PINS[kind], { transform: "translate(-6 -6)" }),
-      ),
+    h("circle", { r: 10 }),
+    sign,
   );
 }
 

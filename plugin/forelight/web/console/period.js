@@ -8,9 +8,10 @@ const PRESETS = { Hour: 1 / 24, Day: 1, Week: 7, Month: 30, Year: 365 };
 const SHORTEST_S = 60;
 const PAST_FRESH_S = 15;
 
-/** A period is the `days` before `until_s`, or before now. */
+/** A period is the `days` before `until_s`, or before now. An emulated clock has no time before zero. */
 export function bounds({ days, until_s = state.live.time_s }) {
-  return [until_s - days * DAY_S, until_s];
+  const since_s = until_s - days * DAY_S;
+  return [until_s > 0 ? Math.max(since_s, 0) : since_s, until_s];
 }
 
 export function choosePeriod(since_s, until_s) {

@@ -10,8 +10,10 @@ import { detail, state } from "../state.js";
 
 const VERDICTS = { right: "Right", false: "False alarm", unsure: "Unsure" };
 
-function alarmBadge({ stage, kind, standing }) {
-  return standing ? badge(alarmTone(stage, kind), `${words(kind)}, ${stage}`) : badge("ended", `${words(kind)}, ended`);
+function alarmBadge({ stage, kind, subject, standing }) {
+  if (standing) return badge(alarmTone(stage, kind), `${words(kind)}, ${stage}`);
+  const goesOn = state.live.alarms.some((later) => later.standing && later.subject === subject && later.kind === kind);
+  return badge("ended", `${words(kind)}, ${goesOn ? "superseded" : "ended"}`);
 }
 
 export function alarmTable(alarms) {
