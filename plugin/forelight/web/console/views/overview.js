@@ -111,7 +111,8 @@ function activity() {
   const entry = (event) => {
     const [area, what] = event.event.split(".");
     const headline = area === "operator" ? words(event.action) : words(`${area} ${event.phase ?? what}`);
-    const subject = event.service ?? (area === "incident" ? event.place : null) ?? (event.subject !== area && event.subject);
+    const subject =
+      event.service ?? (area === "incident" ? event.place : null) ?? (event.subject !== area && event.subject);
     const about = [subject, event.kind ?? event.cause, event.reason].filter(Boolean).join(" · ");
     return h("li", h("time", clock(event.time, state.live.time_s)), h("span", headline, " ", h("span.dim", about)));
   };
