@@ -155,7 +155,7 @@ class World:
         """It loses the lead, but keeps its sessions and their locks."""
         self.stopped_s = self.clock.now_s()
         self.loop.records.store.close()
-        # Only replicas change leader, and only their leader writes to the history that they share.
-        self.loop.memory.is_scribe = self.loop.history_writer.is_scribe = lambda: False
+        # Only replicas change leader, and among those only the leader records outages.
+        self.loop.memory.outages.take_unsaved = dict
         frozen = self.resources.enter_context(self._process.pop_all())
         return frozen.close

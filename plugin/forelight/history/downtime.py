@@ -36,7 +36,7 @@ class Downtime:
         self._down: list[Spell] = []
         for spell in sorted(spells, key=lambda one: one.start_s):
             if spell.kind == "down":
-                self._down.append(spell)
+                self._down += [spell] * (spell.end_s != spell.start_s)  # One without length was taken back.
                 continue
             # Spells overlap if a clock was set back.
             watched, end_s = self._watched[spell.ends], seen_s if spell.end_s is None else spell.end_s

@@ -16,6 +16,7 @@ from forelight.telemetry.reading import Reading
 
 SELECTOR_SEEN_WITHIN_S = 30.0
 """A selector takes a good standby by itself. That is believed for this long, until an audit has had time to see it."""
+FOLLOWED_WITHIN_S = 5.0
 UP = math.inf
 """In place of the time since when something has been down. None stands for not known."""
 
@@ -42,7 +43,7 @@ class Outages:
         self._last_watched_s: dict[str, float] = {}
         self._up_since_s: dict[str, float] = {}
         self._on_standby_since_s: dict[str, float] = {}
-        self._down_on: dict[str, str] = {}
+        self._down_on: dict[str, Lightpath] = {}
         self._switched_s: dict[str, float] = {}
         """By service: the path on which it was last seen down, and when it was switched away from that."""
         self._recovered_s: dict[str, float | None] = {}
@@ -59,8 +60,8 @@ class Outages:
     def follow(self, service: str) -> None:
         """It is new, has moved or has gone."""
         if state := self._records.services.get(service):
-            if state.standby and self._down_on.get(service) == state.standby.name:
-                self._switched_s.setdefault(service, self._clock.now_s())
+            if (lost := self._down_on.get(service)) and lost.ports != state.working.ports:
+                self._note_other_ports(state, lost)
             self._ends[service] = ends_of(self._plant.services[service])
             self._unsettled.add(service)
         elif (ends := self._ends.pop(service, None)) and ends not in self._ends.values():
@@ -107,6 +108,14 @@ class Outages:
         self._watched, self._down, self._unsaved, self._unsettled = {}, {}, {}, set(self._ends)
         self._began_s = self._clock.now_s()
 
+    def _note_other_ports(self, state: ServiceState, lost: Lightpath) -> None:
+        now_s, spell = self._clock.now_s(), self._down.get(self._ends[state.name])
+        if state.standby and state.standby.name == lost.name:
+            self._switched_s.setdefault(state.name, now_s)
+        # Someone else has moved it, and the path that went dark may have carried nothing by then.
+        if spell and state.working.ownership == "foreign" and now_s < spell.start_s + FOLLOWED_WITHIN_S:
+            self._end_outage(spell.ends, spell.start_s)
+
     def _look_at(self, state: ServiceState, ends: str, now_s: float) -> None:
         down_since_s = self._down_since_s(state, now_s)
         if down_since_s is None:
@@ -120,7 +129,7 @@ class Outages:
             if ends in self._down:
                 self._end_outage(ends, back_s if ends in self._watched else self._last_watched_s.get(ends, 0.0))
         else:
-            self._down_on[state.name] = state.working.name
+            self._down_on[state.name] = state.working
             self._switched_s.pop(state.name, None)
             if ends not in self._down:
                 start_s = min(max(down_since_s, self._up_since_s.get(ends, -math.inf)), now_s)

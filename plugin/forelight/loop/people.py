@@ -190,11 +190,13 @@ class People:
     def _take(self, state: ServiceState, found: Inspection) -> None:
         now_s, standing = self._clock.now_s(), state.intervention
         by_hand = [one for one in found.alterations if one.kind != "rebooted" or standing]
+        is_removed = any(one.kind == "removed" for one in by_hand)
         if found.elsewhere:
             self._follow(state, found.elsewhere, is_former_whole=not found.alterations)
+        elif is_removed and state.standby and self._is_moved_back(state):
+            self._follow(state, state.standby, is_former_whole=False)
         elif by_hand:
             self._whole_since_s.pop(state.name, None)
-            is_removed = any(one.kind == "removed" for one in by_hand)
             reason = "; ".join(one.what for one in by_hand[:3])
             if standing is None or standing.reason != reason:
                 self._mark(state, "removed" if is_removed else "shut-down", reason)
@@ -211,6 +213,11 @@ class People:
             if one.device not in (told := self._rebooted.setdefault(state.name, set())):
                 told.add(one.device)
                 self._context.events.emit("device.lost-config", now_s, one.device, service=state.name, reason=one.what)
+
+    def _is_moved_back(self, state: ServiceState) -> bool:
+        """In the middle of a move, which keeps the audits from following the selectors."""
+        is_moving = any(run.status.phase != Phase.PENDING for run in self._runs_of(state.name))
+        return is_moving and self._health.carrying(state) == state.lit[1:] and self._is_lit(state.lit[-1])
 
     def _follow(self, state: ServiceState, path: Lightpath, is_former_whole: bool) -> None:
         """What is left of the former path stays as it is."""
