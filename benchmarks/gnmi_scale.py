@@ -12,7 +12,7 @@ import tempfile
 import time
 from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -24,7 +24,10 @@ from forelight.cli.output import print_rows
 from forelight.cli.run import printed_events
 from forelight.clock import SteadyClock
 from forelight.config import Config
+from forelight.errors import QuietError
 from forelight.loop.assembly import run_live
+from forelight.netconf.session import Session
+from forelight.telemetry.netconf_source import poll_once
 
 ROUTER, MODE, OPTICS = "XPDR-A", "200ZR+", 50
 RECORDED = 11
@@ -62,16 +65,25 @@ def emulate(pipe, folder, connections):
     operations["get"] = replaying(operations["get"], lambda _, request: request, lambda session, _: session)
     target._Subscription.news = replaying(
         target._Subscription.news,
-        lambda own, interval_s: (own._wanted.encoding, interval_s, router.habits.bundles),
+        lambda own, interval_s: (own._wanted.encoding, bool(interval_s), router.habits.bundles),
         lambda own, interval_s: (own, interval_s),
     )
     # A Get names no connection, so all devices move on to the next sample together.
-    answers, call = {}, router.call
+    answers, call = defaultdict(list), router.call
 
     def answer(*asked):
-        if (key := (asked, int(time.time()) % RECORDED)) not in answers:
-            answers[key] = call(*asked)
-        return answers[key]
+        if len(own := answers[asked]) < RECORDED:
+            own.append(call(*asked))
+        return own[int(time.time()) % len(own)]
+
+    def record(way):
+        device = config_of(way, {}, 1, 1, 0.1, folder).devices[0].model_copy(update={"name": ROUTER})
+        with closing(Session(device, lab.connect, lab.clock, 600)) as session:
+            for _ in range(RECORDED + 2):
+                time.sleep(0.1)
+                lab.advance()
+                with suppress(QuietError):
+                    poll_once(session)
 
     router.call = answer
     with ExitStack() as servers:
@@ -80,6 +92,7 @@ def emulate(pipe, folder, connections):
         over_grpc = servers.enter_context(serve(lab, folder / "gnmi"))
         while way := pipe.recv():
             router.habits.bundles = way.startswith("subscribe") and way != "subscribe-unbundled"
+            record(way)
             config = over_ssh if way == "netconf" else over_grpc
             pipe.send((config.model_dump(include={"login", "known_hosts"}), config.devices_by_name[ROUTER].port))
 
@@ -110,7 +123,7 @@ def measure(way, access, port, devices, period_s, seconds):
         keep_sweeping(loop.scheduler)
         scorings = Scorings(loop.clock)
         loop.owner.post(partial(setattr, loop.health, "polled_s", scorings))
-        wait_for(lambda: len(scorings) == devices, "polled every device")
+        wait_for(lambda: len(scorings) == devices, f"polled every device by {way}")
         time.sleep(SETTLING_S)
         said.clear()
         began_s, cpu_s, polls = time.monotonic(), time.process_time(), len(scorings.polls)

@@ -4,7 +4,7 @@ import json
 import re
 
 from forelight.clock import VirtualClock
-from forelight.gnmi.channel import StatusError
+from forelight.gnmi.channel import Channel, StatusError
 from forelight.gnmi.paths import path_message, pb, step
 from forelight.gnmi.wire import GnmiWire
 from forelight.netconf.fleet import Fleet
@@ -36,7 +36,7 @@ def quality(q_db, power_dbm=-8.0):
     return notification(LINE, {"/q-value/instant": q_db, "/input-power/instant": power_dbm})
 
 
-class Scripted:
+class Scripted(Channel):
     """It has only `Subscribe`, unless `answers` has a function for another method."""
 
     def __init__(self, *first, **settings):
@@ -75,6 +75,3 @@ class Scripted:
         self.send(*self.first)
         on_message(pb.SubscribeResponse(sync_response=True).SerializeToString())
         return lambda: None
-
-    def close(self):
-        pass

@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from forelight.clock import VirtualClock
@@ -13,7 +13,7 @@ from forelight.emulator.lab import Lab, Routing
 from forelight.errors import RefusedError, UnreachableError
 from forelight.gnmi import latest as latest_module
 from forelight.gnmi.channel import StatusError
-from forelight.gnmi.latest import Latest
+from forelight.gnmi.latest import Latest, text_of
 from forelight.gnmi.paths import covers, path_text, pb, read_path
 from forelight.gnmi.values import BadMessageError, leaves_in
 from forelight.netconf.fleet import Fleet
@@ -104,6 +104,13 @@ def test_a_quiet_stream_is_a_lost_device_and_is_opened_anew():
     assert (device.read(32).q_db, device.connections) == (9, 2)
 
 
+def test_a_sample_that_waits_for_a_busy_process_is_no_silence():
+    device = Scripted(quality(9.0))
+    device.read(0)
+    device.catch_up = lambda: device.send(quality(9.1))
+    assert device.read(10).q_db == 9.1
+
+
 def test_a_device_that_keeps_its_own_interval_is_lost_only_once():
     device = Scripted(quality(9.0))
     device.read(0)
@@ -157,7 +164,8 @@ def test_an_alarm_is_passed_on_at_once_and_ends_with_its_delete():
 @pytest.mark.parametrize("gone", ["/components/component[name=OCH]", "/components/component", "/components/*", ""])
 def test_a_delete_takes_all_below_it(gone):
     device = Scripted(quality(9.0))
-    device.send(notification("", deletes=["/components/component[name=other]"])) if device.read() else None
+    device.read()
+    device.send(notification("", deletes=["/components/component[name=other]"]))
     assert device.read()
     device.send(notification("", deletes=[gone]))
     assert device.read() is None
@@ -197,6 +205,7 @@ def test_the_origin_and_the_target_are_as_configured():
     assert path_text(read_path(wanted.subscription[0].path)) == LINE.replace("OCH", "*")
 
 
+STATE = "/top/entry[index=1]/state"
 texts = st.sampled_from(["1", "2.5", "-3e-2", "x", '":7"', ":8", "1.2.3"])
 states = st.dictionaries(st.sampled_from(["a", "b", "name"]), texts | st.integers(0, 9), min_size=1)
 entries = st.lists(st.fixed_dictionaries({"index": st.integers(1, 2), "state": states}), min_size=1, max_size=2)
@@ -207,6 +216,7 @@ changes = st.one_of(
 )
 
 
+@example([((STATE, {"a": "x", "b": 1}), 0), ((f"{STATE}/a", "1"), 0), ((STATE, {"a": "x", "b": 2}), 0)])
 @given(st.lists(st.tuples(changes, st.integers(0, 3)), max_size=12).map(lambda said: said + said[::-1]))
 def test_the_quick_reader_holds_what_reading_each_message_in_full_gives(said):
     latest, expected = Latest("openconfig"), {}
@@ -219,7 +229,7 @@ def test_the_quick_reader_holds_what_reading_each_message_in_full_gives(said):
         for gone in (read_path(one.prefix) + read_path(path) for path in one.delete):
             expected = {path: text for path, text in expected.items() if not covers(gone, path)}
         expected.update(leaves_in(one, "openconfig"))
-        assert {latest.paths[slot]: latest.text(slot) for slot in latest.values} == expected
+        assert {latest.paths[slot]: text_of(one) for slot, one in latest.values.items()} == expected
 
 
 @given(st.integers(0, 400), st.binary(max_size=3), st.booleans())

@@ -54,4 +54,7 @@ class Channel(Protocol):
         Only a stream that got so far, and then ends by itself, calls `on_end`. Both run on the transport's thread.
         """
 
+    def catch_up(self) -> None:
+        """Wait until the messages that have arrived are handed on."""
+
     def close(self) -> None: ...

@@ -3,26 +3,25 @@
 import math
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import lru_cache
 
 from forelight.clock import Clock
 from forelight.errors import QuietError, RefusedError, UnreachableError
 from forelight.gnmi.channel import StatusError
-from forelight.gnmi.latest import Latest, numbers
 from forelight.gnmi.paths import Path
 from forelight.gnmi.requests import Requests
-from forelight.gnmi.subtrees import as_xml, filter_paths
+from forelight.gnmi.subtrees import filter_paths
+from forelight.gnmi.view import View, is_alarm
 from forelight.netconf import openconfig_pm
 from forelight.netconf.gauges import Poll
 from forelight.netconf.session import BackOff
-from forelight.netconf.xml import Element, parse
+from forelight.netconf.xml import parse
 
 USUAL_SAMPLES_S = (1.0, 10.0)
 """Many routers refuse to sample their optics more often than the second."""
 QUIET_SAMPLES = 3
 LEAF_LASTS_SAMPLES = 2.5
-_MARK = "#"
 
 Intervals = list[tuple[Path, float | None]]
 
@@ -37,7 +36,7 @@ class GnmiFeed:
         given_s = requests.settings.sample_s
         self._samples_s = (given_s,) if given_s else USUAL_SAMPLES_S
         self._intervals: Intervals = [(path, self._choices_s(path)[0]) for path in self._paths]
-        self._view = _View(requests.settings.origin)
+        self._view = View(requests.settings.origin)
         self._stream: _Stream | None = None
         self._back_off, self._refusal = BackOff(clock), ""
 
@@ -53,7 +52,7 @@ class GnmiFeed:
             self._view.latest.take_whole(self._requests.get(self._paths, self._requests.timeout_s)())
         else:
             self._requests.capabilities()
-        return self._view.poll(sent_s)
+        return self._view.poll(self._view.leaves(), sent_s)
 
     def _streamed(self, on_dark: Callable[[str], None]) -> Poll:
         if self._stream is None or self._stream.has_ended:
@@ -62,10 +61,17 @@ class GnmiFeed:
         stream = self._stream
         if not stream.has_samples:
             self._requests.capabilities()  # With nothing to sample, silence tells nothing.
-        elif (quiet_s := (self._clock.now_s() - stream.heard_s) / self._clock.speed) > QUIET_SAMPLES * stream.period_s:
+        elif quiet_s := self._overdue_s(stream):
             is_hopeless = quiet_s > max(self._requests.timeout_s, 1.5 * USUAL_SAMPLES_S[-1])
             raise (UnreachableError if is_hopeless else QuietError)(f"its stream has been quiet for {quiet_s:.0f} s")
         return stream.poll()
+
+    def _overdue_s(self, stream: "_Stream") -> float:
+        """For how long it has been quiet, if that is too long."""
+        quiet_since_s = self._clock.now_s() - QUIET_SAMPLES * stream.period_s * self._clock.speed
+        if stream.heard_s < quiet_since_s:
+            self._requests.channel.catch_up()  # Short of CPU, it may be we who are late.
+        return (self._clock.now_s() - stream.heard_s) / self._clock.speed if stream.heard_s < quiet_since_s else 0
 
     def _subscribe(self, on_dark: Callable[[str], None]) -> "_Stream":
         """One path or interval that a device will not have fails the whole request. Each is then tried alone."""
@@ -76,7 +82,7 @@ class GnmiFeed:
                 return self._open(self._intervals, on_dark)
             except StatusError as error:
                 taken = [one for path in self._paths for one in self._try(path)] if error.is_about_the_path else []
-                if all(_is_alarm(path) for path, _ in taken):
+                if all(is_alarm(path) for path, _ in taken):
                     raise
             self._intervals = taken
             return self._open(taken, on_dark)
@@ -98,11 +104,11 @@ class GnmiFeed:
         return []
 
     def _choices_s(self, path: Path) -> tuple[float | None, ...]:
-        return (None, *self._samples_s) if _is_alarm(path) else self._samples_s
+        return (None, *self._samples_s) if is_alarm(path) else self._samples_s
 
     def _open(self, intervals: Intervals, on_dark: Callable[[str], None]) -> "_Stream":
         period_s = max(interval_s or 0 for _, interval_s in intervals)
-        stream = _Stream(_View(self._requests.settings.origin), self._clock, period_s, on_dark)
+        stream = _Stream(View(self._requests.settings.origin), self._clock, period_s, on_dark)
         request, channel = self._requests.subscription(intervals), self._requests.channel
         stream.cancel = channel.subscribe(request, stream.take, stream.end, self._requests.timeout_s)
         return stream
@@ -111,7 +117,7 @@ class GnmiFeed:
 class _Stream:
     """Periods are in real seconds, as the device was asked for them."""
 
-    def __init__(self, view: "_View", clock: Clock, period_s: float, on_dark: Callable[[str], None]) -> None:
+    def __init__(self, view: View, clock: Clock, period_s: float, on_dark: Callable[[str], None]) -> None:
         self.cancel: Callable[[], None] = lambda: None
         self.has_ended = self.has_samples = False
         self.period_s = self._least_period_s = max(period_s, USUAL_SAMPLES_S[0])
@@ -155,7 +161,9 @@ class _Stream:
             elif self._news_s <= self.heard_s:
                 self._polled_s = max(self._news_s, self.heard_s - self._asked_s * self._clock.speed)
             self._news_s = math.inf
-            return self._view.poll(self._polled_s)
+            # A new layout takes long to work out, and the thread that would wait for it serves all devices.
+            leaves = self._view.leaves()
+        return self._view.poll(leaves, self._polled_s)
 
     def _note_sample(self) -> None:
         now_s = self._clock.now_s()
@@ -172,75 +180,6 @@ class _Stream:
         if self._unswept_s > LEAF_LASTS_SAMPLES * self.period_s:
             self._unswept_s = 0
             self._view.expire_measurements()
-
-
-class _View:
-    """The latest leaves, as the OpenConfig dialect reads them."""
-
-    def __init__(self, origin: str) -> None:
-        self.latest = Latest(origin)
-        self._layout: _Layout | None = None
-        self._alarm_slots: set[int] = set()
-        self._sorted = 0
-
-    def poll(self, sent_s: float) -> Poll:
-        latest, layout = self.latest, self._layout
-        value_at = latest.values.__getitem__
-        if layout is None or layout.version != latest.version or list(map(value_at, layout.named)) != layout.names:
-            layout = self._layout = _Layout(latest)
-        return Poll(layout, numbers([*map(value_at, layout.measured), *layout.constants]), sent_s)
-
-    def alarm_slots(self) -> set[int]:
-        paths = self.latest.paths
-        if self._sorted < len(paths):
-            self._alarm_slots.update(slot for slot in range(self._sorted, len(paths)) if _is_alarm(paths[slot]))
-            self._sorted = len(paths)
-        return self._alarm_slots
-
-    def alarmed(self) -> set[str]:
-        slots = self.alarm_slots() & self.latest.values.keys()
-        return set(openconfig_pm.without_signal(_tree(self.latest, slots)))
-
-    def lines_of(self, components: set[str]) -> list[str]:
-        return [line for line, names in self._layout.lines.items() if names & components] if self._layout else []
-
-    def expire_measurements(self) -> None:
-        self.latest.expire(self._layout.measured if self._layout else ())
-
-
-class _Layout:
-    """Where the gauges' values are. It holds while no leaf comes or goes, and those that name things stay."""
-
-    has_port_map = False
-
-    def __init__(self, latest: Latest) -> None:
-        self.version = latest.version
-        self.named = [slot for slot in latest.values if _is_name(latest.paths[slot])]
-        self.names = [latest.values[slot] for slot in self.named]
-        data, texts = _tree(latest, latest.values), dict[str, int]()
-        gauges = list(openconfig_pm.DIALECT.gauges(data, {}, lambda text: texts.setdefault(text, len(texts))))
-        marks = [text for text in texts if text.startswith(_MARK)]
-        self.measured = [int(text.removeprefix(_MARK)) for text in marks]
-        self.constants = [text for text in texts if not text.startswith(_MARK)]
-        places = {text: at for at, text in enumerate(marks + self.constants)}
-        moved = [places[text] for text in texts]
-        self.gauges = [gauge.moved(moved, gauge.resource) for gauge in gauges]
-        self.lines = openconfig_pm.names_of_lines(data)
-
-
-def _tree(latest: Latest, slots: Iterable[int]) -> Element:
-    """Each leaf that names nothing has its slot in place of its value."""
-    paths = latest.paths
-    leaves = ((paths[slot], latest.text(slot) if _is_name(paths[slot]) else f"{_MARK}{slot}") for slot in slots)
-    return parse(f"<data>{as_xml(leaves)}</data>".encode(errors="replace"))
-
-
-def _is_name(path: Path) -> bool:
-    return bool(path) and path[-1].name in openconfig_pm.NAMING_LEAVES
-
-
-def _is_alarm(path: Path) -> bool:
-    return bool(path) and path[0].name == "system"
 
 
 @lru_cache

@@ -32,6 +32,8 @@ _CAUSES = (
     (r"Failed to connect to remote host: (.*)", r"\1"),
     (r"(?i)(.*(?:closed|reset|broken pipe|alert).*)", r"it hung up, and may want a client certificate (\1)"),
 )
+_TURNS_OF_A_MESSAGE = 3
+"""Of the event loop, from the socket to the task that reads it."""
 _starting = threading.Lock()
 
 
@@ -100,6 +102,10 @@ class GrpcChannel(Channel):
             cancel()
             raise
         return cancel
+
+    def catch_up(self) -> None:
+        for _ in range(_TURNS_OF_A_MESSAGE):
+            _start(asyncio.sleep(0.01)).result()
 
     def close(self) -> None:
         with suppress(TimeoutError):

@@ -58,6 +58,7 @@ class _Tree(NamedTuple):
 
     rest: list[str]
     slots: list[int]
+    constants: dict[int, str]
     number_slots: list[int]
 
 
@@ -98,9 +99,6 @@ class Latest:
         if not self._renewed.issuperset(slots := list(slots)):
             self._drop([slot for slot in slots if slot not in self._renewed])
         self._renewed = set()
-
-    def text(self, slot: int) -> str:
-        return _text(self.values[slot])
 
     def _take(self, notification: Any) -> list[int] | None:
         """None if an update lacks its path or its value, so that the two lists do not pair up."""
@@ -151,34 +149,35 @@ class Latest:
         return slot
 
     def _read(self, prefix: bytes, path: bytes) -> Path | None:
-        """Two messages on end are one, with the elements of both."""
-        whole = parsed(pb.Path, prefix + path)
-        return read_path(whole) if is_openconfig_origin(whole.origin, self._origin) else None
+        (origin, above), (own_origin, below) = _path(prefix), _path(path)
+        return above + below if is_openconfig_origin(origin or own_origin, self._origin) else None
 
     def _unfold(self, slot: int, value: bytes) -> list[int]:
         if slot not in self._trees:
             self.values[slot] = value
             return [slot]
-        parts, tree = _JSON_NUMBERS.split(_json(value) or ""), self._trees[slot]
+        document, tree = _json(value), self._trees[slot]
+        parts = _JSON_NUMBERS.split(document or "")
         if tree and tree.rest == parts[::2]:
+            self.values.update(tree.constants)
             self.values.update(zip(tree.number_slots, parts[1::2], strict=False))
             return tree.slots
         leaves = list(leaves_of(self.paths[slot], parsed(pb.TypedValue, value)))
         if len(self.paths) + len(leaves) > 2 * MAX_PATHS:
             raise BadMessageError(f"it has sent over {MAX_PATHS:,} different paths")
         slots = [self._slot(path) for path, _ in leaves]
-        self.values.update(zip(slots, (text for _, text in leaves), strict=True))
-        numbers = [(at, text) for at, (path, text) in zip(slots, leaves, strict=True) if _is_cut(path, text)]
-        is_plain = len(parts) > 1 and [text for _, text in numbers] == parts[1::2]
-        self._trees[slot] = _Tree(parts[::2], slots, [at for at, _ in numbers]) if is_plain else None
+        texts = dict(zip(slots, (text for _, text in leaves), strict=True))
+        self.values.update(texts)
+        numbers = {at: text for at, text in texts.items() if _is_cut(self.paths[at], text)}
+        is_plain = document and len(texts) == len(slots) and list(numbers.values()) == parts[1::2]
+        constants = {at: text for at, text in texts.items() if at not in numbers}
+        self._trees[slot] = _Tree(parts[::2], slots, constants, list(numbers)) if is_plain else None
         return slots
 
     def _drop(self, slots: list[int]) -> list[int]:
         for slot in slots:
             self.values.pop(slot, None)
-        if slots:
-            self.version += 1
-            self._trees = dict.fromkeys(self._trees)
+        self.version += bool(slots)
         return slots
 
 
@@ -189,9 +188,16 @@ def numbers(values: Collection[Any]) -> list[float | str]:
         if one.__class__ is str
         else _unpack_double(one)[0]
         if len(one) == 9 and one[0] == _DOUBLE_TAG
-        else _text(one)
+        else text_of(one)
         for one in values
     ]
+
+
+@lru_cache(maxsize=32_768)
+def _path(message: bytes) -> tuple[str, Path]:
+    """With its origin. Devices of one kind have the same paths."""
+    path = parsed(pb.Path, message)
+    return path.origin, read_path(path)
 
 
 def _is_cut(path: Path, text: str) -> bool:
@@ -210,7 +216,7 @@ def _json(value: bytes) -> str | None:
 
 
 @lru_cache(maxsize=4096)
-def _text(value: Value) -> str:
+def text_of(value: Value) -> str:
     if isinstance(value, str):
         return value
     if (document := _json(value)) and _IS_NUMBER(bare := document.strip('"')):

@@ -53,6 +53,9 @@ class MemoryChannel(Channel):
         self._cancels.append(cancel)
         return cancel
 
+    def catch_up(self) -> None:
+        """Nothing waits here."""
+
     def close(self) -> None:
         while self._cancels:
             self._cancels.pop()()
