@@ -150,6 +150,21 @@ def test_an_optic_without_a_logical_channel():
 
 
 @pytest.mark.parametrize(
+    ("parent", "port"),
+    [("", ""), ("70", "<port><optical-port><state><admin-state>ENABLED</admin-state></state></optical-port></port>")],
+    ids=["names no transceiver", "has an optical port"],
+)
+def test_what_may_be_a_pluggable_is_sent_no_power(parent, port):
+    remote = MemoryDevice()
+    remote.answers["<components"] = f"""<data><components><component><name>7</name>
+        <state><parent>{parent}</parent></state>
+        <optical-channel><config><frequency>193100000</frequency><line-port>P</line-port></config></optical-channel>
+        </component><component><name>P</name>{port}</component>
+        <component><name>70</name><transceiver><state/></transceiver></component></components></data>"""
+    assert read_lines(Fleet([device()], remote.connect, VirtualClock(), 5)["xpdr"])["7"].has_own_power
+
+
+@pytest.mark.parametrize(
     ("resource", "kind", "text", "is_dark"),
     [
         ("70", "t:LOS", "", True),

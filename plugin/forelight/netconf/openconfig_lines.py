@@ -64,7 +64,7 @@ class LineChannel(NamedTuple):
     port: str
     frequency_mhz: float | None
     has_own_power: bool
-    """Its operator has set a launch power, or it is a pluggable, whose own default lies in its narrow range."""
+    """Its operator has set a launch power, or it may be a pluggable, whose own default lies in its narrow range."""
     switches: tuple[Switch, ...]
     """The first is the one to turn it off with."""
     notes: tuple[Note, ...]
@@ -102,13 +102,13 @@ def read_lines(via: Session | Transaction) -> dict[str, LineChannel]:
         if name in carried:
             notes, switches = _of_logical_channel(*carried[name])
         admin_state = setting(parts[port], "port/optical-port/", "admin-state") if port in parts else ""
-        if not admin_state and optics is None:
+        if not (admin_state and has_own_power) and optics is None:
             optics = _read_optics(via)
+        has_own_power |= not admin_state or name in (optics or ())
         if not admin_state and optics and (optic := optics.get(name)):
             if not optic.is_plugged_in:
                 continue
-            port, has_own_power = port or optic.name, True
-            notes, switches = notes or optic.notes, optic.switches + switches
+            port, notes, switches = port or optic.name, notes or optic.notes, optic.switches + switches
         elif admin_state or (port in parts and not switches):
             switches = [Switch("port", (port,), admin_state != "DISABLED")]
         if port or name in carried:
