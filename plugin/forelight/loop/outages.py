@@ -12,6 +12,7 @@ from forelight.network.plant import Plant
 from forelight.restoration.health import DARK, Health
 from forelight.restoration.record import ServiceState
 from forelight.restoration.records import Records
+from forelight.restoration.run import Run
 from forelight.telemetry.reading import Reading
 
 SELECTOR_SEEN_WITHIN_S = 30.0
@@ -48,8 +49,8 @@ class Outages:
         """By service: the path on which it was last seen down, and when it was switched away from that."""
         self._recovered_s: dict[str, float | None] = {}
         """By receiver that has been under its limit: the time of its first reading above it."""
-        self._prepared: dict[str, Lightpath] = {}
-        """By service, the new path of a move that its selectors may take by themselves."""
+        self._joining: dict[str, Run] = {}
+        """By service, the move whose new path a selector may know."""
         self._ends: dict[str, str] = {}
         """By service."""
         self._unsettled: set[str] = set()
@@ -77,7 +78,7 @@ class Outages:
             due, self._unsettled, self._reviewed_s = self._unsettled, set(), now_s
             subjects += health.stale
         due.update(path.service for subject in (*subjects, *health.alarms) if (path := self._path_of.get(subject)))
-        self._prepared = {run.request.service: run.new for run in self._records.runs() if run.has_joined}
+        self._joining = {run.request.service: run for run in self._records.runs() if run.status.joined}
         for service in due & self._ends.keys():
             self._look_at(self._records.services[service], self._ends[service], now_s)
 
@@ -146,9 +147,8 @@ class Outages:
         carrying = self._health.carrying(state)
         if any(path.name == DARK and not self._has_light(path) for path in carrying):
             return now_s
-        selectable = (*state.lit, self._prepared.get(state.name)) if not state.standby else state.lit
-        paths = [*carrying, *(path for path in selectable if path and path not in carrying)]
-        seen = [[self._receiver_down_since_s(path, end) for path in paths] for end in (0, 1)]
+        others = ([path for path in self._selectable(state, end) if path not in carrying] for end in (0, 1))
+        seen = [[self._receiver_down_since_s(path, end) for path in (*carrying, *at)] for end, at in enumerate(others)]
         selected = [_latest(at_end[: len(carrying)]) for at_end in seen]
         best = [_latest(at_end) for at_end in seen]
         if best.count(UP) == selected.count(UP):
@@ -160,6 +160,12 @@ class Outages:
                 best = selected
         down_s = [since_s for since_s in best if since_s is not None and since_s != UP]
         return min(down_s) if down_s else None if None in best else UP
+
+    def _selectable(self, state: ServiceState, end: int) -> tuple[Lightpath, ...]:
+        """A protection switch is cabled to the new path of a move, and a protection group has to be told of it."""
+        run = None if state.standby else self._joining.get(state.name)
+        is_known = run and (run.has_joined or self._plant.services[state.name].ends[end].selector_device)
+        return (state.working, run.new) if run and is_known else state.lit
 
     def _has_light(self, path: Lightpath) -> bool:
         readings = (self._health.latest.get(port.subject) for port in path.ports)

@@ -233,7 +233,9 @@ class People:
             else:
                 self._records.give_up(run, f"someone else has moved {state.name}; its paths stay as they are")
         lit = self._records.services[state.name].lit[0 if is_former_whole else 1 :]
-        standby = next((one for one in lit if one.ports != path.ports), None)
+        # Whoever moved it may have taken the standby down too. The audits look for one that is not ours.
+        unowned = {"ownership": "foreign", "objects": ()}
+        standby = next((one.model_copy(update=unowned) for one in lit if one.ports != path.ports), None)
         self._records.change_service(state.name, working=path, standby=standby, revert_at_s=None)
         self._whole_since_s[state.name] = self._clock.now_s()
         reason = f"it now runs over {path.route_text}, on slots {path.slots}"
