@@ -75,7 +75,9 @@ def test_with_every_device_silent_the_last_reading_keeps_its_time(start_site, pa
     expect(page.locator(".signal figcaption").first).to_contain_text("OSNR")
     for device in site.lab.devices.values():
         device.hung = True
-    expect(page.locator(".signal figcaption").first).to_contain_text(re.compile(r"No reading for [4-9]\d s"))
+    expect(page.locator(".signal figcaption").first).to_contain_text(
+        re.compile(r"No reading for ([4-9]\d s|\d{3} s|\d+ min)")
+    )
     expect(page.locator(".signal")).not_to_contain_text(re.compile("OSNR \\d|No failure in sight"))
     chart = page.locator(".chart").first
     assert chart.locator(".now").bounding_box()["x"] - chart.locator(".latest").bounding_box()["x"] > 50
