@@ -63,11 +63,18 @@ def emulate(pipe, folder, connections):
     router, operations = lab.gnmi.pop(ROUTER), lab.devices[ROUTER].server._operations
     grpc_server._MOST_CALLS = 3 * connections
     operations["get"] = replaying(operations["get"], lambda _, request: request, lambda session, _: session)
-    target._Subscription.news = replaying(
+    recorded_news = replaying(
         target._Subscription.news,
         lambda own, interval_s: (own._wanted.encoding, bool(interval_s), router.habits.bundles),
         lambda own, interval_s: (own, interval_s),
     )
+
+    def news(*arguments):
+        """Of a field that comes twice, protobuf keeps the later value."""
+        stamp = target.pb.SubscribeResponse(update={"timestamp": time.time_ns()}).SerializeToString()
+        return [message + stamp for message in recorded_news(*arguments)]
+
+    target._Subscription.news = news
     # A Get names no connection, so all devices move on to the next sample together.
     answers, call = defaultdict(list), router.call
 

@@ -141,6 +141,22 @@ def test_a_reading_has_the_time_of_its_sample_and_not_of_the_poll():
     assert (device.read(19.5).q_db, device.read(19.5).time_s) == (9.5, 18)
 
 
+def test_a_sample_that_has_waited_on_its_way_is_not_taken_for_a_new_one():
+    device = Scripted(quality(9.0))
+    device.read(0)
+
+    def time_of(stamp_s, at_s):
+        said = quality(at_s / 4)
+        said.timestamp = int(1e9 * (5000 + stamp_s))
+        device.send(said, at_s=at_s)
+        return device.read(at_s).time_s
+
+    arrivals = [(1, 1), (2, 2), (3, 5), (4, 7), (8, 8), (-900, 9), (-899, 10)]
+    assert [time_of(*one) for one in arrivals] == pytest.approx([1, 2, 3, 4, 8, 9, 10], abs=0.01)
+    with pytest.raises(UnreachableError, match="fallen behind"):
+        time_of(-898, 50)
+
+
 def test_a_leaf_that_is_no_longer_sent_does_not_stand_for_ever():
     device, seen = Scripted(quality(9.0)), []
     for at_s in range(1, 8):

@@ -22,6 +22,8 @@ USUAL_SAMPLES_S = (1.0, 10.0)
 """Many routers refuse to sample their optics more often than the second."""
 QUIET_SAMPLES = 3
 LEAF_LASTS_SAMPLES = 2.5
+LONGEST_LAG_S = 30.0
+_CLOCK_DRIFT = 1e-3
 
 Intervals = list[tuple[Path, float | None]]
 
@@ -128,6 +130,7 @@ class _Stream:
         self._is_synced = False
         self._news_s = self.heard_s
         """When the first sample came that no poll has taken."""
+        self._lag = _Lag()
         self._gaps_s: deque[float] = deque(maxlen=3)
         self._unswept_s = 0.0
         self._dark: set[str] = set()
@@ -160,6 +163,7 @@ class _Stream:
                 self._polled_s = self._clock.now_s()
             elif self._news_s <= self.heard_s:
                 self._polled_s = max(self._news_s, self.heard_s - self._asked_s * self._clock.speed)
+                self._polled_s -= self._lag.behind_s
             self._news_s = math.inf
             # A new layout takes long to work out, and the thread that would wait for it serves all devices.
             leaves = self._view.leaves()
@@ -172,6 +176,9 @@ class _Stream:
             self._news_s = now_s
         if not self._is_synced:
             return
+        self._lag.note(self._view.latest.stamp_ns / 1e9, now_s)
+        if self._lag.behind_s > max(LONGEST_LAG_S, QUIET_SAMPLES * self.period_s) * self._clock.speed:
+            raise UnreachableError("its stream has fallen behind")
         if gap_s > self._least_period_s / 2:
             self._gaps_s.append(gap_s)
             self.period_s = max(self._least_period_s, min(self._gaps_s))
@@ -180,6 +187,20 @@ class _Stream:
         if self._unswept_s > LEAF_LASTS_SAMPLES * self.period_s:
             self._unswept_s = 0
             self._view.expire_measurements()
+
+
+class _Lag:
+    """How much longer the last sample took to arrive than the quickest. The device's clock need not be right."""
+
+    def __init__(self) -> None:
+        self.behind_s = self._stamp_s = 0.0
+        self._least_s = math.inf
+
+    def note(self, stamp_s: float, now_s: float) -> None:
+        if stamp_s != self._stamp_s:
+            step_s, delay_s, self._stamp_s = stamp_s - self._stamp_s, now_s - stamp_s, stamp_s
+            self._least_s = min(delay_s, self._least_s + _CLOCK_DRIFT * step_s) if step_s > 0 else delay_s
+            self.behind_s = delay_s - self._least_s
 
 
 @lru_cache

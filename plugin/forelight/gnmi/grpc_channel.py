@@ -20,6 +20,9 @@ Result = TypeVar("Result")
 _OPTIONS = (
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
     ("grpc.enable_http_proxy", 0),
+    # Or the window grows, and a process that falls behind holds megabytes of old samples for each device.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", 2**19),
     # Sessions decide when to try again, and a write must never be sent twice.
     ("grpc.enable_retries", 0),
     ("grpc.use_local_subchannel_pool", 1),

@@ -36,6 +36,7 @@ def _outline() -> tuple[Any, Any]:
     messages = {
         "Updates": [("paths", 1, many | raw), ("values", 3, many | raw)],
         "Notification": [
+            ("timestamp", 1, one | {"type": field.TYPE_INT64}),
             ("prefix", 2, one | raw),
             ("update", 4, one | {"type_name": "Updates"}),
             ("delete", 5, many | raw),
@@ -69,6 +70,8 @@ class Latest:
         self.values: dict[int, Value] = {}
         self.version = 0
         """It rises whenever a leaf comes or goes."""
+        self.stamp_ns = 0
+        """Of the last streamed notification, on the device's clock."""
         self._origin = origin
         self._slots: dict[Path, int] = {}
         self._spellings: dict[bytes, dict[bytes, int]] = {}
@@ -83,7 +86,9 @@ class Latest:
         response = parsed(_SubscribeResponse, message)
         if response.is_sync:
             return None
-        if (slots := self._take(response.update)) is None:
+        notification = response.update
+        self.stamp_ns = notification.timestamp
+        if (slots := self._take(notification)) is None:
             slots = self._take_uneven(parsed(pb.SubscribeResponse, message).update)
         return slots
 
