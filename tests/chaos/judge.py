@@ -112,7 +112,9 @@ class Judge:
         # With an operator's command standing, a device wiped or a path half deleted, waiting for a person is right.
         is_tidy = not (truth.forces or truth.wiped or truth.rebuilt)
         self.violations += [
-            f"{port.name} was left lit on {port.device}" for port in needless if is_tidy and port.frequency_mhz
+            f"{port.name} was left lit on {port.device}"
+            for port in needless - truth.relit
+            if is_tidy and port.frequency_mhz
         ]
         for name, device in self.lab.devices.items():
             if name not in truth.wiped:

@@ -47,7 +47,14 @@ class Outsiders:
         if (name := self._free_service()) is None:
             return None
         is_over = self._change(ShutDown(service=name))
-        return lambda: (is_over(), self._change(PutInService(service=name))())
+
+        def put_in_service():
+            if self._was_under_way(self._dark[name]):
+                self._truth.relit.update(*self._truth.ports(name))
+            is_over()
+            self._change(PutInService(service=name))()
+
+        return put_in_service
 
     def cease(self):
         if (name := self._free_service()) is None:

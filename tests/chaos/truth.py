@@ -42,6 +42,8 @@ class Truth:
         """While a person has a service in hand, or it is not in the config, nothing is owed to it."""
         self.rebuilt, self.unseen = set(), set()
         """The services that someone else has built anew, and those of them that the loop may not have followed yet."""
+        self.relit = set()
+        """Line ports that a person has put back in service, after the loop may have turned them off for good."""
         self.writes_s = []
         self.routes = {plan.name: [(-math.inf, *self.lab.witness.route(plan.name))] for plan in self.lab.plans}
         self.lab.listen(self._note_route)

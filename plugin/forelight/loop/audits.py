@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from itertools import filterfalse
 
 from forelight.drivers.context import Context
 from forelight.errors import DeviceError, WritesStoppedError
@@ -55,7 +56,7 @@ class Audits:
             service = self._plant.services[name]
             if state.intervention:
                 busy.add(name)
-            for leftover in () if state.intervention else state.leftovers:
+            for leftover in () if state.intervention else filterfalse(partial(self._is_in_use, state), state.leftovers):
                 if now.autonomy_of(service) != "observe" and not (now.pause or frozen & self._plant.spans(leftover)):
                     self._owner.run(("leftover", name, leftover.name), partial(self._remove, leftover))
             if name in swung:
@@ -84,6 +85,11 @@ class Audits:
                     self._owner.run(("leftover", name, leftover.name), partial(self._remove, leftover))
         for lane in range(min(sum(map(len, self._queues)), AUDITS_AT_ONCE)):
             self._owner.run(("audits", lane), self._audit_all)
+
+    def _is_in_use(self, state: ServiceState, leftover: Lightpath) -> bool:
+        """A protection switch takes any path that has light, even one that was never finished."""
+        selected = (path for path in self._health.carrying(state) if path.name == DARK)
+        return any(path.ports == leftover.ports and self._health.has_light(path) for path in selected)
 
     def _ask(self, state: ServiceState, goal: Goal, now_s: float, again_s: float = ASK_AGAIN_S) -> None:
         if now_s >= self._asked_s.get((state.name, goal), -again_s) + again_s:
@@ -172,6 +178,7 @@ class Audits:
         if other:
             ends = await self._owner.call(Urgency.AUDIT, self._drivers.selector.read, service)
             self._health.selectors_read_s[state.name] = self._clock.now_s()
+            self._health.active_ports[state.name] = [end.active for end in ends]
             paths = (state.working, other)
             selected = tuple(path for path in paths if any(map(Position.carries, ends, path.ports))) or selected
         if (now := self._records.services.get(state.name)) and now.working is state.working:

@@ -1,25 +1,20 @@
-"""When each service is down, going by its receivers alone, and when anybody is watching it at all."""
+"""The spells in which each service is down, and those in which anybody is watching it at all."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping
 
 from forelight.clock import Clock
 from forelight.history.entries import Spell, ends_of
-from forelight.models.forecast.levels import margin_db
+from forelight.loop.reception import UP, Reception
 from forelight.network.lightpath import Lightpath
-from forelight.network.modes import plain_limit
 from forelight.network.plant import Plant
-from forelight.restoration.health import DARK, Health
+from forelight.restoration.health import Health
 from forelight.restoration.record import ServiceState
 from forelight.restoration.records import Records
 from forelight.restoration.run import Run
 from forelight.telemetry.reading import Reading
 
-SELECTOR_SEEN_WITHIN_S = 30.0
-"""A selector takes a good standby by itself. That is believed for this long, until an audit has had time to see it."""
 FOLLOWED_WITHIN_S = 5.0
-UP = math.inf
-"""In place of the time since when something has been down. None stands for not known."""
 
 
 class Outages:
@@ -43,14 +38,10 @@ class Outages:
         """Both by the service's ends, while they last."""
         self._last_watched_s: dict[str, float] = {}
         self._up_since_s: dict[str, float] = {}
-        self._on_standby_since_s: dict[str, float] = {}
+        self._reception = Reception(plant, records, health)
         self._down_on: dict[str, Lightpath] = {}
         self._switched_s: dict[str, float] = {}
         """By service: the path on which it was last seen down, and when it was switched away from that."""
-        self._recovered_s: dict[str, float | None] = {}
-        """By receiver that has been under its limit: the time of its first reading above it."""
-        self._joining: dict[str, Run] = {}
-        """By service, the move whose new path a selector may know."""
         self._ends: dict[str, str] = {}
         """By service."""
         self._unsettled: set[str] = set()
@@ -61,11 +52,13 @@ class Outages:
     def follow(self, service: str) -> None:
         """It is new, has moved or has gone."""
         if state := self._records.services.get(service):
+            self._ends[service] = ends_of(self._plant.services[service])
             if (lost := self._down_on.get(service)) and lost.ports != state.working.ports:
                 self._note_other_ports(state, lost)
-            self._ends[service] = ends_of(self._plant.services[service])
             self._unsettled.add(service)
-        elif (ends := self._ends.pop(service, None)) and ends not in self._ends.values():
+            return
+        self._down_on.pop(service, None)
+        if (ends := self._ends.pop(service, None)) and ends not in self._ends.values():
             self._stop_watching(ends, self._clock.now_s())
             self._end_outage(ends, self._last_watched_s.pop(ends, 0.0))
 
@@ -78,9 +71,9 @@ class Outages:
             due, self._unsettled, self._reviewed_s = self._unsettled, set(), now_s
             subjects += health.stale
         due.update(path.service for subject in (*subjects, *health.alarms) if (path := self._path_of.get(subject)))
-        self._joining = {run.request.service: run for run in self._records.runs() if run.status.joined}
+        moves = {run.request.service: run for run in self._records.runs() if run.status.joined}
         for service in due & self._ends.keys():
-            self._look_at(self._records.services[service], self._ends[service], now_s)
+            self._look_at(self._records.services[service], moves.get(service), now_s)
 
     def take_unsaved(self) -> dict[tuple[str, str, float], Spell]:
         for ends, spell in self._down.items():
@@ -117,13 +110,11 @@ class Outages:
         if spell and state.working.ownership == "foreign" and now_s < spell.start_s + FOLLOWED_WITHIN_S:
             self._end_outage(spell.ends, spell.start_s)
 
-    def _look_at(self, state: ServiceState, ends: str, now_s: float) -> None:
-        down_since_s = self._down_since_s(state, now_s)
+    def _look_at(self, state: ServiceState, move: Run | None, now_s: float) -> None:
+        ends, down_since_s = self._ends[state.name], self._reception.down_since_s(state, move, now_s)
         if down_since_s is None:
-            stale = self._health.stale
-            stale_s = [stale[port.subject] for port in state.working.ports if port.subject in stale]
-            if stale_s or state.name in self._on_standby_since_s:
-                self._stop_watching(ends, min(stale_s, default=now_s))
+            if (unseen_s := self._reception.unseen_since_s(state, now_s)) is not None:
+                self._stop_watching(ends, unseen_s)
         elif down_since_s == UP:
             self._down_on.pop(state.name, None)
             back_s = self._switched_s.pop(state.name, now_s)
@@ -139,56 +130,8 @@ class Outages:
         if down_since_s is not None and ends not in self._watched:
             start_s = max(min(down_since_s, now_s), self._last_watched_s.get(ends, -math.inf), self._began_s)
             self._watched[ends] = self._save(Spell("watched", ends, min(start_s, now_s), None, state.name))
-        if down_since_s != UP or state.name in self._on_standby_since_s:
+        if down_since_s != UP or self._reception.counts_on_standby(state.name):
             self._unsettled.add(state.name)
-
-    def _down_since_s(self, state: ServiceState, now_s: float) -> float | None:
-        """Each end selects alone, and the service is down if either receives nothing."""
-        carrying = self._health.carrying(state)
-        if any(path.name == DARK and not self._has_light(path) for path in carrying):
-            return now_s
-        others = ([path for path in self._selectable(state, end) if path not in carrying] for end in (0, 1))
-        seen = [[self._receiver_down_since_s(path, end) for path in (*carrying, *at)] for end, at in enumerate(others)]
-        selected = [_latest(at_end[: len(carrying)]) for at_end in seen]
-        best = [_latest(at_end) for at_end in seen]
-        if best.count(UP) == selected.count(UP):
-            self._on_standby_since_s.pop(state.name, None)
-        elif now_s > self._on_standby_since_s.setdefault(state.name, now_s) + SELECTOR_SEEN_WITHIN_S:
-            if self._records.leading and None not in selected:
-                if now_s > self._health.selectors_read_s.get(state.name, -math.inf) + SELECTOR_SEEN_WITHIN_S:
-                    return None  # Only the selectors can tell, and they do not answer.
-                best = selected
-        down_s = [since_s for since_s in best if since_s is not None and since_s != UP]
-        return min(down_s) if down_s else None if None in best else UP
-
-    def _selectable(self, state: ServiceState, end: int) -> tuple[Lightpath, ...]:
-        """A protection switch is cabled to the new path of a move, and a protection group has to be told of it."""
-        run = None if state.standby else self._joining.get(state.name)
-        is_known = run and (run.has_joined or self._plant.services[state.name].ends[end].selector_device)
-        return (state.working, run.new) if run and is_known else state.lit
-
-    def _has_light(self, path: Lightpath) -> bool:
-        readings = (self._health.latest.get(port.subject) for port in path.ports)
-        return any(reading and not reading.loss_of_signal for reading in readings)
-
-    def _receiver_down_since_s(self, path: Lightpath, end: int) -> float | None:
-        subject = path.ports[end].subject
-        if (reading := self._health.latest.get(subject)) is None:
-            return None
-        alarms = self._health.alarms.get(subject, {})
-        if reading.loss_of_signal or "loss-of-signal" in alarms:
-            return reading.time_s
-        # A spike in the readings loses no blocks, and the first reading after a repair still counts some.
-        below = alarms.get("below-limit")
-        if reading.uncorrectable_blocks or (below and reading.uncorrectable_blocks is None):
-            margin = margin_db(reading, self._plant.mode_of(path) or plain_limit())
-            if margin is not None and margin < 0:
-                self._recovered_s[subject] = None
-                return below.since_s if below else reading.time_s
-        if self._recovered_s.get(subject, 0.0) is None:
-            self._recovered_s[subject] = reading.time_s
-        is_mended = below or self._recovered_s.get(subject) == reading.time_s
-        return reading.time_s if reading.uncorrectable_blocks and "errored" in alarms and not is_mended else UP
 
     def _stop_watching(self, ends: str, time_s: float) -> None:
         if spell := self._watched.pop(ends, None):
@@ -209,9 +152,3 @@ class Outages:
     def _save(self, spell: Spell) -> Spell:
         self._unsaved[spell[:3]] = spell
         return spell
-
-
-def _latest(down_since_s: list[float | None]) -> float | None:
-    """Since when all of some receivers have been down: UP if one is, and None if that is not known."""
-    known = [since_s for since_s in down_since_s if since_s is not None]
-    return max(known) if known and (UP in known or down_since_s[0] is not None) else None

@@ -117,7 +117,10 @@ class Progress:
             if not state.working.runs_like(state.home) and moves.may_ask(state):
                 self._go_home(moves, state, spans, awaited, others)
         under_way = [run.record for run in self.records.runs() if run.request.maintenance == work.name]
-        moves.left |= {record.request.service: _state_of(record) for record in under_way}
+        # A rescue that is taking a service off the place will leave it to be brought home.
+        away = {state.name for state in moves.displaced_states() if window.return_home}
+        rescues = [run.record for run in self.records.runs() if run.request.service in away and run.has_swung]
+        moves.left |= {record.request.service: _state_of(record) for record in (*under_way, *rescues)}
         phase = Stage.VERIFYING if awaited else Stage.RETURNING
         step = moves.step(phase=phase, was_open=was_open, awaited=awaited, worse_db=worse_db)
         if awaited or under_way or moves.left.keys() - moves.given_up.keys():

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from forelight.alarms.alarm import Alarm, Kind
 from forelight.models.forecast.levels import lit_margins_db
-from forelight.network.lightpath import Lightpath
+from forelight.network.lightpath import Lightpath, LinePort
 from forelight.network.plant import Plant
 from forelight.restoration.record import ServiceState
 from forelight.telemetry.reading import Reading
@@ -43,7 +43,8 @@ class Health:
         self.unheard: frozenset[str] = frozenset()
         """Receivers that had an alarm before a restart, and have not been read since."""
         self.selectors_read_s: dict[str, float] = {}
-        """By service: when the audits last read them."""
+        self.active_ports: dict[str, list[LinePort]] = {}
+        """By service: when the audits last read its selectors, and the ports that those were on."""
         self.awaited = False
         """A restoration is waiting for the next readings."""
 
@@ -104,6 +105,11 @@ class Health:
             return paths
         # A switch that is forced onto dark ports stays there when the path on the others is replaced.
         return (state.working, *(path for path in paths if path.name == DARK and path.ports != state.working.ports))
+
+    def has_light(self, path: Lightpath) -> bool:
+        """At either end, whether or not it is watched."""
+        readings = (self.latest.get(port.subject) for port in path.ports)
+        return any(reading and not reading.loss_of_signal for reading in readings)
 
     def has_no_news(self, device: str, since_s: float) -> bool:
         """Whether a device that answers has not been read since then."""

@@ -85,12 +85,13 @@ def stranding(plant: Plant, stored: Mapping[str, ServiceState], record: Restorat
 
 
 def with_paths_of(state: ServiceState, status: Status) -> ServiceState:
-    """For a move that ends where it is. A path that a selector may take must never pass for a leftover."""
+    """For a move that ends where it is. A whole path that a selector may take must never pass for a leftover."""
     if status.new and status.method != "make-before-break" and status.phase in _SWUNG and not status.returning:
         return state.model_copy(update={"working": status.new})  # The old path has been taken down.
     known = {path.name for path in (*state.lit, *state.leftovers)}
     for path in (path for path in (status.old, status.new) if path and path.name not in known and path.owned):
-        is_standby = status.joined and not state.standby and path.ports != state.working.ports
+        is_whole = path is status.old or status.was_lit or status.set_up_s is not None
+        is_standby = status.joined and is_whole and not state.standby and path.ports != state.working.ports
         state = state.model_copy(update={"standby": path} if is_standby else {"leftovers": (*state.leftovers, path)})
     return state
 

@@ -1,0 +1,97 @@
+"""Whether a service's traffic arrives, going by its receivers and by what its selectors may choose."""
+
+import math
+
+from forelight.models.forecast.levels import margin_db
+from forelight.network.lightpath import Lightpath
+from forelight.network.modes import plain_limit
+from forelight.network.plant import Plant
+from forelight.restoration.health import DARK, Health
+from forelight.restoration.record import ServiceState
+from forelight.restoration.records import Records
+from forelight.restoration.run import Run
+
+SELECTOR_SEEN_WITHIN_S = 30.0
+"""A selector takes a good standby by itself. That is believed for this long, until an audit has had time to see it."""
+UP = math.inf
+"""In place of the time since when something has been down. None stands for not known."""
+
+
+class Reception:
+    def __init__(self, plant: Plant, records: Records, health: Health) -> None:
+        self._plant, self._records, self._health = plant, records, health
+        self._on_standby_since_s: dict[str, float] = {}
+        self._recovered_s: dict[str, float | None] = {}
+        """By receiver that has been under its limit: the time of its first reading above it."""
+
+    def down_since_s(self, state: ServiceState, move: Run | None, now_s: float) -> float | None:
+        """Each end selects alone, and the service is down if either receives nothing."""
+        carrying = self._health.carrying(state)
+        if any(path.name == DARK and not self._health.has_light(path) for path in carrying):
+            return now_s
+        selected, best = [], []
+        for end in (0, 1):
+            taken = self._taken(state, carrying, end)
+            others = (path for path in (*carrying, *self._selectable(state, move, end)) if path not in taken)
+            seen = [self._receiver_down_since_s(path, end) for path in (*taken, *others)]
+            selected.append(_latest(seen[: len(taken)]))
+            best.append(_latest(seen))
+        if best.count(UP) == selected.count(UP):
+            self._on_standby_since_s.pop(state.name, None)
+        elif now_s > self._on_standby_since_s.setdefault(state.name, now_s) + SELECTOR_SEEN_WITHIN_S:
+            # Only the selectors can tell.
+            is_read = now_s <= self._health.selectors_read_s.get(state.name, -math.inf) + SELECTOR_SEEN_WITHIN_S
+            if self._records.leading and None not in selected:
+                best = selected if is_read else [None]
+        down_s = [since_s for since_s in best if since_s is not None and since_s != UP]
+        return min(down_s) if down_s else None if None in best else UP
+
+    def unseen_since_s(self, state: ServiceState, now_s: float) -> float | None:
+        """For a service of which nothing is known. None while its first readings may still be on their way."""
+        health, ports = self._health, state.working.ports
+        since_s = [health.stale[port.subject] for port in ports if port.subject in health.stale]
+        since_s += [health.polled_s.get(port.device, now_s) for port in ports if port.device in health.unreachable]
+        return min(since_s, default=now_s if self.counts_on_standby(state.name) else None)
+
+    def counts_on_standby(self, service: str) -> bool:
+        return service in self._on_standby_since_s
+
+    def _taken(self, state: ServiceState, carrying: tuple[Lightpath, ...], end: int) -> tuple[Lightpath, ...]:
+        if len(carrying) == 1:
+            return carrying
+        active = self._health.active_ports.get(state.name, ())
+        return tuple(path for path in carrying if path.ports[end] in active) or carrying
+
+    def _selectable(self, state: ServiceState, move: Run | None, end: int) -> tuple[Lightpath, ...]:
+        """A protection switch is cabled to the new path of a move, and a protection group has to be told of it."""
+        if state.standby or not (move and move.status.joined):
+            return state.lit
+        is_known = move.has_joined or self._plant.services[state.name].ends[end].selector_device
+        return (state.working, move.new) if is_known else state.lit
+
+    def _receiver_down_since_s(self, path: Lightpath, end: int) -> float | None:
+        subject = path.ports[end].subject
+        if (reading := self._health.latest.get(subject)) is None:
+            return None
+        alarms = self._health.alarms.get(subject, {})
+        if reading.loss_of_signal or "loss-of-signal" in alarms:
+            return reading.time_s
+        # A spike in the readings loses no blocks, and the first reading after a repair still counts some.
+        below = alarms.get("below-limit")
+        if reading.uncorrectable_blocks or (below and reading.uncorrectable_blocks is None):
+            margin = margin_db(reading, self._plant.mode_of(path) or plain_limit())
+            if margin is None and "errored" not in alarms:
+                return None
+            if margin is not None and margin < 0:
+                self._recovered_s[subject] = None
+                return below.since_s if below else reading.time_s
+        if self._recovered_s.get(subject, 0.0) is None:
+            self._recovered_s[subject] = reading.time_s
+        is_mended = below or self._recovered_s.get(subject) == reading.time_s
+        return reading.time_s if reading.uncorrectable_blocks and "errored" in alarms and not is_mended else UP
+
+
+def _latest(down_since_s: list[float | None]) -> float | None:
+    """Since when all of some receivers have been down: UP if one is, and None if that is not known."""
+    known = [since_s for since_s in down_since_s if since_s is not None]
+    return max(known) if known and (UP in known or down_since_s[0] is not None) else None
