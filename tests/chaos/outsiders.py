@@ -49,7 +49,7 @@ class Outsiders:
         is_over = self._change(ShutDown(service=name))
 
         def put_in_service():
-            if self._was_under_way(self._dark[name]):
+            if max(self._truth.writes_s, default=0) >= self._dark[name].began_s:
                 self._truth.relit.update(*self._truth.ports(name))
             is_over()
             self._change(PutInService(service=name))()

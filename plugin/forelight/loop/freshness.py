@@ -22,7 +22,7 @@ class Freshness:
         self._health = health
         self._clock = clock
         self._events = events
-        self._lasts_s = lasts_s
+        self.lasts_s = lasts_s
         self._period_s = period_s
         self._device_of: dict[str, str] = {}
         self._awaited_since_s: dict[str, float] = {}
@@ -53,7 +53,7 @@ class Freshness:
     def take(self, device: str, readings: Iterable[Reading]) -> bool:
         """Returns whether a receiver that had no reading now has one."""
         latest, watching, arrived = self._health.latest, self._health.watching, []
-        since_s = self._clock.now_s() - self._lasts_s(device)
+        since_s = self._clock.now_s() - self.lasts_s(device)
         for reading in readings:
             subject = reading.subject
             if (reading.measured_s if subject in watching else reading.time_s) < since_s:
@@ -72,7 +72,7 @@ class Freshness:
     def expire(self, now_s: float) -> tuple[bool, float]:
         """Returns whether a watched receiver has gone stale, and when to look again."""
         health, next_s = self._health, now_s + 2 * self._period_s
-        lasts_s = {device: self._lasts_s(device) for device in set(self._device_of.values())}
+        lasts_s = {device: self.lasts_s(device) for device in set(self._device_of.values())}
         measured_s = {
             subject: reading.measured_s if subject in health.watching else reading.time_s
             for subject, reading in health.latest.items()

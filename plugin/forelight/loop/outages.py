@@ -26,13 +26,14 @@ class Outages:
         clock: Clock,
         path_of: Mapping[str, Lightpath],
         incident_of: Callable[[str], str | None],
+        reading_lasts_s: Callable[[str], float],
     ) -> None:
         self.on_outage: Callable[[], None] = lambda: None
         """Called when one begins or ends."""
         self.ended_s: dict[str, float] = {}
         """By service, the length of all the outages that this loop has seen end."""
         self._plant, self._records, self._health, self._clock = plant, records, health, clock
-        self._path_of, self._incident_of = path_of, incident_of
+        self._path_of, self._incident_of, self._reading_lasts_s = path_of, incident_of, reading_lasts_s
         self._watched: dict[str, Spell] = {}
         self._down: dict[str, Spell] = {}
         """Both by the service's ends, while they last."""
@@ -42,6 +43,7 @@ class Outages:
         self._down_on: dict[str, Lightpath] = {}
         self._switched_s: dict[str, float] = {}
         """By service: the path on which it was last seen down, and when it was switched away from that."""
+        self._interventions_s: dict[str, float] = {}
         self._ends: dict[str, str] = {}
         """By service."""
         self._unsettled: set[str] = set()
@@ -55,9 +57,13 @@ class Outages:
             self._ends[service] = ends_of(self._plant.services[service])
             if (lost := self._down_on.get(service)) and lost.ports != state.working.ports:
                 self._note_other_ports(state, lost)
+            if state.intervention and self._interventions_s.get(service) != state.intervention.time_s:
+                self._interventions_s[service] = state.intervention.time_s
+                self._doubt_last_readings(state)
             self._unsettled.add(service)
             return
         self._down_on.pop(service, None)
+        self._interventions_s.pop(service, None)
         if (ends := self._ends.pop(service, None)) and ends not in self._ends.values():
             self._stop_watching(ends, self._clock.now_s())
             self._end_outage(ends, self._last_watched_s.pop(ends, 0.0))
@@ -110,10 +116,16 @@ class Outages:
         if spell and state.working.ownership == "foreign" and now_s < spell.start_s + FOLLOWED_WITHIN_S:
             self._end_outage(spell.ends, spell.start_s)
 
+    def _doubt_last_readings(self, state: ServiceState) -> None:
+        """A receiver that someone has deleted shows no loss. It falls silent, and its last reading holds a while."""
+        if (ends := self._ends[state.name]) not in self._down:
+            lasts_s = max(self._reading_lasts_s(port.device) for port in state.working.ports)
+            self._stop_watching(ends, self._clock.now_s() - lasts_s)
+
     def _look_at(self, state: ServiceState, move: Run | None, now_s: float) -> None:
         ends, down_since_s = self._ends[state.name], self._reception.down_since_s(state, move, now_s)
         if down_since_s is None:
-            if (unseen_s := self._reception.unseen_since_s(state, now_s)) is not None:
+            if (unseen_s := self._reception.unseen_since_s(state, move, now_s)) is not None:
                 self._stop_watching(ends, unseen_s)
         elif down_since_s == UP:
             self._down_on.pop(state.name, None)

@@ -110,9 +110,11 @@ class People:
         )
         # A swing on its way back has no other way out of a step that keeps failing.
         is_stuck = status.returning and status.hold is not None and status.hold.by == Obstacle.DEVICE
-        if state.intervention or not (is_stuck or (not run.next_stage and (signs_s or is_weighty))):
-            return
         look = self._looks.get(state.name)
+        # Levelling takes minutes, and a path that is dark already gives no new sign.
+        is_due = not run.next_stage or (signs_s and look and self._clock.now_s() >= look.began_s + LOOK_AGAIN_S)
+        if state.intervention or not (is_stuck or (is_due and (signs_s or is_weighty))):
+            return
         is_old = look and self._clock.monotonic_s() > look.answered_s + LOOK_LASTS_S
         if look is None or is_old or look.path != state.working.name or look.began_s < max(signs_s, default=-math.inf):
             look = self._begin(state, Urgency.RESTORATION)

@@ -36,6 +36,8 @@ class Reception:
             seen = [self._receiver_down_since_s(path, end) for path in (*taken, *others)]
             selected.append(_latest(seen[: len(taken)]))
             best.append(_latest(seen))
+        if self._is_left_switching(move) and best != [UP, UP]:
+            return None
         if best.count(UP) == selected.count(UP):
             self._on_standby_since_s.pop(state.name, None)
         elif now_s > self._on_standby_since_s.setdefault(state.name, now_s) + SELECTOR_SEEN_WITHIN_S:
@@ -46,15 +48,20 @@ class Reception:
         down_s = [since_s for since_s in best if since_s is not None and since_s != UP]
         return min(down_s) if down_s else None if None in best else UP
 
-    def unseen_since_s(self, state: ServiceState, now_s: float) -> float | None:
+    def unseen_since_s(self, state: ServiceState, move: Run | None, now_s: float) -> float | None:
         """For a service of which nothing is known. None while its first readings may still be on their way."""
         health, ports = self._health, state.working.ports
         since_s = [health.stale[port.subject] for port in ports if port.subject in health.stale]
         since_s += [health.polled_s.get(port.device, now_s) for port in ports if port.device in health.unreachable]
-        return min(since_s, default=now_s if self.counts_on_standby(state.name) else None)
+        is_up_to_selectors = self.counts_on_standby(state.name) or self._is_left_switching(move)
+        return min(since_s, default=now_s if is_up_to_selectors else None)
 
     def counts_on_standby(self, service: str) -> bool:
         return service in self._on_standby_since_s
+
+    def _is_left_switching(self, move: Run | None) -> bool:
+        """The store was lost in the middle of a switch, and only a leader reads the selectors."""
+        return move is not None and move.status.switched_s is not None and not self._records.leading
 
     def _taken(self, state: ServiceState, carrying: tuple[Lightpath, ...], end: int) -> tuple[Lightpath, ...]:
         if len(carrying) == 1:

@@ -71,7 +71,9 @@ class Remembering:
         self.on_change: Callable[[], None] = lambda: None
         """Called when there is something new to decide on, or to show."""
         self.commissioning = Commissioning(health)
-        self.outages = Outages(context.plant, records, health, owner.clock, watch.path_of, incidents.name_of)
+        self.outages = Outages(
+            context.plant, records, health, owner.clock, watch.path_of, incidents.name_of, watch.reading_lasts_s
+        )
         self._context, self._owner, self._clock = context, owner, owner.clock
         self._records, self._health, self._watch, self._incidents = records, health, watch, incidents
         self._picture, self._writer, self._history = picture, writer, writer.history

@@ -52,7 +52,7 @@ class Watch:
         self._plant, self._events, self._clock = context.plant, context.events, owner.clock
         self._owner = owner
         self._health = health
-        self._freshness = freshness
+        self._freshness, self.reading_lasts_s = freshness, freshness.lasts_s
         self._scorer = Scorer(context)
         self._journal_writer = JournalWriter(owner, context.events, writer, self._scorer.panel.monitor.model)
         self._backlog: list[Read] = []

@@ -151,6 +151,8 @@ class Swing(Sequence):
         if run.troubled_for_s() < self.settings.retry_after_s or not self.has_route(run, closed):
             return False
         self.propose(run, closed)
+        # All that is left of the old path is what was made in trying to build it again.
+        run.status.old = run.old.model_copy(update={"ownership": "made", "objects": ()})
         run.status.returning, run.status.failed, run.status.irreversible = False, False, True
         run.enter(Phase.BREAK, f"the old path cannot be built again: {error}")
         return True
