@@ -72,7 +72,9 @@ class Memory:
             is_recorded, is_true, is_watched, is_frozen = (
                 any(since_s < (start_s + end_s) / 2 < until_s for since_s, until_s in each) for each in spells
             )
-            if is_watched and is_recorded != is_true and not (is_recorded and is_frozen) and end_s - start_s > slack_s:
+            # Frozen readings that show light go stale after a third poll.
+            allowed_s = slack_s + (math.inf if is_recorded else truth.poll_s) if is_frozen else slack_s
+            if is_watched and is_recorded != is_true and end_s - start_s > allowed_s:
                 yield f"{service.name} is on record as {'down' if is_recorded else 'up'} from {start_s} to {end_s}"
 
 

@@ -190,5 +190,9 @@ class Outsiders:
             causes = (
                 one for one in (*truth.faults, *truth.closures) if one.kind != "person" and one.ended_s >= deed.began_s
             )
-            if not (self._was_asked(name, deed) or any(one.places & places for one in causes)):
+            # A device whose readings froze in the dark goes on showing a loss.
+            is_misled = any(
+                one.kind == "frozen" and one.began_s <= deed.began_s <= one.ended_s for one in truth.troubles
+            )
+            if not (self._was_asked(name, deed) or is_misled or any(one.places & places for one in causes)):
                 self.violations.append(f"{name} was taken off {route} at {event['time']}, where a person had put it")

@@ -249,7 +249,9 @@ class People:
         found = Intervention(kind=kind, reason=reason, time_s=now_s, interrupted=interrupted)
         self._records.change_service(state.name, intervention=found)
         for run in runs:
-            if run.status.phase == Phase.PENDING and run.request.is_leaders and not run.request.cancelled_by:
+            # A request to move it was about the path that it has left.
+            is_outdated = run.request.is_leaders or (kind == "moved" and run.request.goal in ("move", "revert"))
+            if run.status.phase == Phase.PENDING and is_outdated and not run.request.cancelled_by:
                 self._records.amend(run, cancelled_by=FORELIGHT)
         self._context.events.emit("intervention.found", now_s, state.name, kind=kind, reason=reason, **details)
         self.on_change(state.name)

@@ -50,9 +50,7 @@ class Swing(Sequence):
             return RETRY_S if asked.accept_outage else RECHECK_S
         # The last chance to find a device dead, or the new route spoilt, at no cost.
         await self.write(run, self.paths.stage, Work(run.new, other=run.old))
-        for port in run.old.ports:
-            if problem := self.health.unreachable.get(port.device):
-                raise UnreachableError(problem)
+        self._require_both_ends(run)
         if run.request.cancelled_by or run.request.goal != asked.goal:
             return 0  # It was called off while the devices were being asked.
         run.status.switched_s = self.clock.now_s()
@@ -83,6 +81,8 @@ class Swing(Sequence):
             run.status.switched_s = run.status.outage_s = None
             run.enter(Phase.READY)
             return RETRY_S
+        if run.status.returning:
+            self._require_both_ends(run)  # Or nothing would show that someone has built the path anew.
         # Before the old path can be built again, nothing of it may be left.
         remove = partial(self.drive, run, self.paths.remove) if run.status.returning else partial(self.remove, run)
         if (wait_s := await remove(run.old, run.new)) is not None:
@@ -144,6 +144,11 @@ class Swing(Sequence):
     def rolled_back(self, run: Run) -> float:
         run.enter(Phase.ROLLED_BACK)
         return 0
+
+    def _require_both_ends(self, run: Run) -> None:
+        for port in run.old.ports:
+            if problem := self.health.unreachable.get(port.device):
+                raise UnreachableError(problem)
 
     def _goes_forward(self, run: Run, error: RefusedError) -> bool:
         """Someone may have taken the old path's spectrum meanwhile. Then only a new path brings the traffic back."""
