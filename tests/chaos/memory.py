@@ -52,8 +52,10 @@ class Memory:
     def _wrong_outages(self, service):
         """Wherever it was watched, the record and the witness may differ for two polls at a time."""
         truth, now_s = self._truth, self._world.clock.now_s()
-        # A device answers no poll while it commits.
-        slack_s = 2 * (truth.poll_s + truth.commit_s) + truth.refresh_s + truth.round_trip_s + truth.lag_s
+        # A poll lasts until the next refresh, and a device answers none while it commits.
+        slack_s = 2 * (truth.poll_s + truth.commit_s + truth.refresh_s) + truth.round_trip_s + truth.lag_s
+        # Counters that stop with the lock look clean for one more poll.
+        slack_s += truth.poll_s * any(one.kind == "loss-of-lock" for one in truth.faults)
         # A Force onto a dark port shows only in the selector.
         slack_s += AUDIT_S * bool(truth.forces and truth.rebuilt)
         rows = self._world.control.outages(service.name)

@@ -64,7 +64,10 @@ class NetconfInspector:
             a, z = (lasers.get(port) for port in ports)
             if not (a and z and a.centre_thz and a.is_on and z.is_on and z.is_tuned_to(a.centre_thz)):
                 continue
-            known = [one for one in (*inquiry.others, *[path] * ("rebuilt" not in kinds)) if one.ports == ports]
+            may_be_ours = "rebuilt" not in kinds and not inquiry.is_taken_down
+            # Once the path is gone, a standby that was never Forelight's is simply where the service runs.
+            others = (one for one in inquiry.others if one.owned or not is_gone)
+            known = [one for one in (*others, *[path] * may_be_ours) if one.ports == ports]
             if is_gone or (not known and self._selects(service, ports)):
                 found = self._trace(path, ports, a.centre_thz)
                 if found and not any(found.runs_like(one) and self._is_built_as(one) for one in known):

@@ -167,7 +167,8 @@ class People:
                 moves = (run.status.new for run in self._runs_of(name) if run.status.phase != Phase.PENDING)
                 others = (*state.lit[1:], *state.leftovers, *(one for one in moves if one and one.name != path.name))
                 silent, is_swinging = frozenset(self._health.unreachable), self._is_swinging(name)
-                inquiry = Inquiry(service, path, others, silent, self._lit_s(path), is_swinging)
+                is_taken_down = any(map(_has_taken_down, self._runs_of(name)))
+                inquiry = Inquiry(service, path, others, silent, self._lit_s(path), is_swinging, is_taken_down)
                 found = await self._owner.call(urgency, self._inspector.inspect, inquiry)
                 now = self._records.services.get(name)
                 # Forelight itself may have changed the path meanwhile.
@@ -259,6 +260,11 @@ class People:
     def _end(self, state: ServiceState, reason: str) -> None:
         self._whole_since_s.pop(state.name, None)
         self._records.change_service(state.name, intervention=None)
+        for run in self._runs_of(state.name):
+            # It may have been levelled while its lasers were off.
+            if run.status.phase == Phase.VERIFY and not run.was_verified:
+                run.enter(Phase.SETTLE)
+                self._records.save(run)
         self._context.events.emit("intervention.ended", self._clock.now_s(), state.name, reason=reason)
         self.on_change(state.name)
 
@@ -269,3 +275,8 @@ class People:
         """Its one path is then being taken down by Forelight itself."""
         statuses = (run.status for run in self._runs_of(service))
         return any(one.method != "make-before-break" and one.switched_s is not None for one in statuses)
+
+
+def _has_taken_down(run: Run) -> bool:
+    """Whether a swing has removed the old path, and has not begun to build it again."""
+    return run.has_swung or (run.status.returning and run.status.phase == Phase.BREAK)

@@ -21,21 +21,24 @@ class Reception:
     def __init__(self, plant: Plant, records: Records, health: Health) -> None:
         self._plant, self._records, self._health = plant, records, health
         self._on_standby_since_s: dict[str, float] = {}
+        self._spared_s: dict[str, float] = {}
+        """By service: when it was last up beside a receiver that was down. An outage cannot be dated before that."""
         self._recovered_s: dict[str, float | None] = {}
-        """By receiver that has been under its limit: the time of its first reading above it."""
+        """By receiver that has been under its limit or unread: the time of its first good reading since."""
 
     def down_since_s(self, state: ServiceState, move: Run | None, now_s: float) -> float | None:
         """Each end selects alone, and the service is down if either receives nothing."""
         carrying = self._health.carrying(state)
         if any(path.name == DARK and not self._health.has_light(path) for path in carrying):
             return now_s
-        selected, best = [], []
+        selected, best, is_any_down = [], [], False
         for end in (0, 1):
             taken = self._taken(state, carrying, end)
             others = (path for path in (*carrying, *self._selectable(state, move, end)) if path not in taken)
             seen = [self._receiver_down_since_s(path, end) for path in (*taken, *others)]
             selected.append(_latest(seen[: len(taken)]))
             best.append(_latest(seen))
+            is_any_down |= any(since_s not in (None, UP) for since_s in seen)
         if self._is_left_switching(move) and best != [UP, UP]:
             return None
         if best.count(UP) == selected.count(UP):
@@ -45,8 +48,11 @@ class Reception:
             is_read = now_s <= self._health.selectors_read_s.get(state.name, -math.inf) + SELECTOR_SEEN_WITHIN_S
             if self._records.leading and None not in selected:
                 best = selected if is_read else [None]
-        down_s = [since_s for since_s in best if since_s is not None and since_s != UP]
-        return min(down_s) if down_s else None if None in best else UP
+        if down_s := [since_s for since_s in best if since_s is not None and since_s != UP]:
+            return max(min(down_s), self._spared_s.get(state.name, -math.inf))
+        if is_any_down and None not in best:
+            self._spared_s[state.name] = now_s
+        return None if None in best else UP
 
     def unseen_since_s(self, state: ServiceState, move: Run | None, now_s: float) -> float | None:
         """For a service of which nothing is known. None while its first readings may still be on their way."""
@@ -79,11 +85,13 @@ class Reception:
     def _receiver_down_since_s(self, path: Lightpath, end: int) -> float | None:
         subject = path.ports[end].subject
         if (reading := self._health.latest.get(subject)) is None:
+            self._recovered_s[subject] = None
             return None
         alarms = self._health.alarms.get(subject, {})
-        if reading.loss_of_signal or "loss-of-signal" in alarms:
-            return reading.time_s
-        # A spike in the readings loses no blocks, and the first reading after a repair still counts some.
+        lost = alarms.get("loss-of-signal")
+        if reading.loss_of_signal or (lost and reading.measured_s <= lost.time_s):
+            return min(reading.time_s, lost.since_s) if lost else reading.time_s
+        # A spike in the readings loses no blocks, and the first reading after a repair or a gap still counts some.
         below = alarms.get("below-limit")
         if reading.uncorrectable_blocks or (below and reading.uncorrectable_blocks is None):
             margin = margin_db(reading, self._plant.mode_of(path) or plain_limit())

@@ -105,6 +105,8 @@ class Inquiry(NamedTuple):
     """Only a device that has started since then can have lost the lightpath in a reboot."""
     is_swinging: bool = False
     """Forelight itself is changing its route and tuning."""
+    is_taken_down: bool = False
+    """Forelight has done so, and a path in its place is someone else's."""
 
 
 class Alteration(NamedTuple):

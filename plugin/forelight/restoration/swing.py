@@ -174,9 +174,8 @@ class Swing(Sequence):
         verdict = await self.signal(run, run.old)
         is_dark = verdict.problem and verdict.measured and verdict.margin_db is None
         others = (other.request for other in self.records.runs() if other is not run)
-        has_way_out = any(other.service == run.request.service and not other.automatic for other in others) or (
-            run.request.automatic and self.has_route(run, self.situation().closed_spans(run.request))
-        )
+        is_asked_for = any(other.service == run.request.service and not other.automatic for other in others)
+        has_way_out = is_asked_for or self.has_route(run, self.situation().closed_spans(run.request))
         if is_dark and not has_way_out:
             run.status.hold = Hold(
                 by=Obstacle.OLD_PATH, reason=f"the old path is built again, but has {verdict.problem}"
