@@ -20,7 +20,7 @@ from forelight.restoration.health import Health
 from forelight.restoration.planning import Planner
 from forelight.restoration.record import EXPIRY, FORELIGHT, Goal, Obstacle, Phase, Request, Restoration, ServiceState
 from forelight.restoration.records import Records
-from forelight.restoration.run import QUEUES
+from forelight.restoration.run import QUEUES, Run
 from forelight.restoration.window import Displaced, Maintenance, Stage, WindowStatus
 
 CLEARING = (Stage.CLEARING, Stage.CLEAR)
@@ -118,8 +118,10 @@ class Progress:
                 self._go_home(moves, state, spans, awaited, others)
         under_way = [run.record for run in self.records.runs() if run.request.maintenance == work.name]
         # A rescue that is taking a service off the place will leave it to be brought home.
-        away = {state.name for state in moves.displaced_states() if window.return_home}
-        rescues = [run.record for run in self.records.runs() if run.request.service in away and run.has_swung]
+        away = {state.name: state for state in moves.displaced_states() if window.return_home}
+        strayed = [name for name, state in away.items() if self.health.carrying(state) != (state.working,)]
+        runs = (run for run in self.records.runs() if run.request.service in away)
+        rescues = [run.record for run in runs if _is_taking_traffic(run, run.request.service in strayed)]
         moves.left |= {record.request.service: _state_of(record) for record in (*under_way, *rescues)}
         phase = Stage.VERIFYING if awaited else Stage.RETURNING
         step = moves.step(phase=phase, was_open=was_open, awaited=awaited, worse_db=worse_db)
@@ -127,7 +129,9 @@ class Progress:
             return step if window.return_home else step._replace(goal=None)
         if not window.is_over(now_s):
             return Step(WindowStatus())  # It was put off.
-        return Step(_ended(work, self._compared(step.status, spans if was_open else ()), now_s))
+        notes = (f"a selector has taken {name} off its path" for name in strayed if name not in moves.left)
+        status = step.status.model_copy(update={"notes": (*step.status.notes, *notes)})
+        return Step(_ended(work, self._compared(status, spans if was_open else ()), now_s))
 
     def _verify(
         self, work: Maintenance, spans: frozenset[str], now: Situation
@@ -296,6 +300,11 @@ class _Moves:
 def _state_of(record: Restoration) -> str:
     hold = record.status.hold
     return f"its move is held: {hold.reason}" if hold and hold.by not in QUEUES else MOVING
+
+
+def _is_taking_traffic(run: Run, has_strayed: bool) -> bool:
+    """The service's record names the new path only once the move is all but over."""
+    return run.has_swung or (run.status.joined and (has_strayed or run.status.switched_s is not None))
 
 
 def _is_in_the_way(record: Restoration) -> bool:
