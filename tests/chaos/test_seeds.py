@@ -13,6 +13,7 @@ from forelight.netconf import batches
 from forelight.network.lightpath import Lightpath
 from forelight.restoration.drains import link_steps
 from forelight.restoration.drains.ip_view import IpView
+from forelight.restoration.drains.role import InterfaceState
 from forelight.restoration.make_before_break import MakeBeforeBreak
 from forelight.restoration.responder import Responder
 from forelight.restoration.roles import Work
@@ -120,7 +121,9 @@ def room_not_checked(monkeypatch):
 
 
 def drain_only_believed(monkeypatch):
+    """No metric is written, and neither check notices: not the reading back, and not the counters."""
     monkeypatch.setattr(ConfiguredRouters, "replace_metrics", lambda *_: None)
+    monkeypatch.setattr(InterfaceState, "has", lambda *_: False)
     monkeypatch.setattr(IpView, "traffic_bps", lambda *_: 0)
 
 
