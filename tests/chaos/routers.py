@@ -6,6 +6,7 @@ from functools import partial
 from chaos.judge import Judge
 from chaos.world import World
 from forelight.emulator.lab import Routing, ServicePlan
+from forelight.loop.audits import ROUND_S, UNDRAIN_AGAIN_S
 from forelight.restoration.drains.role import DRAINED_ISIS, DRAINED_OSPF
 
 DRAINED = (DRAINED_ISIS, DRAINED_OSPF)
@@ -82,6 +83,13 @@ class RouterJudge(Judge):
         with self.lab.timeline:
             self.lab.routers[site].set_metric(interface, metric)
         self._is_by_hand = False
+
+    def awaits_an_undrain(self):
+        """An unfit link is tried again only once a minute, which is longer than the quiet that ends other runs."""
+        truth = self.truth
+        calm_since_s = truth.last_change_s([*truth.faults, *truth.troubles])
+        is_early = truth.clock.now_s() < calm_since_s + UNDRAIN_AGAIN_S + ROUND_S
+        return is_early and any(port.metric != theirs for port, theirs in self._theirs.items())
 
     def verdict(self):
         for router in self.lab.routers.values() if not self.truth.wiped else ():

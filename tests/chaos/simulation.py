@@ -395,6 +395,9 @@ class Run:
 class RouterRun(RouterHappenings, Run):
     new_world, new_judge = RouterWorld, RouterJudge
 
+    def _is_at_rest(self):
+        return super()._is_at_rest() and not self.judge.awaits_an_undrain()
+
 
 def kind_of_run(seed):
     return RouterRun if seed % ROUTERS.step == ROUTERS.start else Run
