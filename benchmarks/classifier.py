@@ -1,8 +1,16 @@
-"""Accuracy and speed of the classifier workflow, beside the published methods in the same run.
+"""Accuracy and speed of the classifier workflow, beside the published methods with their libraries' defaults.
 
-    python benchmarks/classifier.py kddi|pm1000|study|speed [--json]
+kddi    Faults measured in an IP core by KDDI (Kawasaki, Mouri and Suzuki), as tabulated by team naist-lsm. The model is
+        chosen on the training week alone, and scored on the events of the evaluation week.
+pm1000  Polarimeter windows measured by dassd-adapt. Five folds keep recordings whole, and the whole workflow runs again
+        inside each. Forelight uses the light source as a feature, and the forest does not. Its ratio features, its
+        extra-trees settings and the way of dealing folds were developed on this table, so it is no independent test.
+study   Four simulated service classes, after "A QoS Classifier Based on Machine Learning for Next-Generation Optical
+        Communication", whose data is not published. The simulation's powers and errors set these figures. The page of
+        benchmarks shows the generator's default, a spread of 2 dB in received power.
+speed   A forest of 100 trees against scikit-learn's, and the table reader against pandas, in turns on one core.
 
-`kddi` and `pm1000` read measured data from the folder that FORELIGHT_REFERENCE names. The others are simulated.
+`kddi` and `pm1000` read their data from the folder that FORELIGHT_REFERENCE names.
 """
 
 import argparse
@@ -113,7 +121,7 @@ def race(job, ours, peer, repeats):
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (kddi, pm1000, study, speed)}
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--unbalanced", action="store_true", help="pm1000: deal recordings without regard to class")

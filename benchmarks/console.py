@@ -2,6 +2,9 @@
 
 For `cost`, the same moves are made in turn with and without the console open.
 The emulator, the loop and the browser are separate processes, and the devices are reached over SSH.
+
+For `speed`, the first view counts from the request of a browser with an empty cache until the map and the charts are
+drawn. Each round also types six filters, and opens the chart of one service that has a year of history.
 """
 
 import argparse
@@ -188,7 +191,7 @@ def compare(events: Iterator[dict], url: str, token: str, browser, pairs: int) -
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parts = parser.add_subparsers(required=True)
     for measure, services, poll_period_s in ((speed, 5000, 1), (cost, 300, 30)):
         part = parts.add_parser(measure.__name__)

@@ -59,7 +59,7 @@ def through_s(profile, release):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--profile", choices=["lab", "field"], action="append")
     parser.add_argument("--release", default="7.1")
     parser.add_argument("--runs", type=int, default=3)

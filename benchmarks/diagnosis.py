@@ -3,6 +3,9 @@
 The shipped diagnosis model was trained on rings only. A fault counts as right if its first restoration names both the
 true cause and the true place, and it makes exactly one incident. It counts as sure and wrong if any incident was ever
 announced as sure with another cause or place.
+
+The network has six services. With `--others`, each link has up to 12 channels of other people, and one link's load
+changes every 20 s on average. `--release mixed` has both OpenROADM and OpenConfig devices.
 """
 
 import argparse
@@ -60,10 +63,10 @@ def trial(seed: int, release: str, poll_s: float = 10.0, others: bool = False) -
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--faults", type=int, default=500)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--release", default="18.0")
+    parser.add_argument("--seed", type=int, default=731400)
+    parser.add_argument("--release", default="mixed")
     parser.add_argument("--poll", type=float, default=10.0, help="seconds")
     parser.add_argument("--others", action="store_true", help="others keep adding and removing channels")
     parser.add_argument("--json", action="store_true")

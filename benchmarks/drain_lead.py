@@ -1,4 +1,8 @@
-"""How many gradual failures are drained in time, when the optics give no OSNR and a new sample only every 10 s."""
+"""How many gradual failures are drained in time, when the optics give no OSNR and a new sample only every 10 s.
+
+The whole loop runs on a virtual clock, with emulated routers and the `field` profile. Five kinds of fault take turns.
+The lead is the time from when the link carries no traffic until its light would have failed.
+"""
 
 import argparse
 import json
@@ -47,9 +51,9 @@ def episode(seed):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--faults", type=int, default=200)
-    parser.add_argument("--seed", type=int, default=0, help="of the first fault")
+    parser.add_argument("--seed", type=int, default=1000, help="of the first fault")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     leads_s = {}

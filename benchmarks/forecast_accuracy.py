@@ -1,6 +1,18 @@
 """The forecast's error beside other methods, all trained on the same rows and scored on lightpaths that none has seen.
 
-Each seed draws new lightpaths to train on and to score.
+Each seed draws new lightpaths to train on and to score. Forelight refines its shipped model. "Boosted trends" is
+gradient boosting on the logarithm of the time, from the level, slope and curvature over six windows. The forest is the
+published one (doi 10.1038/s41598-026-52186-3). Errors are mean absolute errors of the time to failure: `failing` from
+the fault's onset, and `near` in the last 120 s. A gain is the forest's error over the method's.
+
+textbook      the published fault modes, of 5 to 15 minutes, polled each second
+short-noisy   2 to 7 minutes, with noise of up to 0.5 dB, and no ttf_s column to learn from
+slow-coarse   10 to 40 minutes, polled every 5 s, with spikes, and no ttf_s
+by-rate       drawn by their rate, with strong wander
+long-smooth   12 to 50 minutes, polled every 2 s, with heavy-tailed noise
+fixed-shapes  7 to 27 minutes, with a capped ttf_s
+ten-second    15 to 40 minutes, polled every 10 s, and no ttf_s
+own-modes     the package's own generator, which shares no code with the others
 """
 
 import argparse
@@ -90,7 +102,7 @@ def measure(name, options):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sets", nargs="*", default=[*GENERATORS, OWN], help=", ".join([*GENERATORS, OWN]))
     parser.add_argument("--share", type=float, default=1, help="of each set's usual number of training lightpaths")
     parser.add_argument("--scored", type=int, default=150, help="lightpaths")

@@ -1,5 +1,9 @@
 """The shipped model's alarms on simulated lightpaths: lead times, false alarms, and how often its range holds.
 
+The alarms have their default settings. Gradual failures take 2.5 to 40 minutes, and count if confirmed at least
+30 s ahead. Bounds are one-sided, at 95%. Simulated spikes last up to 5 s, and start at least 10 s apart. A fall that
+levels off uses up to 75% of the margin, and looks like a failure until it stops.
+
 To measure another version on the same failures and steps, put its `plugin` folder on PYTHONPATH.
 """
 
@@ -74,10 +78,10 @@ def false_alarms(fault, hours, seed):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--hours", type=float, default=10_000, help="of healthy lightpaths, polled each second")
     parser.add_argument("--failures", type=int, default=700, help="for each kind of receiver")
-    parser.add_argument("--seed", type=int, default=2001)
+    parser.add_argument("--seed", type=int, default=9101)
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     cases = (("osnr", 1), ("counters", 1), ("osnr", 5), ("osnr", 15))

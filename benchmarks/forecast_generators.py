@@ -38,10 +38,6 @@ class Fault(NamedTuple):
     """The deviation of an Ornstein-Uhlenbeck process that starts with the fault."""
     memory_s: float = 1.0
 
-    @property
-    def smooth(self):
-        return not (self.wander_db or self.swing_db[1])
-
 
 def lasting(shortest_s, longest_s, curve):
     """A trend that is drawn by how long it takes: `curve` goes from 0 at 0 to 1 at 1."""
@@ -68,12 +64,7 @@ STEP = Fault(lambda age, margin, pace, shape: (age > 0) * (margin + 1 + 3 * shap
 class Lightpath(NamedTuple):
     fault: str
     onset_s: float
-    margin_db: float
-    draws: np.ndarray
-    noise_db: float
-    swing: Callable
     time_s: np.ndarray
-    wander_db: np.ndarray
     osnr_db: np.ndarray
     failure_s: float
 
@@ -90,8 +81,6 @@ class Generator:
     noise_db: tuple
     period_s: float = 1.0
     noise: Callable = lambda random, count: random.normal(size=count)
-    log_likelihood: Callable = lambda noise: -(noise**2) / 2
-    """Of each reading's noise, given those before it along the last axis. Only the oracle is told."""
     spike_share: float = 0.0
     decimals: int = 3
     runs_on_s: float = 0.0
@@ -115,8 +104,8 @@ class Generator:
         failure_s = np.append(time_s[(osnr_db if self.fails_by_reading else clean_db) < LIMIT_DB], np.inf)[0]
         osnr_db -= (random.random(len(time_s)) < self.spike_share) * random.uniform(1, 4, len(time_s))
         end_s = failure_s + self.runs_on_s if np.isfinite(failure_s) else self.length_s / (1 + (fault is HEALTHY))
-        columns = (column[time_s <= end_s] for column in (time_s, wander_db, osnr_db.round(self.decimals)))
-        return Lightpath(name, onset_s, margin_db, draws, noise_db, swing, *columns, failure_s)
+        columns = (column[time_s <= end_s] for column in (time_s, osnr_db.round(self.decimals)))
+        return Lightpath(name, onset_s, *columns, failure_s)
 
     def draw(self, count, seed):
         random, names = np.random.default_rng(seed), list(self.faults)
@@ -190,7 +179,6 @@ GENERATORS = {
         noise_db=(0.05, 0.15),
         period_s=5,
         noise=lambda random, count: remembering(random, count, 0.6),
-        log_likelihood=lambda noise: -5 * np.log1p(lfilter([1, -0.6], [0.8], noise) ** 2 / 10),
         spike_share=0.004,
         decimals=1,
         runs_on_s=200,
@@ -235,7 +223,6 @@ GENERATORS = {
         noise_db=(0.15, 0.45),
         period_s=2,
         noise=lambda random, count: random.standard_t(4, count),
-        log_likelihood=lambda noise: -2.5 * np.log1p(noise**2 / 4),
     ),
     "fixed-shapes": Generator(
         {

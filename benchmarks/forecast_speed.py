@@ -109,7 +109,7 @@ def large_file(rows):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rows", type=int, default=2_700_000, help="of the large file; 0 leaves it out")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()

@@ -11,7 +11,7 @@ import statistics
 import tempfile
 import time
 from collections import Counter, defaultdict
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 from itertools import count
@@ -27,6 +27,7 @@ from forelight.config import Config
 from forelight.errors import QuietError
 from forelight.loop.assembly import run_live
 from forelight.netconf.session import Session
+from forelight.scheduling.waiting import fulfil
 from forelight.telemetry.netconf_source import poll_once
 
 ROUTER, MODE, OPTICS = "XPDR-A", "200ZR+", 50
@@ -78,12 +79,17 @@ def emulate(pipe, folder, connections):
     # A Get names no connection, so all devices move on to the next sample together.
     answers, call = defaultdict(list), router.call
 
+    def answer_and_record(*asked):
+        answers[asked].append(outcome := Future())
+        fulfil(outcome, partial(call, *asked))
+        return outcome.result()
+
     def answer(*asked):
-        if len(own := answers[asked]) < RECORDED:
-            own.append(call(*asked))
-        return own[int(time.time()) % len(own)]
+        own = answers[asked]
+        return own[int(time.time()) % len(own)].result()
 
     def record(way):
+        router.call = answer_and_record
         device = config_of(way, {}, 1, 1, 0.1, folder).devices[0].model_copy(update={"name": ROUTER})
         with closing(Session(device, lab.connect, lab.clock, 600)) as session:
             for _ in range(RECORDED + 2):
@@ -91,8 +97,8 @@ def emulate(pipe, folder, connections):
                 lab.advance()
                 with suppress(QuietError):
                     poll_once(session)
+        router.call = answer
 
-    router.call = answer
     with ExitStack() as servers:
         over_ssh = servers.enter_context(serve(lab, folder / "netconf"))
         lab.gnmi[ROUTER] = router
@@ -149,12 +155,12 @@ def measure(way, access, port, devices, period_s, seconds):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--json", action="store_true", help="print one JSON object a line")
     parser.add_argument("--receivers", type=int, default=10_000, help=f"in routers of {OPTICS}")
     parser.add_argument("--seconds", type=int, default=30)
     parser.add_argument("--period", type=float, default=1, help="seconds from one sample and poll to the next")
-    parser.add_argument("--rounds", type=int, default=3, help="each figure is the median of these")
+    parser.add_argument("--rounds", type=int, default=1, help="each figure is the median of these")
     parser.add_argument("--ways", nargs="+", choices=list(WAYS)[1:], default=["subscribe", "subscribe-json", "get"])
     options = parser.parse_args()
     devices, context, runs = (

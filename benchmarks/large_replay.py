@@ -64,7 +64,7 @@ def measure(options, folder):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rows", type=int, default=10_000_000, help="half as many are replayed too")
     parser.add_argument("--against", metavar="COMMIT", help="also replay with this commit's code")
     parser.add_argument("--only", choices=KINDS, action="append")

@@ -1,7 +1,25 @@
 """Restoration latency: Forelight embedded and in a cluster, against two baselines from off-the-shelf parts.
 
 The time runs from the request for the reading that confirms an alarm until the emulator's witness sees the traffic on
-the standby in both directions, less the selector's 10 ms. Light takes no time to settle (the `instant` profile).
+the standby in both directions, less the selector's 10 ms. Light takes no time to settle (the `instant` profile). The
+emulator is another process behind real SSH, with a ring of four sites, on which both routes have three ROADMs.
+
+embedded  Forelight with SQLite and its NETCONF driver.
+cluster   Forelight with a custom resource in a real API server, and its Terraform driver.
+stock     The published design (doi 10.1038/s41598-026-52186-3): a forest, a custom resource and a watch, OpenTofu's
+          plan and apply, and ncclient as it comes. It has an initialised folder, and makes no git commit.
+warm      A script with the same forest, a row in SQLite, and netconf-client sessions that are already open.
+
+Both baselines use Forelight's XML and make its checks. They know the standby's route, configure devices side by side,
+and never sleep. On one device each of their requests waits for the one before. A script that also pipelined its
+requests and reused its reads, as Forelight does, would close most of the gap that a delay opens.
+
+The fault puts the readings below the limit and leaves the traffic alone, so that no selector moves by itself. The
+playbook ignores warnings, so a dark standby is made, levelled, verified and selected within the measured time. The
+wait for the persistence filter comes before it. The first move of a loop or of the warm script is not counted.
+
+The delay is the network's, so requests that are sent together share it, and it spares SSH logins. `--only round-trips`
+counts how many such delays a move takes, from its first phase, on a ring of three.
 """
 
 import argparse
@@ -22,6 +40,7 @@ from forelight.studies.local_cluster import local_cluster
 SPEEDUP_OVER = {"stock": "speedup_p95", "warm": "speedup_over_warm_p95"}
 # Those that need no API server go first, on a machine without one, as they are deployed.
 PARTS = ("embedded", "warm", "round-trips", "stock", "cluster")
+PIPELINES = tuple(part for part in PARTS if part != "round-trips")
 # doi 10.1038/s41598-026-52186-3. Its last two figures are estimates, with no device in the loop.
 PUBLISHED_MS = {
     "features": (0.03, ["features"]),
@@ -123,7 +142,7 @@ def measure(parts, delay_ms, runs, stock_runs):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--delay-ms", type=float, default=0, help="the network's delay to each device, there and back")
     parser.add_argument("--runs", type=int, help=f"default: 200, or {SLOW_RUNS} with a delay")
     parser.add_argument("--stock-runs", type=int, help=f"each takes seconds; default: --runs, but at most {SLOW_RUNS}")
@@ -136,7 +155,7 @@ def main():
         parser.error("it takes at least one run")
     if not 0 <= options.delay_ms <= MAX_DELAY_MS:
         parser.error(f"the delay is from 0 to {MAX_DELAY_MS} ms")
-    figures, records_of, counts = measure(options.only or PARTS, options.delay_ms, runs, stock_runs)
+    figures, records_of, counts = measure(options.only or PIPELINES, options.delay_ms, runs, stock_runs)
 
     for pipeline, records in records_of.items():
         rows = [{"pipeline": pipeline, **row} for row in percentiles(records)]

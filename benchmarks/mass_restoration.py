@@ -1,7 +1,8 @@
 """One cut under many services, on the `instant` profile: how long until the witness sees the last of them back.
 
 The loop is `forelight run` with the default playbook, in a process of its own, over real SSH. The time is wall time, so
-it includes the emulator's own work, on the same machine.
+it includes the emulator's own work, on the same machine. The services have dark standbys, and as they are down, the
+playbook lights them all at once. Figures are medians over the runs.
 """
 
 import argparse
@@ -96,7 +97,7 @@ def one_cut(lab: Lab, link: str, names: list[str], folder: Path, wrapper: list[s
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--services", type=int, default=60)
     parser.add_argument("--sites", type=int, default=3, help="on the ring; a detour passes them all")
     parser.add_argument("--national", action="store_true", help="among 5,000 lightpaths, in place of a ring")

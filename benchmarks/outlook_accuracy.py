@@ -1,6 +1,11 @@
 """How well the outlook tells the days left from 15-minute bins, beside a straight line through all of them.
 
-A lightpath for which no end is given counts as two years. Every second lightpath is level.
+Each lightpath has eight weeks of bins in tenths of a dB, with swings, gaps and steps. Every second one is level, and
+the others run out in 3 to 20 weeks. One for which no end is given counts as two years, which weighs on the mean.
+
+`plain` has straight lines with some wander, and its variants each make one thing harder. `physical` has noise powers
+that grow, and 1/f weather. `seasons` has random wear that may quicken, under a year's temperatures. The outlook was
+developed on `plain` and its variants, and revised after a first score on `physical`. `seasons` was only scored.
 """
 
 import argparse
@@ -39,7 +44,7 @@ def score(margins_db, truth):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--lightpaths", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=7001)
     parser.add_argument("--json", action="store_true")

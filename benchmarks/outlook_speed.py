@@ -30,7 +30,7 @@ def fill(history, receivers, fibres):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--receivers", type=int, default=10_000)
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()

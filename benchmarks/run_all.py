@@ -1,138 +1,144 @@
-"""Runs the benchmarks one after the other, and writes their figures at the end of docs/benchmarks.md."""
+"""Runs the benchmarks, and writes docs/benchmarks.md from their results.
+
+The timed ones run first, each alone. The others then run side by side, and those among them that only compute give way
+to those that wait on a real clock. Each has a deadline, and one that fails does not stop the others.
+
+Each result is kept as build/bench/NAME.json, beside the benchmark's log. The page is written from these files, so
+after `--only` it still has the figures of all other benchmarks.
+"""
 
 import argparse
 import json
 import os
 import platform
-import re
+import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
-from importlib.util import find_spec
-from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
+
+from run_list import BENCHMARKS
+from run_page import render
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGE, QUICK_PAGE = ROOT / "docs/benchmarks.md", ROOT / "build/benchmarks.md"
-RESULTS = "## Results"
+AT_ONCE = {"timed": 1, "waiting": 4, "computing": 2}
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+LOWEST_PRIORITY = 19
+TIDYING_S = 10
 
 
-class Benchmark(NamedTuple):
-    words: str
-    quick: str = ""
-    """Options that make it small."""
-    needs: str = ""
+class Run:
+    """One benchmark's process, in a group of its own, so that its emulators and browsers end with it."""
 
-    def command(self, is_quick):
-        return f"benchmarks/{self.words} {self.quick * is_quick} --json".split()
+    def __init__(self, name, benchmark, folder, is_quick):
+        self.name, self.benchmark, self._file = name, benchmark, folder / name
+        self._result = {"command": benchmark.command(is_quick), **circumstances()}
+        print(f"{datetime.now():%X} {name} begins", file=sys.stderr, flush=True)
+        threads = {} if benchmark.kind == "timed" else ONE_THREAD
+        with self._file.with_suffix(".out").open("w") as out, self._file.with_suffix(".log").open("w") as log:
+            self._process = subprocess.Popen(
+                [sys.executable, *benchmark.arguments(is_quick)],
+                cwd=ROOT,
+                env=os.environ | threads | {"PYTHONUNBUFFERED": "1"},
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=log,
+                process_group=0,
+            )
+        self._began_s = time.monotonic()
+        if benchmark.kind == "computing":
+            os.setpriority(os.PRIO_PGRP, self._process.pid, LOWEST_PRIORITY)
 
-    def obstacle(self):
-        if self.needs == "reference" and "FORELIGHT_REFERENCE" not in os.environ:
-            return "it needs the measured data in the folder that FORELIGHT_REFERENCE names"
-        if self.needs == "torch" and not find_spec("torch"):
-            return "it needs torch"
-        return None
+    def has_ended(self):
+        """Once it has, its result is saved, with the rows that it printed before any failure."""
+        code, took_s = self._process.poll(), time.monotonic() - self._began_s
+        if code is None and took_s < self.benchmark.deadline_s:
+            return False
+        problem = f"failed with exit code {code}" if code else None
+        if code is None:
+            problem = f"was stopped after {took_s:.0f} s"
+            self.stop()
+        result = self._result | {"took_s": round(took_s), "problem": problem, "rows": list(self._rows())}
+        self._file.with_suffix(".json").write_text(json.dumps(result, indent=1))
+        outcome = f"{problem}; see {self._file}.log" if problem else f"took {took_s:.0f} s"
+        print(f"{datetime.now():%X} {self.name} {outcome}", file=sys.stderr, flush=True)
+        return True
 
+    def stop(self):
+        for number in (signal.SIGINT, signal.SIGKILL):
+            with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+                os.killpg(self._process.pid, number)
+                self._process.wait(TIDYING_S)
 
-BENCHMARKS = {
-    "latency": Benchmark("latency.py", "--runs 5 --stock-runs 1"),
-    "latency-distant": Benchmark("latency.py --delay-ms 200", "--runs 1"),
-    "mass-restoration": Benchmark("mass_restoration.py", "--runs 1"),
-    "mass-restoration-long": Benchmark("mass_restoration.py --sites 6", "--runs 1"),
-    "mass-restoration-national": Benchmark("mass_restoration.py --national --runs 3", "--runs 1"),
-    "scale": Benchmark("scale.py", "--devices 30 --lightpaths 200 --seconds 10"),
-    "gnmi": Benchmark("gnmi_scale.py", "--receivers 500 --seconds 5 --rounds 1"),
-    "gnmi-unbundled": Benchmark("gnmi_scale.py --receivers 2000 --ways subscribe-unbundled", "--seconds 5 --rounds 1"),
-    "netconf": Benchmark("netconf.py", "--rounds 3"),
-    "controller": Benchmark("controller.py", "--profile lab --runs 1"),
-    "width": Benchmark("width.py", "--scale 0.2"),
-    "console": Benchmark("console.py speed", "--services 200 --rounds 2"),
-    "console-cost": Benchmark("console.py cost", "--network sweden --services 10 --pairs 3"),
-    "soak": Benchmark("soak.py", "--minutes 2"),
-    "forecast-accuracy": Benchmark("forecast_accuracy.py", "slow-coarse --share 0.3 --scored 30 --seeds 1"),
-    "forecast-floor": Benchmark("forecast_floor.py", "textbook --lightpaths 12"),
-    "forecast-alarms": Benchmark("forecast_alarms.py", "--hours 100 --failures 20"),
-    "forecast-speed": Benchmark("forecast_speed.py", "--rows 0"),
-    "outlook-accuracy": Benchmark("outlook_accuracy.py", "--lightpaths 100"),
-    "outlook-speed": Benchmark("outlook_speed.py", "--receivers 200"),
-    "drain-lead": Benchmark("drain_lead.py", "--faults 10"),
-    "history": Benchmark("history.py", "--receivers 50"),
-    "large-replay": Benchmark("large_replay.py", "--rows 200000"),
-    "vibration": Benchmark("vibration_levels.py", "accuracy delay background live --recordings 100 --hours 1"),
-    "vibration-weather": Benchmark("vibration_weather.py", "--recordings 10"),
-    "vibration-lstm": Benchmark("vibration_levels.py lstm", "--recordings 100", needs="torch"),
-    "diagnosis": Benchmark("diagnosis.py", "--faults 12"),
-    "classifier-study": Benchmark("classifier.py study"),
-    "classifier-speed": Benchmark("classifier.py speed"),
-    "classifier-kddi": Benchmark("classifier.py kddi", needs="reference"),
-    "classifier-pm1000": Benchmark("classifier.py pm1000", needs="reference"),
-}
-LAST_LINES = 80
-
-
-def tables(rows):
-    """Rows that follow each other with the same keys make one table."""
-    for keys, alike in groupby(rows, tuple):
-        lines = [keys, ["---"] * len(keys), *(map(cell, row.values()) for row in alike)]
-        yield "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
-def cell(value):
-    if isinstance(value, float):
-        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
-    return "" if value is None else str(value).replace("|", "\\|").replace("\n", " ")
-
-
-def measure(benchmark, is_quick):
-    """Returns the text of its section, and whether it failed."""
-    command, machine, began_s = benchmark.command(is_quick), circumstances(), time.monotonic()
-    result = subprocess.run([sys.executable, *command], cwd=ROOT, stdout=subprocess.PIPE, text=True)
-    rows = [json.loads(line) for line in result.stdout.splitlines() if line.startswith("{")]
-    outcome = f"**failed with exit code {result.returncode}** after" if result.returncode else "took"
-    summary = f"`python {' '.join(command)}` {outcome} {time.monotonic() - began_s:,.0f} s.\n{machine}"
-    return "\n\n".join([summary, *tables(rows[-LAST_LINES:])]), result.returncode != 0
+    def _rows(self):
+        """A demo also prints the loop's events, which are no figures."""
+        for line in self._file.with_suffix(".out").read_text().splitlines():
+            with suppress(ValueError):
+                if line.startswith("{") and (row := json.loads(line)).get("event") in (None, "demo.summary"):
+                    yield row
 
 
 def circumstances():
-    commit = subprocess.run(["git", "describe", "--always"], cwd=ROOT, capture_output=True, text=True).stdout.strip()
+    def git(*words):
+        return subprocess.run(["git", *words], cwd=ROOT, capture_output=True, text=True).stdout.strip()
+
+    changes = " with uncommitted changes" if git("status", "--porcelain", "plugin", "benchmarks") else ""
     memory_gb = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
-    return (
-        f"{datetime.now(UTC):%Y-%m-%d}, commit {commit or 'unknown'}. "
-        f"{platform.system()} {platform.machine()}, {len(os.sched_getaffinity(0))} cores, {memory_gb:.0f} GB, "
-        f"Python {platform.python_version()}; load {os.getloadavg()[0]:.1f} at the start."
-    )
+    return {
+        "commit": (git("rev-parse", "--short", "HEAD") or "unknown") + changes,
+        "date": f"{datetime.now(UTC):%Y-%m-%d}",
+        "machine": f"{platform.system()} {platform.machine()} with {len(os.sched_getaffinity(0))} cores, "
+        f"{memory_gb:.0f} GB and Python {platform.python_version()}",
+        "load": os.getloadavg()[0],
+    }
 
 
-def with_section(page, name, text):
-    """`page` with one benchmark's section replaced. All above the results, and every other section, stays."""
-    top, _, results = page.partition(f"\n{RESULTS}\n")
-    introduction, *parts = re.split(r"^### (.+)\n", results, flags=re.MULTILINE)
-    sections = dict(zip(parts[::2], parts[1::2], strict=True)) | {name: text}
-    listed = (f"### {one}\n\n{sections[one].strip()}" for one in BENCHMARKS if one in sections)
-    return "\n\n".join(filter(None, [top.strip(), RESULTS, introduction.strip(), *listed])) + "\n"
+def run(benchmarks, folder, is_quick=False):
+    timed = [name for name, one in benchmarks.items() if one.kind == "timed"]
+    others = sorted(benchmarks.keys() - timed, key=lambda name: (-benchmarks[name].expected_s, name))
+    for due in (timed, others):
+        running = []
+        try:
+            while due or running:
+                for name in due.copy():
+                    one = benchmarks[name]
+                    if obstacle := one.obstacle():
+                        print(f"{name} is skipped: {obstacle}", file=sys.stderr)
+                        (folder / f"{name}.json").write_text(json.dumps({"skipped": obstacle}))
+                    elif sum(other.benchmark.kind == one.kind for other in running) < AT_ONCE[one.kind]:
+                        running.append(Run(name, one, folder, is_quick))
+                    else:
+                        continue
+                    due.remove(name)
+                time.sleep(0.25)
+                running = [one for one in running if not one.has_ended()]
+        finally:
+            for one in running:
+                one.stop()
+
+
+def saved(folder):
+    return {name: json.loads(file.read_text()) for name in BENCHMARKS if (file := folder / f"{name}.json").exists()}
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="small sizes, to see that all runs; into build/")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--only", choices=BENCHMARKS, action="append", metavar="NAME", help=", ".join(BENCHMARKS))
-    parser.add_argument("--out", type=Path, help="another page to write to")
+    parser.add_argument("--render", action="store_true", help="measure nothing, and write the page again")
+    parser.add_argument("--quick", action="store_true", help="tiny sizes, to see that all runs; into build/bench-quick")
     options = parser.parse_args()
-    out, failed = options.out or (QUICK_PAGE if options.quick else PAGE), []
-    out.parent.mkdir(parents=True, exist_ok=True)
-    for name in options.only or BENCHMARKS:
-        if obstacle := BENCHMARKS[name].obstacle():
-            print(f"== {name} is skipped: {obstacle}", file=sys.stderr, flush=True)
-            continue
-        print(f"== {name}", file=sys.stderr, flush=True)
-        text, has_failed = measure(BENCHMARKS[name], options.quick)
-        failed += [name] * has_failed
-        # After each, so that an interrupted run keeps what it has measured.
-        out.write_text(with_section(out.read_text() if out.exists() else "# Benchmarks", name, text))
-        print(f"Wrote {name} to {out}", file=sys.stderr)
-    sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    folder = ROOT / ("build/bench-quick" if options.quick else "build/bench")
+    page = folder / "benchmarks.md" if options.quick else ROOT / "docs/benchmarks.md"
+    folder.mkdir(parents=True, exist_ok=True)
+    names = [] if options.render else options.only or BENCHMARKS
+    run({name: BENCHMARKS[name] for name in names}, folder, options.quick)
+    text, problems = render(saved(folder))
+    page.write_text(text)
+    print(f"Wrote {page}", file=sys.stderr)
+    sys.exit("\n".join(problems) or 0)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,17 @@
 """The whole loop, as `forelight run` starts it, on a large emulated mesh in another process, over real SSH.
 
-Every device has a poll due each second. One is on time only if its readings have been scored before the next is due.
-CPU and memory are this process's, with all its threads. The database is new, so services are adopted meanwhile.
+Each site has a ROADM of four degrees and a transponder shelf, and both are polled each second. Each lightpath crosses
+one to three links, and has a receiver at each end and a dark standby. A poll is late if it is skipped, or if its
+readings have not been scored when the next is due. CPU and memory are this process's, with all its threads. The
+database is new, so services are being adopted meanwhile.
+
+A steady period is measured first, and each option adds a case after it, in the same loop:
+
+--history  The loop takes turns with and without its history. Without it, no reading, outage, baseline or trend is
+           noted or written. Binning comes only every few minutes, so history.py times that.
+--edit     The last service is taken out of the config file, and put back. An edit has taken effect once the service's
+           receivers are watched, or are not. A trend is lost if the loop forgets any other receiver.
+--hung     A share of the devices stop answering. Only the polls of the others count.
 """
 
 import argparse
@@ -24,14 +34,13 @@ from forelight.cli.output import print_rows
 from forelight.cli.run import printed_events
 from forelight.loop.assembly import run_live
 from forelight.loop.config_files import ConfigFiles
-from forelight.netconf.gauges import Poll
-from forelight.netconf.readings import PmReader
-from forelight.netconf.replies import read_data
+from forelight.loop.history_writer import WRITE_EVERY_S
+from forelight.network.inventory import receiver
 from forelight.web.server import Server
 
 PATIENCE_S = 120
 SETTLING_S = 15
-DECODINGS_S, FORGOTTEN = [], []
+TURN_S = 2 * WRITE_EVERY_S
 
 
 class Scorings(dict):
@@ -64,62 +73,69 @@ def delays_s(polls, first_due_s, seconds):
     return sorted(delays.values())
 
 
-def edit_twice(loop, file, texts, taken_s):
-    """Takes the last service out of the config file, and puts it back."""
-    for text in texts:
-        time.sleep(2)
-        version, began_s = loop.plant.version, time.monotonic()
-        file.write_text(text)
-        wait_for(lambda version=version: loop.plant.version > version, "taken up the edit")
-        taken_s.append(time.monotonic() - began_s)
-
-
-def watch(loop, scorings, emulator, seconds, hung_share, edits):
-    devices = list(loop.plant.devices)
-    hung = random.Random(0).sample(devices, round(hung_share * len(devices)))
+def watch(loop, scorings, emulator, meanwhile, hung=()):
+    """The figures for as long as `meanwhile` takes, with those that it returns."""
     beats_s = {name: loop.poller.next_beat_s(at) for at, group in enumerate(loop.poller.groups) for name in group}
     first_due_s = {device: beat_s for device, beat_s in beats_s.items() if device not in hung}
-    emulator_cpu_s, began_s, cpu_s, polls = emulator(hung), time.monotonic(), time.process_time(), len(scorings.polls)
-    DECODINGS_S.clear()
-    taken_s = []
-    editor = threading.Thread(target=edit_twice, args=(loop, loop.config.file, edits, taken_s))
-    editor.start()
-    time.sleep(seconds + 2)
-    editor.join()
-    decoding_s = statistics.fmean(DECODINGS_S)
-    elapsed_s, cpu_s, polls = time.monotonic() - began_s, time.process_time() - cpu_s, len(scorings.polls) - polls
+    emulator_cpu_s, began_s, cpu_s = emulator(hung), time.monotonic(), time.process_time()
+    figures = meanwhile() or {}
+    seconds = round(time.monotonic() - began_s)
+    time.sleep(2)
+    elapsed_s, cpu_s = time.monotonic() - began_s, time.process_time() - cpu_s
     delays, now_s = delays_s(list(scorings.polls), first_due_s, seconds), loop.clock.now_s()
     receivers = list(loop.view.health.watching)
     outlooks = loop.watch.ask(lambda monitor: list(map(monitor.outlook, receivers))).result()
-    return {
-        "devices": len(devices),
+    return figures | {
+        "devices": len(beats_s),
         "hung_devices": len(hung),
         "lightpaths": len(loop.plant.services),
         "receivers_scored": sum(outlook is not None and outlook.time_s > now_s - 3 for outlook in outlooks),
         "polls_due": len(delays),
-        "late_poll_share": sum(delay_s > 1 for delay_s in delays) / len(delays),
+        "late_polls": sum(delay_s > 1 for delay_s in delays),
         "scored_after_ms_p50": 1000 * statistics.median(delays),
         "scored_after_ms_p99": 1000 * delays[int(0.99 * len(delays))],
-        "cpu_us_per_lightpath": 1e6 * cpu_s / (polls / len(devices) * len(loop.plant.services)),
-        "decoding_us_per_lightpath": 1e6 * decoding_s * len(devices) / len(loop.plant.services),
         "cores_used": cpu_s / elapsed_s,
         "emulator_cores_used": (emulator() - emulator_cpu_s) / elapsed_s,
         "rss_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6,
         "threads": threading.active_count(),
-        "adopted": sum(state.working.owned for state in loop.records.view.services.values()),
-        **({"edit_taken_up_s": max(taken_s), "trends_begun_again": len(FORGOTTEN)} if edits else {}),
     }
 
 
-def measure(config_file, emulator, seconds, hung_share, is_edited):
+def with_and_without_history(loop, turns):
+    keeping, cpu_s = loop.watch.on_scored, Counter()
+    for turn in range(turns):
+        for is_kept in (turn % 2 == 0, turn % 2 == 1):
+            loop.watch.on_scored = keeping if is_kept else lambda scores: None
+            # What was waiting is written after it has been switched off, and the first write comes soon after it is on.
+            time.sleep(WRITE_EVERY_S + 0.5)
+            began_s = time.process_time()
+            time.sleep(TURN_S)
+            cpu_s[is_kept] += time.process_time() - began_s
+    loop.watch.on_scored = keeping
+    seconds = turns * TURN_S
+    return {"seconds": seconds, "cores_with": cpu_s[True] / seconds, "cores_without": cpu_s[False] / seconds}
+
+
+def edit_twice(loop, service, texts):
+    own, forgotten, forget = {receiver(end.device, end.ports[0]) for end in service.ends}, set(), SignalMonitor.forget
+    SignalMonitor.forget = lambda monitor, subject: (forgotten.add(subject), forget(monitor, subject))
+    taken_s = {}
+    for name, text in texts.items():
+        time.sleep(2)
+        wanted, began_s = own if name == "added_s" else set(), time.monotonic()
+        loop.config.file.write_text(text)
+        wait_for(lambda wanted=wanted: own & loop.view.health.watching.keys() == wanted, "taken up the edit")
+        taken_s[name] = time.monotonic() - began_s
+    time.sleep(3)
+    SignalMonitor.forget = forget
+    return taken_s | {"trends_lost": len(forgotten - own)}
+
+
+def measure(config_file, emulator, options):
     said, began_s = Counter(), time.monotonic()
     tune_memory()
     files = ConfigFiles(config_file)
-    config, edits = files.config, []
-    if is_edited:
-        edits = [config.model_copy(update={"services": config.services[:-1]}).to_yaml(), config.to_yaml()]
-        forget = SignalMonitor.forget
-        SignalMonitor.forget = lambda monitor, subject: (FORGOTTEN.append(subject), forget(monitor, subject))
+    config = files.config
     with (
         printed_events(lambda event: said.update([event["event"]])) as events,
         Server(config, events) as server,
@@ -131,66 +147,43 @@ def measure(config_file, emulator, seconds, hung_share, is_edited):
         scorings = Scorings(loop.clock)
         loop.owner.post(partial(setattr, loop.health, "polled_s", scorings))
         wait_for(lambda: len(scorings) == len(config.devices), "polled every device")
-        polled_s = time.monotonic() - began_s
+        start = {"started_s": started_s, "all_polled_s": time.monotonic() - began_s}
         time.sleep(SETTLING_S)
-        figures = watch(loop, scorings, emulator, seconds, hung_share, edits)
+        watched, rest = partial(watch, loop, scorings, emulator), partial(time.sleep, options.seconds)
+        steady = watched(rest)
         alarms = sum(count for name, count in said.items() if name.startswith("alarm."))
-        return figures | {
-            "started_s": started_s,
-            "all_polled_s": polled_s,
-            "alarms": alarms,
-            "errors": said["loop.error"],
-        }
-
-
-def decode_with_lxml(reader, dialect, reply, by_regex=PmReader._decode):
-    """The least that lxml could do in place of the regex: it finds the numbers, and trusts that no layout changes."""
-    if reader._layout is None:
-        return by_regex(reader, dialect, reply)
-    leaves = read_data("", "get", reply.message).iter("{*}pmParameterValue", "{*}retrieval-time", "{*}start-time")
-    return Poll(reader._layout, [leaf.text.encode() for leaf in leaves] + reader._layout.constants, reply.sent_s)
-
-
-def time_decoding(decode):
-    def timed(*arguments):
-        began_s = time.thread_time()
-        poll = decode(*arguments)
-        DECODINGS_S.append(time.thread_time() - began_s)
-        return poll
-
-    PmReader._decode = timed
-
-
-def client_ratios():
-    import netconf  # Only now, so that the peers' memory is not counted.
-
-    figures = netconf.measure("18.0", receivers=40, rounds=30)
-    return {name: figures[name] for name in ("cpu_ratio_vs_stock", "cpu_ratio_vs_netconf_client")}
+        yield {"case": "steady", **steady, **start, "alarms": alarms, "errors": said["loop.error"]}
+        if options.history:
+            yield {"case": "history", **with_and_without_history(loop, max(round(options.seconds / TURN_S), 1))}
+        if options.edit:
+            without = config.model_copy(update={"services": config.services[:-1]})
+            texts = {"removed_s": without.to_yaml(), "added_s": config.to_yaml()}
+            time.sleep(5)  # Writing the texts has held the loop up.
+            yield {"case": "edit", **watched(partial(edit_twice, loop, config.services[-1], texts))}
+        if options.hung:
+            hung = random.Random(0).sample(list(loop.plant.devices), round(options.hung * len(config.devices)))
+            yield {"case": "hung", **watched(rest, hung)}
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--json", action="store_true", help="print one JSON object a line")
     parser.add_argument("--devices", type=int, default=250, help="half are ROADMs, and half are transponders")
     parser.add_argument("--lightpaths", type=int, default=5000)
-    parser.add_argument("--seconds", type=int, default=60)
-    parser.add_argument("--hung", type=float, default=0, metavar="SHARE", help="hang this share of the devices")
-    parser.add_argument(
-        "--edit", action="store_true", help="take a service out of the config meanwhile, and put it back"
-    )
-    parser.add_argument("--lxml", action="store_true", help="parse every reply, in place of cutting its numbers out")
+    parser.add_argument("--seconds", type=int, default=24, help="for each case")
+    parser.add_argument("--history", action="store_true")
+    parser.add_argument("--edit", action="store_true")
+    parser.add_argument("--hung", type=float, default=0, metavar="SHARE")
     options = parser.parse_args()
-    time_decoding(decode_with_lxml if options.lxml else PmReader._decode)
     if options.devices < 30 or options.devices % 2 or options.seconds < 1 or not 0 <= options.hung <= 0.9:
         parser.error("give an even number of devices from 30 up, at least 1 second, and a hung share of 0 to 0.9")
     with (
         tempfile.TemporaryDirectory(prefix="forelight-scale-") as folder,
         emulated(Path(folder), options.devices, options.lightpaths) as emulator,
     ):
-        figures = measure(Path(folder, "forelight.yaml"), emulator, options.seconds, options.hung, options.edit)
-    figures |= client_ratios()
-    rows = [figures] if options.json else [{"figure": name, "value": value} for name, value in figures.items()]
-    print_rows(rows, options.json)
+        for row in measure(Path(folder, "forelight.yaml"), emulator, options):
+            listed = [{"figure": name, "value": value} for name, value in row.items()]
+            print_rows([row] if options.json else listed, options.json)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,12 @@
 """The vibration model's accuracy, delay and speed. Every recording here is simulated.
 
-python benchmarks/vibration_levels.py [accuracy] [lstm] [other] [delay] [background] [live] [file] [--json]
+accuracy    Noisy recordings from fibres that the model has not seen, at 50 to 3,000 samples a second.
+lstm        The published LSTM, with one layer of 64 units, on the same recordings. It needs torch.
+other       800 recordings from a second generator, with other physics, rates, noise and boundaries between the levels.
+delay       The time from the start of digging until red. The page of benchmarks shows 250 samples a second and more.
+background  Hours of faint roads, railways, wind and machines, which may overlap.
+live        The CPU for fibres at 1,500 samples a second, which arrive in ten blocks a second.
+file        `forelight vibration` on six minutes and on an hour of CSV.
 """
 
 import argparse
@@ -96,7 +102,7 @@ def delay(options):
             rates = "50 and 100" if np.median(np.diff(block.times_s)) > 0.009 else "250 and more"
             reds_s = [look.time_s - onset_s for look in score_recording([block]) if look.apparent == "red"]
             delays_s[rates] += reds_s[:1]
-    for rates, each_s in delays_s.items():
+    for rates, each_s in ((rates, each_s) for rates, each_s in delays_s.items() if each_s):
         spread = dict(zip(("least_s", "median_s", "most_s"), np.quantile(each_s, (0, 0.5, 1)).tolist(), strict=True))
         yield {"rates_hz": rates, "reds": len(each_s), **spread, "after_6_s": int(np.sum(np.array(each_s) > 6))}
 
@@ -167,7 +173,7 @@ def measure(*arguments):
 
 def main():
     parts = {part.__name__: part for part in (accuracy, lstm, other, delay, background, live, file)}
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", help="Default: all but lstm, which needs torch.")
     parser.add_argument("--recordings", type=int, default=2000)
     parser.add_argument("--hours", type=int, default=100)

@@ -94,7 +94,8 @@ class Steps:
     def _configure_line(self, port):
         device = self._devices[port.device]
         with device.locked():
-            place, wanted = device.ports.place(port.name), self._interfaces(device, port.name).on_transponder()
+            place, laser_kind = device.ports.place(port.name), "otsi" if self._mode.rate_gbps > 100 else "och"
+            wanted = self._interfaces(device, port.name).on_transponder(laser_kind)
             pack = xml.node("circuit-packs", xml.leaf("circuit-pack-name", place[0]), "<equipment-state/>")
             there = device.configured(
                 device.on_port(port.name), *(xml.change_interface(new.name) for new in wanted), pack
