@@ -39,24 +39,28 @@ class Benchmark(NamedTuple):
 
 
 TINY_MESH = "--devices 30 --lightpaths 100 --seconds 3"
+TINY_GNMI = "--receivers 100 --seconds 3"
 BENCHMARKS = {
-    "width": Benchmark("timed", 330, "width.py", "--scale 0.1"),
-    "scale": Benchmark("timed", 180, "scale.py --history --edit --hung 0.1", TINY_MESH),
+    "width": Benchmark("timed", 310, "width.py", "--scale 0.1"),
+    "scale": Benchmark("timed", 165, "scale.py --history --edit --hung 0.1", TINY_MESH),
     "scale-double": Benchmark("timed", 100, "scale.py --devices 500 --lightpaths 10000", TINY_MESH),
-    "gnmi": Benchmark("timed", 170, "gnmi_scale.py --receivers 10000 --seconds 15", "--receivers 100 --seconds 3"),
-    "gnmi-unbundled": Benchmark(
-        "timed", 55, "gnmi_scale.py --receivers 2000 --seconds 10 --ways subscribe-unbundled", "--receivers 100"
+    "gnmi": Benchmark("timed", 100, "gnmi_scale.py --receivers 10000 --seconds 20 --ways subscribe", TINY_GNMI),
+    "gnmi-others": Benchmark(
+        "timed",
+        130,
+        "gnmi_scale.py --receivers 1000 --seconds 8 --ways subscribe-json get subscribe-unbundled",
+        TINY_GNMI,
     ),
     "netconf": Benchmark("timed", 20, "netconf.py", "--rounds 2"),
-    "latency": Benchmark("timed", 200, "latency.py --runs 20 --stock-runs 5", "--runs 1 --stock-runs 1"),
-    "mass-restoration": Benchmark("timed", 50, "mass_restoration.py --national --runs 1"),
-    "history": Benchmark("timed", 60, "history.py --receivers 80", "--receivers 4"),
+    "latency": Benchmark("timed", 200, "latency.py --runs 20 --stock-runs 3", "--runs 1 --stock-runs 1"),
+    "mass-restoration": Benchmark("timed", 70, "mass_restoration.py --national --runs 1"),
+    "history": Benchmark("timed", 50, "history.py --receivers 40", "--receivers 4"),
     "console": Benchmark("timed", 90, "console.py speed --services 5000 --rounds 5", "--services 100 --rounds 1"),
-    "console-cost": Benchmark("timed", 80, "console.py cost --pairs 10", "--network sweden --services 10 --pairs 2"),
+    "console-cost": Benchmark("timed", 80, "console.py cost --pairs 8", "--network sweden --services 10 --pairs 2"),
     "outlook-speed": Benchmark("timed", 60, "outlook_speed.py", "--receivers 200"),
     "forecast-speed": Benchmark("timed", 40, "forecast_speed.py --rows 200000", "--rows 20000"),
-    "vibration-speed": Benchmark("timed", 15, "vibration_levels.py live"),
-    "classifier-speed": Benchmark("timed", 15, "classifier.py speed"),
+    "vibration-speed": Benchmark("timed", 10, "vibration_levels.py live"),
+    "classifier-speed": Benchmark("timed", 10, "classifier.py speed"),
     "replay": Benchmark("timed", 25, "large_replay.py --only national", "--rows 100000"),
     "isis": Benchmark("waiting", 600, "forelight demo-routers --igp isis --faults 10", "--faults 2"),
     "ospf": Benchmark("waiting", 600, "forelight demo-routers --igp ospf --faults 10", "--faults 2"),
@@ -83,6 +87,6 @@ BENCHMARKS = {
     "diagnosis": Benchmark("computing", 70, "diagnosis.py --faults 48", "--faults 2"),
     "diagnosis-others": Benchmark("computing", 50, "diagnosis.py --faults 30 --seed 842100 --others", "--faults 2"),
     "classifier-kddi": Benchmark("computing", 10, "classifier.py kddi", needs="reference"),
-    "classifier-pm1000": Benchmark("computing", 80, "classifier.py pm1000", needs="reference"),
+    "classifier-pm1000": Benchmark("computing", 40, "classifier.py pm1000", needs="reference"),
     "classifier-study": Benchmark("computing", 20, "classifier.py study"),
 }

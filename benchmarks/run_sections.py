@@ -72,15 +72,19 @@ def polling(rows):
 
 
 def protocols(rows):
-    names = {"netconf": "NETCONF", "subscribe": "gNMI stream", "subscribe-json": "gNMI stream, JSON", "get": "gNMI Get"}
+    names = {"netconf": "NETCONF", "subscribe": "gNMI stream"}
     for row in rows:
         made = percent(min(row["share_of_polls_made"], 1))
         yield names[row["way"]], round(row["cores_used"], 2), row["cpu_us_per_reading"], made
 
 
-def unbundled(rows):
-    row = one(rows, way="subscribe-unbundled")
-    yield "gNMI with three notifications for each optic", f"{row['cpu_ratio']:.1f} times NETCONF's CPU"
+def other_protocols(rows):
+    names = {
+        "subscribe-json": "gNMI stream in JSON",
+        "get": "gNMI Get",
+        "subscribe-unbundled": "gNMI stream with three notifications for each optic",
+    }
+    return [(name, f"{one(rows, way=way)['cpu_ratio']:.1f} times NETCONF's CPU") for way, name in names.items()]
 
 
 def history_cost(rows):
@@ -131,8 +135,8 @@ def outlook_errors(rows):
 
 def vibration_levels(rows):
     row = one(rows, part="accuracy")
-    shares = (row[key] for key in ("accuracy", "false_red_rate", "missed_red_rate"))
-    yield "Right levels, false reds, missed reds", ", ".join(f"{share:.1%}" for share in shares)
+    yield "Recordings given the right level", f"{row['accuracy']:.1%}"
+    yield "False and missed red levels", f"{row['false_red_rate']:.1%} and {row['missed_red_rate']:.1%}"
     yield "Median time from digging to red", f"{one(rows, rates_hz='250 and more')['median_s']:.1f} s"
     yield from told(["Warnings in {fibre_hours} ordinary fibre-hours", "{warnings}"], part="background")(rows)
     shipped, trained = (one(rows, part="other", model=model)["accuracy"] for model in ("shipped", "trained on 400"))
@@ -237,8 +241,9 @@ SECTIONS = [
     Section(
         "Routers",
         """Three real FRR routers with BFD carry 1,000 packets a second each way over emulated light, whose clock runs
-        four times as fast. Forelight meets {isis[faults]} amplifier drifts and drills in a row, including the moves
-        home. The baselines meet each fault once, with BFD alone or by shutting the link at half the FEC limit's BER.
+        four times as fast. On each protocol Forelight meets {isis[faults]} faults in a row, amplifier drifts and drills
+        in turn, and moves the link home between them. The baselines meet each fault once, with BFD alone or by
+        shutting the link at half the FEC limit's BER.
         The drain lead is simulated, on failures of 2 to 20 minutes and optics that give a sample without OSNR every
         10 s.""",
         [
@@ -253,7 +258,7 @@ SECTIONS = [
                         "drain-lead",
                         told(
                             ["Links drained before they failed", "{drained_in_time} of {n}"],
-                            ["Least and median lead", "{least_lead_s} s, {median_lead_s} s"],
+                            ["Least and median lead", "{least_lead_s} s and {median_lead_s} s"],
                             fault="all",
                         ),
                     )
@@ -278,7 +283,8 @@ SECTIONS = [
         """The whole loop polls and scores an emulated mesh over SSH every second, and a poll is late unless it is
         scored before the next is due. The edits remove one service from the config and add it again. The protocols are
         compared on {gnmi[receivers]} router optics that replay recorded samples every second, for {gnmi[seconds]} s
-        each. The NETCONF clients take turns on one device with 40 receivers.""",
+        each, and gNMI's other forms on {gnmi-others[receivers]}. The NETCONF clients take turns on one device with 40
+        receivers.""",
         [
             Table(
                 ["Network", "CPU (cores)", "Peak memory (MB)", "Late polls"],
@@ -291,18 +297,19 @@ SECTIONS = [
                     (
                         "scale",
                         told(
-                            ["Removing and adding a service take", "{removed_s:.1f} s, {added_s:.1f} s"],
+                            ["Time until a removal takes effect", "{removed_s:.1f} s"],
+                            ["Time until an addition takes effect", "{added_s:.1f} s"],
                             ["Other receivers' trends lost", "{trends_lost}"],
                             case="edit",
                         ),
                     ),
-                    ("gnmi-unbundled", unbundled),
+                    ("gnmi-others", other_protocols),
                     (
                         "netconf",
                         told(
                             [
                                 "A poll's CPU, relative to ncclient and netconf-client",
-                                "{cpu_ratio_vs_stock:.2f}, {cpu_ratio_vs_netconf_client:.2f}",
+                                "{cpu_ratio_vs_stock:.2f} and {cpu_ratio_vs_netconf_client:.2f}",
                             ],
                             release="18.0",
                             receivers=40,
@@ -329,7 +336,7 @@ SECTIONS = [
                             ["Reading one receiver's year, median", "{one_year_read_ms:.0f} ms"],
                             [
                                 "Peak memory with {weeks} weeks and a year",
-                                "{weeks_peak_mb:.0f} MB, {year_peak_mb:.0f} MB",
+                                "{weeks_peak_mb:.0f} MB and {year_peak_mb:.0f} MB",
                             ],
                             ["Binning 10,000 receivers", "{binning_cores:.3f} cores"],
                         ),
@@ -371,7 +378,7 @@ SECTIONS = [
         default settings, on its own simulator.""",
         [
             Table(
-                ["Generator", "Forelight (s)", "Boosting (s)", "Forest (s)", "Forest over Forelight"],
+                ["Generator", "Forelight (s)", "Boosting (s)", "Forest (s)", "Forest's error over Forelight's"],
                 [("forecast", forecast_errors)],
             ),
             Table(FIGURES, [("forecast-alarms", forecast_alarms), ("forecast-speed", forecast_speed)]),
@@ -381,7 +388,7 @@ SECTIONS = [
         "Outlook",
         """Each generator simulates {outlook[lightpaths]} lightpaths, of which half are level and half run out of
         margin. The error is that of the days left, and the baseline is a straight line through the readings. The method
-        was developed on `plain` and its shorter variant and revised after `physical`, so only `seasons` is an
+        was developed on `plain` and `three weeks`, and revised after `physical`, so only `seasons` is an
         independent test.""",
         [
             Table(
@@ -390,8 +397,8 @@ SECTIONS = [
                     "Median error (%)",
                     "Mean error (%)",
                     "Line's median error (%)",
-                    "Range holds (%)",
-                    "Level paths flagged (%)",
+                    "Within the 90% range (%)",
+                    "Level paths given an end (%)",
                 ],
                 [("outlook", outlook_errors)],
             ),

@@ -32,15 +32,15 @@ from forelight.alarms.signal import SignalMonitor
 from forelight.cli.memory import keep_sweeping, tune_memory
 from forelight.cli.output import print_rows
 from forelight.cli.run import printed_events
+from forelight.config import load_config
 from forelight.loop.assembly import run_live
 from forelight.loop.config_files import ConfigFiles
-from forelight.loop.history_writer import WRITE_EVERY_S
+from forelight.loop.history_writer import GATHER_S, WRITE_EVERY_S
 from forelight.network.inventory import receiver
 from forelight.web.server import Server
 
 PATIENCE_S = 120
 SETTLING_S = 15
-TURN_S = 2 * WRITE_EVERY_S
 
 
 class Scorings(dict):
@@ -106,14 +106,21 @@ def with_and_without_history(loop, turns):
     for turn in range(turns):
         for is_kept in (turn % 2 == 0, turn % 2 == 1):
             loop.watch.on_scored = keeping if is_kept else lambda scores: None
-            # What was waiting is written after it has been switched off, and the first write comes soon after it is on.
-            time.sleep(WRITE_EVERY_S + 0.5)
+            if not is_kept:
+                loop.owner.post(loop.history_writer.write_now)
+            # The first write comes within this time, so each turn with the history has one whole write in it.
+            time.sleep(GATHER_S + 0.75)
             began_s = time.process_time()
-            time.sleep(TURN_S)
+            time.sleep(WRITE_EVERY_S)
             cpu_s[is_kept] += time.process_time() - began_s
     loop.watch.on_scored = keeping
-    seconds = turns * TURN_S
+    seconds = turns * WRITE_EVERY_S
     return {"seconds": seconds, "cores_with": cpu_s[True] / seconds, "cores_without": cpu_s[False] / seconds}
+
+
+def edited(config):
+    without = config.model_copy(update={"services": config.services[:-1]})
+    return {"removed_s": without.to_yaml(), "added_s": config.to_yaml()}
 
 
 def edit_twice(loop, service, texts):
@@ -132,6 +139,8 @@ def edit_twice(loop, service, texts):
 
 
 def measure(config_file, emulator, options):
+    # Before the loop starts, since writing these would hold it up.
+    texts = edited(load_config(config_file)) if options.edit else {}
     said, began_s = Counter(), time.monotonic()
     tune_memory()
     files = ConfigFiles(config_file)
@@ -154,11 +163,8 @@ def measure(config_file, emulator, options):
         alarms = sum(count for name, count in said.items() if name.startswith("alarm."))
         yield {"case": "steady", **steady, **start, "alarms": alarms, "errors": said["loop.error"]}
         if options.history:
-            yield {"case": "history", **with_and_without_history(loop, max(round(options.seconds / TURN_S), 1))}
+            yield {"case": "history", **with_and_without_history(loop, max(round(options.seconds / WRITE_EVERY_S), 1))}
         if options.edit:
-            without = config.model_copy(update={"services": config.services[:-1]})
-            texts = {"removed_s": without.to_yaml(), "added_s": config.to_yaml()}
-            time.sleep(5)  # Writing the texts has held the loop up.
             yield {"case": "edit", **watched(partial(edit_twice, loop, config.services[-1], texts))}
         if options.hung:
             hung = random.Random(0).sample(list(loop.plant.devices), round(options.hung * len(config.devices)))
@@ -170,7 +176,7 @@ def main():
     parser.add_argument("--json", action="store_true", help="print one JSON object a line")
     parser.add_argument("--devices", type=int, default=250, help="half are ROADMs, and half are transponders")
     parser.add_argument("--lightpaths", type=int, default=5000)
-    parser.add_argument("--seconds", type=int, default=24, help="for each case")
+    parser.add_argument("--seconds", type=int, default=20, help="for each case")
     parser.add_argument("--history", action="store_true")
     parser.add_argument("--edit", action="store_true")
     parser.add_argument("--hung", type=float, default=0, metavar="SHARE")

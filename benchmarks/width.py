@@ -138,7 +138,7 @@ RETIRING = [
 ]
 CALLS = [*ON_FILES, "run", *ON_A_NETWORK, *API_CALLS, *RETIRING]
 STARTS = ["--help", "status", "check --offline", "forecast readings.csv"]
-REPEATS, REPEAT_WITHIN_S = 3, 3.0
+REPEATS, REPEAT_WITHIN_S = 3, 2.0
 """The least time counts. A single run at one size against the best of three at the other would skew their ratio."""
 
 

@@ -233,7 +233,7 @@ class Site:
         control = self._control
         control.resume()
         wait_for(lambda: not control.store.requests(), "finished its moves")
-        if self._leaver not in control.store.services():
+        if not ((state := control.store.services().get(self._leaver)) and state.made and not state.retired_by):
             *staying, self._leaver = self._loop.config.services_by_name
             control.reroute(self._leaver, "width")
             wait_for(lambda: not control.store.requests(), "moved the service")
