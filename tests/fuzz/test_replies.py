@@ -87,7 +87,7 @@ def outcome(read, *arguments):
 
 
 def compare(dialect, capability, contents):
-    session = SimpleNamespace(device=device(), capabilities=(capability,))
+    session = SimpleNamespace(device=device(), capabilities=(capability,), poll_feed=lambda _: None)
     reader = PmReader(session)
 
     def quickly(message):

@@ -5,6 +5,7 @@ import pytest
 from forelight.emulator.changes import Cease
 from forelight.emulator.faults import AmplifierDrift, FibreCut
 from forelight.errors import InputError
+from forelight.loop import incidents
 from forelight.loop.config_files import ConfigFiles
 from rings import DETOUR, HOME, service
 
@@ -83,6 +84,14 @@ def test_a_service_removed_in_mid_move_does_not_stop_the_others(ring, how):
     net.lab.inject(FibreCut(place="A-B"))
     net.finish()
     assert (net.route(), net.loop.problem, list(net.control.store.services())) == (DETOUR, None, ["svc-1"])
+
+
+def test_a_service_may_leave_while_it_waits_for_its_usual_levels_to_be_noted(ring, monkeypatch):
+    monkeypatch.setattr(incidents, "REMEMBERED_AT_ONCE", 1)
+    net = ring(*(service(f"svc-{number}") for number in range(3)), warm_up_s=3)
+    edit(net, "live", services=net.config.services[:1])
+    net.run_for(10)
+    assert (net.seen("loop.error"), list(net.control.store.services())) == ([], ["svc-0"])
 
 
 def test_a_move_whose_devices_left_the_config_while_no_loop_ran_ends_alone(ring):

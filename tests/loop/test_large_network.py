@@ -9,9 +9,11 @@ import pytest
 
 from forelight.alarms.signal import margin_db
 from forelight.clock import VirtualClock
+from forelight.drivers.inspection import NetconfInspector
 from forelight.emulator import faults
+from forelight.emulator.changes import Cease
 from forelight.events import EventStream
-from forelight.loop import audits, polling
+from forelight.loop import audits, people, polling
 from forelight.netconf.ssh import ssh_connector
 from forelight.network.inventory import Login
 from forelight.restoration.health import Health
@@ -177,3 +179,23 @@ def test_status_gives_each_service_the_margin_of_its_worse_end(ring):
         mode = net.loop.plant.mode_of(path)
         assert shown_db == round(min(margin_db(reading, mode) for reading in net.loop.health.readings(path)), 2)
     assert len(set(margins_db.values())) == 3
+
+
+def test_many_silent_receivers_are_looked_into_a_few_at_a_time(ring, monkeypatch):
+    net = ring(*(service(f"svc-{number}") for number in range(5)), warm_up_s=5)
+    inspect, under_way, most = NetconfInspector.inspect, set(), []
+
+    def slowly(self, inquiry):
+        if not net.seen("intervention.found", subject=inquiry.service.name):
+            under_way.add(inquiry.service.name)
+            most.append(len(under_way))
+        sleep_until(net.clock, net.clock.now_s() + 0.5)
+        under_way.discard(inquiry.service.name)
+        return inspect(self, inquiry)
+
+    monkeypatch.setattr(NetconfInspector, "inspect", slowly)
+    monkeypatch.setattr(people, "MOST_IDLE_LOOKS", 2)
+    for one in net.config.services:
+        net.lab.change(Cease(service=one.name))
+    net.run_for(30)
+    assert (max(most), len(net.seen("intervention.found")), net.writes) == (2, 5, 0)

@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from forelight.config import load_config
+from forelight.config.aside import load_config_aside
 from forelight.config.plant import load_topology
 from forelight.errors import InputError
 from forelight.loop.inventory import Inventory
@@ -28,7 +29,7 @@ class ConfigFiles:
         if self._seen == before != self._read:
             self._read = self._seen
             try:
-                self.config = config = load_config(self._file)
+                self.config = config = load_config_aside(self._file)
                 if (network := _stamps(config.network, config.equipment)) != self._topology[0]:
                     self._topology = network, load_topology(config)
                 inventory.offer(config, self._topology[1])

@@ -140,7 +140,7 @@ class Incidents:
             self.note_load(run.status, run.status.phase)
         self._unremembered = self._unremembered or list(self._records.services)
         names, self._unremembered = self._unremembered[:REMEMBERED_AT_ONCE], self._unremembered[REMEMBERED_AT_ONCE:]
-        working = (self._records.services[name].working for name in names)
+        working = (state.working for name in names if (state := self._records.services.get(name)))
         self.examiner.remember(path for path in working if not self._health.alarms_on(path))
         faults = (one for one in self._open.values() if one.closed_s is None and (one.sure or one.state == "open"))
         self.examiner.line.remember(self._is_harmed, {span for one in faults for span in one.spans})

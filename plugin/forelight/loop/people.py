@@ -24,6 +24,8 @@ LOOK_LASTS_S = 2.0
 LOOK_AGAIN_S = 30.0
 SET_UPS_AWAITED = 2
 """A path that someone has just configured is dark for a while. After this long, that is a fault like any other."""
+MOST_IDLE_LOOKS = 8
+"""At a time, into services that have lost nothing. Late polls make every reading stale, and looks make polls later."""
 _WEIGHTY = (Phase.STAGE, Phase.MAKE, Phase.BREAK)
 
 
@@ -70,13 +72,13 @@ class People:
             if look.has_ended and not is_recent and not (state and (state.intervention or name in troubled)):
                 del self._looks[name]
                 self._rebooted.pop(name, None)
+        room = MOST_IDLE_LOOKS - sum(not (look.is_of_a_loss or look.answered.done()) for look in self._looks.values())
         for state in (services[name] for name in sorted(troubled) if not services[name].intervention):
-            last, signs_s = self._looks.get(state.name), self._signs_s(state.working)
-            is_first_sign = last is None and (signs_s or self._health.alarms_on(state.working))
             if self._lost_s(state.working) and not self._has_looked(state):
                 self._begin(state, Urgency.RESTORATION)
-            elif is_first_sign or (last and signs_s and last.began_s < max(signs_s)):
+            elif room > 0 and self._has_new_sign(state):
                 self._begin(state, Urgency.POLL)
+                room -= 1
         return {name for name, look in self._looks.items() if look.is_first and not look.answered.done()}
 
     def round(self) -> None:
@@ -134,6 +136,12 @@ class People:
 
     def _signs_s(self, path: Lightpath) -> list[float]:
         return self._lost_s(path) + self._stale_s(path)
+
+    def _has_new_sign(self, state: ServiceState) -> bool:
+        last, signs_s = self._looks.get(state.name), self._signs_s(state.working)
+        if last is None:
+            return bool(signs_s or self._health.alarms_on(state.working))
+        return last.has_ended and last.began_s < max(signs_s, default=-math.inf)
 
     def _has_looked(self, state: ServiceState) -> bool:
         look = self._looks.get(state.name)
