@@ -5,7 +5,7 @@ PYTHON ?= $(shell for python in python3 python3.12 python3.11; do \
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo demo-cluster demo-routers demo-transportpce test test-opendaylight opendaylight-tools lint bench install cluster-tools gnmi-tools pins
+.PHONY: demo demo-cluster demo-routers demo-transportpce test test-opendaylight opendaylight-tools lint bench reference install cluster-tools gnmi-tools pins
 
 demo: $(INSTALLED)
 	$(BIN)/forelight demo
@@ -34,6 +34,9 @@ lint: $(INSTALLED)
 
 bench: cluster-tools
 	$(BIN)/python benchmarks/run_all.py $(BENCH_ARGS)
+
+reference: $(INSTALLED)
+	$(BIN)/python scripts/reference.py
 
 install: $(INSTALLED)
 

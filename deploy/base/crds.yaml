@@ -352,11 +352,11 @@ spec:
           spec:
             type: object
             properties:
-              service: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'its name,
-                  if that cannot be the resource''s'}
+              service: {type: string, description: 'its name, if that cannot be the resource''s', pattern: '^[^\x00-\x1f\x7f]+$',
+                minLength: 1, maxLength: 200}
               route:
                 type: array
-                description: links, from `a` to `z`
+                description: the links from `a` to `z`
                 minItems: 1
                 items: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
               slots:
@@ -364,6 +364,7 @@ spec:
                 minItems: 2
                 maxItems: 2
                 items: {type: integer}
+                description: the first and last 6.25 GHz slot, counting from 1 at 191.325 THz
               a:
                 type: object
                 required: [device, ports]
@@ -371,22 +372,23 @@ spec:
                   device: {type: string, description: the transponder, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
                   ports:
                     type: array
-                    description: line ports; `route` uses the first
+                    description: one or two line ports; `route` uses the first
                     minItems: 1
                     maxItems: 2
                     items: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
                   selector: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: the
                       ODU SNCP group or OpenConfig APS module}
-                  selector_device: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'where
-                      the selector is, if not in the transponder'}
+                  selector_device: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'the
+                      selector''s device, if not the transponder'}
                   home_on:
                     type: string
-                    description: the first port's side of a switch
+                    description: 'the first port''s side of a protection switch: primary or secondary'
                     enum: [primary, secondary]
-                  interface: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'of
-                      the router, if the service is an IP link'}
-                  router: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'unless
-                      given, the device itself'}
+                  interface: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'the
+                      router interface, for an IP link'}
+                  router: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'the router,
+                      if not `device` itself'}
+                description: one end
               z:
                 type: object
                 required: [device, ports]
@@ -394,37 +396,39 @@ spec:
                   device: {type: string, description: the transponder, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
                   ports:
                     type: array
-                    description: line ports; `route` uses the first
+                    description: one or two line ports; `route` uses the first
                     minItems: 1
                     maxItems: 2
                     items: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
                   selector: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: the
                       ODU SNCP group or OpenConfig APS module}
-                  selector_device: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'where
-                      the selector is, if not in the transponder'}
+                  selector_device: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'the
+                      selector''s device, if not the transponder'}
                   home_on:
                     type: string
-                    description: the first port's side of a switch
+                    description: 'the first port''s side of a protection switch: primary or secondary'
                     enum: [primary, secondary]
-                  interface: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'of
-                      the router, if the service is an IP link'}
-                  router: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'unless
-                      given, the device itself'}
-              mode: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'without a mode,
-                  the service is only observed'}
-              priority: {type: integer, description: higher goes first}
+                  interface: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'the
+                      router interface, for an IP link'}
+                  router: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'the router,
+                      if not `device` itself'}
+                description: the other end, with the same keys
+              mode: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'the transceiver
+                  mode; without one, the service is only observed'}
+              priority: {type: integer, description: services with higher numbers move first}
               autonomy:
                 type: string
                 enum: [observe, approve, prepare, act]
-              adopt: {type: boolean, description: 'lets Forelight remove the path that it finds, once traffic has left it'}
-              keep_standby_lit: {type: boolean}
+                description: a stricter autonomy for this service
+              adopt: {type: boolean, description: whether Forelight may remove the existing path once traffic has left}
+              keep_standby_lit: {type: boolean, description: whether to keep a standby lit permanently}
               standby:
                 type: object
                 required: [route, slots]
                 properties:
                   route:
                     type: array
-                    description: links, from `a` to `z`
+                    description: the links from `a` to `z`
                     minItems: 1
                     items: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
                   slots:
@@ -432,11 +436,13 @@ spec:
                     minItems: 2
                     maxItems: 2
                     items: {type: integer}
-                description: a path that is already lit on the second ports
-              service_class: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+                    description: the first and last 6.25 GHz slot, counting from 1 at 191.325 THz
+                description: the `route` and `slots` of an existing standby, which is never removed
+              service_class: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: the
+                  class that its signal should look like}
               labels:
                 type: object
-                description: your own, such as a customer or a circuit id
+                description: 'your own tags, such as {customer: Acme}'
                 additionalProperties: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
           status:
             type: object
@@ -632,7 +638,7 @@ spec:
                 properties:
                   route:
                     type: array
-                    description: links, from `a` to `z`
+                    description: the links from `a` to `z`
                     minItems: 1
                     items: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
                   slots:
@@ -640,7 +646,8 @@ spec:
                     minItems: 2
                     maxItems: 2
                     items: {type: integer}
-                  name: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+                    description: the first and last 6.25 GHz slot, counting from 1 at 191.325 THz
+                  name: {type: string, description: a unique name, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
                   a:
                     type: object
                     required: [device, ports]
@@ -648,22 +655,23 @@ spec:
                       device: {type: string, description: the transponder, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
                       ports:
                         type: array
-                        description: line ports; `route` uses the first
+                        description: one or two line ports; `route` uses the first
                         minItems: 1
                         maxItems: 2
                         items: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
                       selector: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: the
                           ODU SNCP group or OpenConfig APS module}
-                      selector_device: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'where
-                          the selector is, if not in the transponder'}
+                      selector_device: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'the
+                          selector''s device, if not the transponder'}
                       home_on:
                         type: string
-                        description: the first port's side of a switch
+                        description: 'the first port''s side of a protection switch: primary or secondary'
                         enum: [primary, secondary]
-                      interface: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'of
-                          the router, if the service is an IP link'}
-                      router: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'unless
-                          given, the device itself'}
+                      interface: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'the
+                          router interface, for an IP link'}
+                      router: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'the
+                          router, if not `device` itself'}
+                    description: one end
                   z:
                     type: object
                     required: [device, ports]
@@ -671,38 +679,39 @@ spec:
                       device: {type: string, description: the transponder, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
                       ports:
                         type: array
-                        description: line ports; `route` uses the first
+                        description: one or two line ports; `route` uses the first
                         minItems: 1
                         maxItems: 2
                         items: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
                       selector: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: the
                           ODU SNCP group or OpenConfig APS module}
-                      selector_device: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'where
-                          the selector is, if not in the transponder'}
+                      selector_device: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'the
+                          selector''s device, if not the transponder'}
                       home_on:
                         type: string
-                        description: the first port's side of a switch
+                        description: 'the first port''s side of a protection switch: primary or secondary'
                         enum: [primary, secondary]
-                      interface: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'of
-                          the router, if the service is an IP link'}
-                      router: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'unless
-                          given, the device itself'}
-                  mode: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'without
-                      a mode, the service is only observed'}
-                  priority: {type: integer, description: higher goes first}
+                      interface: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'the
+                          router interface, for an IP link'}
+                      router: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'the
+                          router, if not `device` itself'}
+                    description: the other end, with the same keys
+                  mode: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: 'the transceiver
+                      mode; without one, the service is only observed'}
+                  priority: {type: integer, description: services with higher numbers move first}
                   autonomy:
                     type: string
                     enum: [observe, approve, prepare, act]
-                  adopt: {type: boolean, description: 'lets Forelight remove the path that it finds, once traffic has left
-                      it'}
-                  keep_standby_lit: {type: boolean}
+                    description: a stricter autonomy for this service
+                  adopt: {type: boolean, description: whether Forelight may remove the existing path once traffic has left}
+                  keep_standby_lit: {type: boolean, description: whether to keep a standby lit permanently}
                   standby:
                     type: object
                     required: [route, slots]
                     properties:
                       route:
                         type: array
-                        description: links, from `a` to `z`
+                        description: the links from `a` to `z`
                         minItems: 1
                         items: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
                       slots:
@@ -710,11 +719,13 @@ spec:
                         minItems: 2
                         maxItems: 2
                         items: {type: integer}
-                    description: a path that is already lit on the second ports
-                  service_class: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
+                        description: the first and last 6.25 GHz slot, counting from 1 at 191.325 THz
+                    description: the `route` and `slots` of an existing standby, which is never removed
+                  service_class: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200, description: the
+                      class that its signal should look like}
                   labels:
                     type: object
-                    description: your own, such as a customer or a circuit id
+                    description: 'your own tags, such as {customer: Acme}'
                     additionalProperties: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
               former_names:
                 type: array

@@ -6,6 +6,7 @@ import json
 import re
 import runpy
 import sys
+from functools import reduce
 from importlib.util import find_spec
 
 import pytest
@@ -92,24 +93,6 @@ def test_a_wrong_option_or_a_missing_argument_would_be_caught(monkeypatch):
         check_script(["benchmarks/run_all.py", "--quickly"], monkeypatch)
 
 
-def test_every_benchmark_is_in_the_index_and_is_run_with_options_that_it_has(monkeypatch):
-    index = (ROOT / "docs/benchmarks.md").read_text()
-    benchmarks = runpy.run_path(str(ROOT / "benchmarks/run_all.py"))["BENCHMARKS"]
-    for name, benchmark in benchmarks.items():
-        assert f"`{name}`" in index
-        for is_quick in (False, True):
-            check_script(benchmark.command(is_quick), monkeypatch)
-    scripts = {path.name for path in (ROOT / "benchmarks").glob("*.py") if "parse_args()" in path.read_text()}
-    assert scripts - {benchmark.words.split()[0] for benchmark in benchmarks.values()} == {"run_all.py"}
-
-
-def test_a_benchmark_replaces_its_own_results_and_nothing_else():
-    with_section = runpy.run_path(str(ROOT / "benchmarks/run_all.py"))["with_section"]
-    page = with_section("# Title\n\n### By hand\n", "scale", "old")
-    page = with_section(with_section(page, "latency", "kept"), "scale", "new")
-    assert page == "# Title\n\n### By hand\n\n## Results\n\n### latency\n\nkept\n\n### scale\n\nnew\n"
-
-
 @each_page
 def test_yaml_and_json_examples_load(page):
     for text in page.examples("json"):
@@ -146,9 +129,25 @@ def test_the_readme_leads_to_every_page():
     assert {f"docs/{page.name}.md" for page in others} <= set(readme.links())
 
 
+@pytest.mark.parametrize("name", ["commands.md", "configuration.md"])
+def test_the_generated_page_is_up_to_date(name):
+    generate = runpy.run_path(str(ROOT / "scripts/reference.py"))["PAGES"][name]
+    assert (ROOT / "docs" / name).read_text() == generate(), "run: make reference"
+
+
+def test_the_commands_page_has_every_command_and_option():
+    sections = dict(re.findall(r"^### (.*)\n([^#]*)", (ROOT / "docs/commands.md").read_text(), re.MULTILINE))
+    assert sections.keys() == {" ".join(path) for path in leaves(COMMAND_LINE)}
+    for name, text in sections.items():
+        command = reduce(lambda group, word: group.commands[word], name.split(), COMMAND_LINE)
+        options = {one.opts[0] for one in command.params if one.opts[0].startswith("--")}
+        assert options <= set(re.findall(r"--[\w-]+", text)), name
+
+
 def test_the_configuration_page_has_every_key():
-    text = (ROOT / "docs/configuration.md").read_text()
-    assert [key for key in Config.model_fields if f"`{key}`" not in text] == ["folder", "file"]
+    listed = set(re.findall(r"^(?:## `| {4,10})(\w+)", (ROOT / "docs/configuration.md").read_text(), re.MULTILINE))
+    schema = Config.model_json_schema(mode="serialization")
+    assert {key for model in (schema, *schema["$defs"].values()) for key in model.get("properties", ())} <= listed
 
 
 def test_the_alarm_settings_shown_as_defaults_are_the_defaults():

@@ -8,11 +8,11 @@ from forelight.schema import Strict
 
 
 class Persistence(Strict):
-    k: int = Field(3, ge=1, le=63, description="bad readings that raise an alarm...")
-    n: int = Field(4, ge=1, le=63, description="...among this many in a row")
-    hold_s: NonNegativeFloat = Field(0.0, description="how long they must have lasted, however fast the polling")
-    clear_after: int = Field(5, ge=1, description="good readings in a row that clear it")
-    clear_hold_s: NonNegativeFloat = Field(0.0, description="how long those must have lasted")
+    k: int = Field(3, ge=1, le=63, description="how many bad readings raise an alarm")
+    n: int = Field(4, ge=1, le=63, description="among how many consecutive readings they must be")
+    hold_s: NonNegativeFloat = Field(0.0, description="how long they must last")
+    clear_after: int = Field(5, ge=1, description="how many consecutive good readings clear it")
+    clear_hold_s: NonNegativeFloat = Field(0.0, description="how long those must last")
 
     @model_validator(mode="after")
     def _k_fits(self) -> Self:

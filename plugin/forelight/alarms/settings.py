@@ -14,12 +14,18 @@ class SignalPersistence(Persistence):
 
 
 class AlarmSettings(Strict):
-    confirm_horizon_s: PositiveFloat = Field(60.0, description="a failure this near is confirmed")
-    warning_horizon_s: PositiveFloat = Field(300.0, description="until set-up times have been measured")
-    warning_chance: float = Field(0.85, gt=0, lt=1, description="how likely a failure must be for a warning")
-    confirm_chance: float = Field(0.985, gt=0, lt=1, description="how likely it must be for a confirmation")
-    degradation_db: float = Field(2.0, ge=1, description="under the usual level")
-    degradation_s: NonNegativeFloat = 30.0
-    errored_window_s: PositiveFloat = Field(600.0, description="in which a second burst of lost blocks is a repeat")
-    ageing_horizon_days: float = Field(56.0, ge=0, le=365, description="an end this near raises `ageing`")
-    persistence: SignalPersistence = SignalPersistence()
+    confirm_horizon_s: PositiveFloat = Field(60.0, description="a failure forecast within this time is confirmed")
+    warning_horizon_s: PositiveFloat = Field(
+        300.0, description="the same for a warning, until set-up times are measured"
+    )
+    warning_chance: float = Field(0.85, gt=0, lt=1, description="the probability of failure that a warning needs")
+    confirm_chance: float = Field(0.985, gt=0, lt=1, description="the probability that a confirmation needs")
+    degradation_db: float = Field(2.0, ge=1, description="the loss of margin that counts as a degradation")
+    degradation_s: NonNegativeFloat = Field(30.0, description="how long that loss must last")
+    errored_window_s: PositiveFloat = Field(
+        600.0, description="two bursts of uncorrectable blocks within this time raise `errored`"
+    )
+    ageing_horizon_days: float = Field(
+        56.0, ge=0, le=365, description="an end of life within this time raises `ageing`"
+    )
+    persistence: SignalPersistence = Field(SignalPersistence(), description="the filter against brief dips")

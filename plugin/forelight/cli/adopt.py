@@ -17,15 +17,17 @@ from forelight.errors import ForelightError
 @app.command()
 def adopt(
     services: ServicesArgument = None,
-    link: Annotated[str | None, typer.Option(help="All that run over this link, span, site or risk group.")] = None,
+    link: Annotated[
+        str | None, typer.Option(help="Choose all services on this link, span, site or risk group.")
+    ] = None,
     every: AllOption = False,
-    release: Annotated[bool, typer.Option("--release", help="Give their paths back, as they are now.")] = False,
+    release: Annotated[bool, typer.Option("--release", help="Undo the adoption.")] = False,
     yes: YesOption = False,
     config: ConfigOption = DEFAULT_CONFIG,
     url: UrlOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Take over services' paths. Forelight may then remove them once traffic has left. It first shows every object."""
+    """Let Forelight remove services' paths after a move."""
     shown, problems = {}, list[ForelightError]()
     with control_of(config, url) as control:
         names, _ = chosen(

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-_SECTIONS = {
+SECTIONS = {
     "Try it": "demo demo-cluster demo-routers emulate inject simulate",
     "Set it up": "init check sync adopt retire poll playbook token terraform",
     "Run it": "run status pause resume approve reject reroute revert maintenance backup send-stokes",
@@ -23,7 +23,7 @@ class _Sections(TyperGroup):
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         width = max(map(len, self.commands))
-        for title, names in _SECTIONS.items():
+        for title, names in SECTIONS.items():
             with formatter.section(title):
                 formatter.write_dl(
                     [(one.ljust(width), self.commands[one].get_short_help_str(_SUMMARY_WIDTH)) for one in names.split()]
@@ -64,17 +64,18 @@ AutonomyChoice = StrEnum("AutonomyChoice", ["observe", "approve", "prepare", "ac
 ControllerChoice = StrEnum("ControllerChoice", ["transportpce", "tapi"])
 ProfileChoice = StrEnum("ProfileChoice", ["instant", "lab", "field"])
 
-JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object per line.")]
 ConfigOption = Annotated[Path, typer.Option("--config", "-c", envvar="FORELIGHT_CONFIG", help="The config file.")]
 ModelOption = Annotated[Path | None, typer.Option("--model", help="A model file. Default: the shipped model.")]
 OutOption = Annotated[Path, typer.Option("--out", help="Where to write the model file.")]
 RoutersOption = Annotated[
     bool, typer.Option("--routers", help="Make each service an IP link, with one port at each end.")
 ]
-SeedOption = Annotated[int, typer.Option("--seed", min=0, help="The same seed gives the same result.")]
+SeedOption = Annotated[int, typer.Option("--seed", min=0, help="The random seed.")]
 ReportOption = Annotated[Path | None, typer.Option("--report", help="Also write an HTML report here.")]
 MapOption = Annotated[
-    list[str] | None, typer.Option("--map", metavar="COLUMN=HEADER", help="Name the header that holds a column.")
+    list[str] | None,
+    typer.Option("--map", metavar="COLUMN=HEADER", help="Say which header of the file holds a column."),
 ]
 
 

@@ -12,9 +12,9 @@ from forelight.errors import ForelightError, InputError
 
 @app.command()
 def check(
-    offline: Annotated[bool, typer.Option("--offline", help="Check the files alone, and contact no device.")] = False,
+    offline: Annotated[bool, typer.Option("--offline", help="Contact no device.")] = False,
     repair: Annotated[
-        bool, typer.Option("--repair", help="Remove Forelight's unused orphans, and rebuild its own paths.")
+        bool, typer.Option("--repair", help="Remove Forelight's leftover objects, and rebuild its damaged paths.")
     ] = False,
     watch_s: Annotated[
         float, typer.Option("--watch", min=0, max=3600, help="The most seconds to wait for readings to refresh.")
@@ -22,7 +22,7 @@ def check(
     config: ConfigOption = DEFAULT_CONFIG,
     as_json: JsonOption = False,
 ) -> None:
-    """Check the config against the devices. It also tells whether each service can move without a hit."""
+    """Check the config, and whether each service can move."""
     from forelight.config import load_config
     from forelight.onboarding import check as checking
     from forelight.onboarding.attachment import attach

@@ -11,9 +11,7 @@ from forelight.cli.output import plain, print_rows
 from forelight.cli.replay import say
 from forelight.cli.targets import check_targets
 
-TablesArgument = Annotated[
-    list[Path], typer.Argument(help="A table, or several or a folder to stack or to merge by time.")
-]
+TablesArgument = Annotated[list[Path], typer.Argument(help="The tables, or their folder.")]
 Names = list[str] | None
 
 
@@ -23,11 +21,11 @@ def train_classifier(
     label: Annotated[str, typer.Option(help="The column that holds the class.")],
     out: OutOption,
     normal: Annotated[
-        str | None, typer.Option(help="The label of healthy rows. Each fault event is then one example of differences.")
+        str | None, typer.Option(help="The label of healthy rows, which faults are then compared with.")
     ] = None,
     group: Annotated[Names, typer.Option(help="Columns that together name a recording or device.")] = None,
     ignore: Annotated[Names, typer.Option(help="Columns not to learn from; * matches anything.")] = None,
-    keep: Annotated[Names, typer.Option(help="Columns to learn from though they look like a leak or a clock.")] = None,
+    keep: Annotated[Names, typer.Option(help="Columns to use even if they seem to leak the label.")] = None,
     method: Annotated[
         Names,
         typer.Option(help="Compare only these: tree, forest, extra-trees, boosting, xgboost, lightgbm, svm, mlp."),
@@ -38,7 +36,7 @@ def train_classifier(
     seed: SeedOption = 0,
     as_json: JsonOption = False,
 ) -> None:
-    """Train a classifier on a labelled table. It vets the table, compares methods, and keeps the best."""
+    """Train classifiers on a labelled table, and keep the best."""
     check_targets([out, report], tables)
     from forelight.models.classifier import training
     from forelight.models.classifier.loading import describe, load_for_training
@@ -82,7 +80,7 @@ def classify(
     columns: MapOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Print the class of each row or fault event, as CSV. The class may be "unsure"."""
+    """Print the class of each row or fault event, as CSV."""
     from forelight.models.classifier import Classifier
     from forelight.models.classifier.evaluation import classify_tables
     from forelight.tables import parse_map, write_csv

@@ -13,11 +13,11 @@ from forelight.cli.timeline import tell
 
 @app.command()
 def demo_cluster(
-    scenario: Annotated[str, typer.Option(help="A shipped scenario's name, or a scenario file.")] = "amplifier-drift",
-    speed: Annotated[float, typer.Option(min=0.1, max=50, help="Of the scenario's clock.")] = 4,
+    scenario: Annotated[str, typer.Option(help="A shipped scenario or a file.")] = "amplifier-drift",
+    speed: Annotated[float, typer.Option(min=0.1, max=50, help="The clock's speed-up.")] = 4,
     as_json: JsonOption = False,
 ) -> None:
-    """The demo through Kubernetes and Terraform. Both are the real programs, on loopback."""
+    """Run the demo through real Kubernetes and Terraform."""
     from forelight.emulator.lab import load_scenario
     from forelight.events import EventStream
     from forelight.studies.cluster_demo import run_cluster_demo

@@ -30,20 +30,20 @@ def demo(
         str | None, typer.Option(help="A shipped scenario or a file. Default: amplifier-drift; with --serve, healthy.")
     ] = None,
     speed: Annotated[
-        float | None, typer.Option(min=0.1, max=50, help="Of the scenario's clock. Default: to fit half a minute.")
+        float | None, typer.Option(min=0.1, max=50, help="The clock's speed-up. Default: to fit half a minute.")
     ] = None,
-    driver: Annotated[
-        DriverChoice, typer.Option(help="What builds the paths: NETCONF, or an emulated controller.")
-    ] = DriverChoice.netconf,
+    driver: Annotated[DriverChoice, typer.Option(help="What builds the paths.")] = DriverChoice.netconf,
     serve: Annotated[
         bool, typer.Option("--serve", help="Serve the console, with fault buttons, until Ctrl-C.")
     ] = False,
-    port: Annotated[int | None, typer.Option(min=0, max=65535, help="The console's. Default: 8080 if free.")] = None,
-    autonomy: Annotated[AutonomyChoice, typer.Option(help="How far the loop may go.")] = AutonomyChoice.act,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="The console's port. Default: 8080 if free.")
+    ] = None,
+    autonomy: Annotated[AutonomyChoice, typer.Option(help="How much the loop may do unasked.")] = AutonomyChoice.act,
     routers: RoutersOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Watch the loop meet one fault on an emulated ring."""
+    """Watch the loop handle a fault on an emulated ring."""
     from forelight.emulator.lab import load_scenario
     from forelight.events import EventStream
     from forelight.studies.demo import live_ring, run_demo

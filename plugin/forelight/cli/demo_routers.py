@@ -18,11 +18,11 @@ IgpChoice = StrEnum("IgpChoice", ["isis", "ospf"])
 @app.command()
 def demo_routers(
     igp: Annotated[IgpChoice, typer.Option(help="The routers' protocol.")] = IgpChoice.isis,
-    faults: Annotated[int, typer.Option(min=1, max=50, help="How many drifts and drills, in turn.")] = 2,
-    speed: Annotated[float, typer.Option(min=1, max=10, help="Of the light's clock.")] = 4,
+    faults: Annotated[int, typer.Option(min=1, max=50, help="How many faults to inject.")] = 2,
+    speed: Annotated[float, typer.Option(min=1, max=10, help="The optical clock's speed-up.")] = 4,
     as_json: JsonOption = False,
 ) -> None:
-    """The demo on real FRR routers, with real packets. They run in network namespaces."""
+    """Run the demo on real FRR routers, with real packets."""
     from forelight.emulator.frr.stream import PACKETS_A_SECOND
     from forelight.events import EventStream
     from forelight.studies.frr_demo import FAULTS, Packets, run_frr_demo

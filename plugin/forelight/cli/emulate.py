@@ -28,31 +28,27 @@ _TIME_TO_START_THE_LOOP_S = 30
 
 @app.command()
 def emulate(
-    network: Annotated[
-        str, typer.Argument(help="A GNPy network file, the name of one of GNPy's examples, or the size of a ring.")
-    ] = "3",
+    network: Annotated[str, typer.Argument(help="A GNPy file or example, or a ring's size.")] = "3",
     scenario: Annotated[
-        str | None, typer.Option(help="A shipped scenario or a YAML file. Default: amplifier-drift, 30 s later.")
+        str | None, typer.Option(help="A shipped scenario or a file. Default: amplifier-drift, 30 s later.")
     ] = None,
     profile: Annotated[ProfileChoice, typer.Option(help="How long light takes to settle.")] = ProfileChoice.lab,
-    release: Annotated[str, typer.Option(help="The devices: 18.0, 7.1, 2.2.1, openconfig or mixed.")] = "18.0",
+    release: Annotated[str, typer.Option(help="The device model: 18.0, 7.1, 2.2.1, openconfig or mixed.")] = "18.0",
     services: Annotated[int | None, typer.Option(min=1, help="Generate this many services. Default: one.")] = None,
     folder: Annotated[Path, typer.Option("--dir", help="Where to write the config.")] = Path(),
-    autonomy: Annotated[AutonomyChoice, typer.Option(help="How far the config lets the loop go.")] = AutonomyChoice.act,
-    duration: Annotated[
-        float | None, typer.Option(min=0, help="Stop after this many real seconds. Default: on Ctrl-C.")
-    ] = None,
-    speed: Annotated[float, typer.Option(min=1, max=1000, help="Run the network's clock this much faster.")] = 1,
-    delay_ms: Annotated[float, typer.Option(help="The network's delay to each device, there and back.")] = 0,
-    equipment: Annotated[Path | None, typer.Option(help="The network's own GNPy equipment library.")] = None,
+    autonomy: Annotated[AutonomyChoice, typer.Option(help="How much the loop may do unasked.")] = AutonomyChoice.act,
+    duration: Annotated[float | None, typer.Option(min=0, help="Stop after this many real seconds.")] = None,
+    speed: Annotated[float, typer.Option(min=1, max=1000, help="The clock's speed-up.")] = 1,
+    delay_ms: Annotated[float, typer.Option(help="The round-trip time to each device.")] = 0,
+    equipment: Annotated[Path | None, typer.Option(help="The network's GNPy equipment library.")] = None,
     controller: Annotated[
-        ControllerChoice | None, typer.Option(help="Serve a controller too, and build paths through it.")
+        ControllerChoice | None, typer.Option(help="Build paths through an emulated controller.")
     ] = None,
     routers: RoutersOption = False,
-    gnmi: Annotated[bool, typer.Option("--gnmi", help="OpenConfig devices speak gNMI, and not NETCONF.")] = False,
+    gnmi: Annotated[bool, typer.Option("--gnmi", help="Serve OpenConfig devices over gNMI.")] = False,
     schemas: Annotated[
         Path | None,
-        typer.Option(help="A folder of YANG files to hand out, so that a controller can mount the devices."),
+        typer.Option(help="A folder of YANG files to serve to controllers."),
     ] = None,
     seed: SeedOption = 0,
     as_json: JsonOption = False,

@@ -13,7 +13,7 @@ from forelight.cli.targets import check_targets
 
 @app.command()
 def evaluate(
-    model: Annotated[Path, typer.Argument(help="A model file of any kind.")],
+    model: Annotated[Path, typer.Argument(help="A model file.")],
     data: Annotated[list[Path], typer.Argument(help="Labelled data that the model has not seen.")],
     report: ReportOption = None,
     columns: MapOption = None,
@@ -21,7 +21,7 @@ def evaluate(
     limit_db: LimitOption = None,
     label: Annotated[str | None, typer.Option(help="The column that holds the true class.")] = None,
     baselines: Annotated[bool, typer.Option("--baselines", help="Also train and score the published methods.")] = False,
-    training_data: Annotated[list[Path] | None, typer.Option("--train", help="What the baselines learn from.")] = None,
+    training_data: Annotated[list[Path] | None, typer.Option("--train", help="Training data for --baselines.")] = None,
     seed: SeedOption = 0,
     seeds: Annotated[int, typer.Option(min=1, max=100, help="How often to repeat a comparison.")] = 3,
     as_json: JsonOption = False,

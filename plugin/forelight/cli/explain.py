@@ -19,8 +19,8 @@ class VerdictChoice(StrEnum):
 
 @app.command()
 def alarms(
-    service: Annotated[str | None, typer.Argument(help="Only this service's.")] = None,
-    last: Annotated[int, typer.Option(min=1, max=1000, help="How many.")] = 20,
+    service: Annotated[str | None, typer.Argument(help="Show only this service.")] = None,
+    last: Annotated[int, typer.Option(min=1, max=1000, help="How many to list.")] = 20,
     config: ConfigOption = DEFAULT_CONFIG,
     url: UrlOption = None,
     as_json: JsonOption = False,
@@ -37,7 +37,7 @@ def alarms(
 @app.command()
 def explain(
     alarm: Annotated[str | None, typer.Argument(help="An alarm's number, or a service. Default: the latest.")] = None,
-    plot: Annotated[Path | None, typer.Option(help="Also draw it in this .png or .svg file.")] = None,
+    plot: Annotated[Path | None, typer.Option(help="Also draw it in this PNG or SVG file.")] = None,
     config: ConfigOption = DEFAULT_CONFIG,
     url: UrlOption = None,
     as_json: JsonOption = False,
@@ -76,12 +76,12 @@ def explain(
 
 @app.command()
 def verdict(
-    alarm: Annotated[str, typer.Argument(help="An alarm's number, or a service for its latest.")],
+    alarm: Annotated[str, typer.Argument(help="An alarm's number, or a service to mean its latest.")],
     judgement: Annotated[VerdictChoice, typer.Argument(help="Was a failure really coming?")],
     config: ConfigOption = DEFAULT_CONFIG,
     url: UrlOption = None,
 ) -> None:
-    """Judge an alarm. The verdict is kept with its readings, for the next training."""
+    """Judge an alarm, for the next training."""
     with control_of(config, url) as control:
         entry = control.judge(alarm, judgement.value)
     print(f"alarm {entry.id}: {judgement}")
@@ -89,7 +89,7 @@ def verdict(
 
 @app.command()
 def verdicts(config: ConfigOption = DEFAULT_CONFIG, url: UrlOption = None) -> None:
-    """Print the judged alarms. The JSON lines are for `train forecast --verdicts`."""
+    """Print the judged alarms, for `train forecast`."""
     from forelight.cli.output import print_rows
 
     with control_of(config, url) as control:

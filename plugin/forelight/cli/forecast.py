@@ -21,7 +21,7 @@ def forecast(
     columns: MapOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Time to failure and its 90% range for each row, as CSV."""
+    """Print each row's time to failure and 90% range, as CSV."""
     from forelight.models.forecast import offline
     from forelight.models.forecast.model import open_model
     from forelight.tables import write_csv
@@ -40,15 +40,15 @@ def train_forecast(
     files: Annotated[list[Path] | None, typer.Argument(help="Recorded telemetry with failures in it.")] = None,
     verdicts: Annotated[Path | None, typer.Option(help="Operators' verdicts on alarms, as JSON lines.")] = None,
     start: Annotated[Path | None, typer.Option("--from", help="The model to refine. Default: the shipped one.")] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace the model at --out even if it does better.")] = False,
-    roll_back: Annotated[bool, typer.Option("--roll-back", help="Put back the model that --out replaced.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace the old model even if that is better.")] = False,
+    roll_back: Annotated[bool, typer.Option("--roll-back", help="Restore the previous model at --out.")] = False,
     mode: ModeOption = None,
     limit_db: LimitOption = None,
     columns: MapOption = None,
     seed: SeedOption = 0,
     as_json: JsonOption = False,
 ) -> None:
-    """Train a time-to-failure model. One that is already at --out is replaced only by a better one."""
+    """Train a time-to-failure model. It replaces the one at --out only if it is better."""
     from rich.console import Console
     from rich.progress import Progress
 
@@ -77,10 +77,12 @@ def train_forecast(
 def generate(
     lightpaths: Annotated[int, typer.Option(min=1, max=20_000, help="How many to simulate.")] = 100,
     faults: Annotated[list[str] | None, typer.Option("--fault", help="A class of fault. Default: all of them.")] = None,
-    period_s: Annotated[float, typer.Option(min=0.1, max=3600, help="Faults last 600 to 2,400 periods.")] = 1.0,
+    period_s: Annotated[
+        float, typer.Option(min=0.1, max=3600, help="The sample period. Faults last 600 to 2,400 periods.")
+    ] = 1.0,
     seed: SeedOption = 0,
 ) -> None:
-    """Simulated telemetry with its truth, as CSV. The limit is 15 dB OSNR."""
+    """Print simulated, labelled telemetry, as CSV. Signals fail at 15 dB OSNR."""
     from forelight.models.forecast.simulation import population_of, simulate
     from forelight.telemetry.files import write_recording
 

@@ -27,11 +27,13 @@ _WIDTH, _HEIGHT = 68, 10
 @app.command()
 def history(
     name: Annotated[str, typer.Argument(help="A service, a receiver as device/port, a span or a link.")],
-    quantity: Annotated[QuantityChoice | None, typer.Option(help="Default: the margin, or a span's loss.")] = None,
+    quantity: Annotated[
+        QuantityChoice | None, typer.Option(help="What to chart. Default: the margin, or a span's loss.")
+    ] = None,
     days: Annotated[float | None, typer.Option(min=0.0001, help="How far to look back. Default: all.")] = None,
-    in_full: Annotated[bool, typer.Option("--full", help="Each recent reading, in place of bins.")] = False,
+    in_full: Annotated[bool, typer.Option("--full", help="Show individual readings instead of bins.")] = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print the values as CSV.")] = False,
-    chart: Annotated[Path | None, typer.Option(help="Also draw it into this PNG or SVG file.")] = None,
+    chart: Annotated[Path | None, typer.Option(help="Also draw it in this PNG or SVG file.")] = None,
     config: ConfigOption = DEFAULT_CONFIG,
     url: UrlOption = None,
     as_json: JsonOption = False,
@@ -55,12 +57,12 @@ def history(
 @app.command("import-history")
 def import_history(
     files: FilesArgument,
-    name: Annotated[str | None, typer.Option("--as", help="The service or receiver of a file's one lightpath.")] = None,
+    name: Annotated[str | None, typer.Option("--as", help="The service or receiver that the file measured.")] = None,
     columns: MapOption = None,
     config: ConfigOption = DEFAULT_CONFIG,
     as_json: JsonOption = False,
 ) -> None:
-    """Add past recordings to the history. The outlook then need not wait for weeks of its own."""
+    """Add past recordings to the history."""
     from forelight.tables import parse_map
     from forelight.telemetry.files import read_recording
 

@@ -19,15 +19,15 @@ if TYPE_CHECKING:
 
 @app.command()
 def incidents(
-    name: Annotated[str | None, typer.Argument(help="One incident, to see its timeline.")] = None,
-    report: Annotated[Path | None, typer.Option(help="Write a one-page HTML report of it here.")] = None,
-    close: Annotated[bool, typer.Option("--close", help="End it, though there is no evidence of repair.")] = False,
-    count: Annotated[int, typer.Option(min=1, max=1000, help="How many that have ended to list.")] = 20,
+    name: Annotated[str | None, typer.Argument(help="The incident to show.")] = None,
+    report: Annotated[Path | None, typer.Option(help="Write its HTML report here.")] = None,
+    close: Annotated[bool, typer.Option("--close", help="Close it without evidence of a repair.")] = False,
+    count: Annotated[int, typer.Option(min=1, max=1000, help="How many ended incidents to list.")] = 20,
     config: ConfigOption = DEFAULT_CONFIG,
     url: UrlOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """List incidents, or tell the story of one."""
+    """List incidents, or show one's timeline."""
     if name is None and (report or close):
         raise InputError("name the incident; `forelight incidents` lists them")
     check_targets([report], [config])
@@ -56,9 +56,9 @@ def incidents(
 
 @app.command()
 def outages(
-    service: Annotated[str | None, typer.Argument(help="Only this service.")] = None,
+    service: Annotated[str | None, typer.Argument(help="Show only this service.")] = None,
     days: Annotated[float, typer.Option(min=0.0001, max=36_500, help="How far to look back.")] = 30,
-    availability: Annotated[bool, typer.Option("--availability", help="Only each service's totals.")] = False,
+    availability: Annotated[bool, typer.Option("--availability", help="Show only each service's totals.")] = False,
     config: ConfigOption = DEFAULT_CONFIG,
     url: UrlOption = None,
     as_json: JsonOption = False,
@@ -81,7 +81,9 @@ def outages(
 
 @app.command()
 def margins(
-    reset: Annotated[str | None, typer.Option(metavar="SERVICE", help="Take its present levels for normal.")] = None,
+    reset: Annotated[
+        str | None, typer.Option(metavar="SERVICE", help="Accept this service's present levels as normal.")
+    ] = None,
     config: ConfigOption = DEFAULT_CONFIG,
     url: UrlOption = None,
     as_json: JsonOption = False,

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from forelight.ssh.host_keys import HostKey
 
 NewKeysOption = Annotated[
-    bool, typer.Option("--accept-new-keys", help="Record unknown host keys without asking. Never a changed one.")
+    bool, typer.Option("--accept-new-keys", help="Trust unknown host keys without asking, but never changed ones.")
 ]
 TlsCaOption = Annotated[Path | None, typer.Option(help="Certificates to trust for gNMI.")]
 TlsCertificateOption = Annotated[Path | None, typer.Option(help="A client certificate for gNMI.")]
@@ -37,23 +37,25 @@ def init(
         typer.Option(
             "--from",
             metavar="SOURCE",
-            help="A GNPy file, a table of devices, or a controller's URL or saved JSON. Repeat it to combine them.",
+            help="A GNPy file, a table of devices, or a controller's URL or saved JSON. Repeatable.",
         ),
     ] = None,
     risk_groups: Annotated[Path | None, typer.Option(help="A table of risk groups.")] = None,
-    equipment: Annotated[Path | None, typer.Option(help="The GNPy file's own equipment library.")] = None,
-    mode: Annotated[str | None, typer.Option(help="The transceiver mode of services whose devices do not say.")] = None,
-    user: Annotated[str, typer.Option(help="For devices. The password comes from FORELIGHT_PASSWORD.")] = "admin",
-    key_file: Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="A private key.")] = None,
+    equipment: Annotated[Path | None, typer.Option(help="The network's GNPy equipment library.")] = None,
+    mode: Annotated[str | None, typer.Option(help="The transceiver mode, where devices report none.")] = None,
+    user: Annotated[str, typer.Option(help="The devices' user. The password comes from FORELIGHT_PASSWORD.")] = "admin",
+    key_file: Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="A private SSH key.")] = None,
     jump: Annotated[str | None, typer.Option(metavar="[USER@]HOST[:PORT]", help="A jump host, as for ssh -J.")] = None,
-    known_hosts: Annotated[Path | None, typer.Option(help="Default: known_hosts, beside the config.")] = None,
+    known_hosts: Annotated[
+        Path | None, typer.Option(help="The host key file. Default: known_hosts, beside the config.")
+    ] = None,
     accept_new_keys: NewKeysOption = False,
     tls_ca: TlsCaOption = None,
     tls_certificate: TlsCertificateOption = None,
     tls_key: TlsKeyOption = None,
     controller: Annotated[ControllerChoice | None, typer.Option(help="The controller's API.")] = None,
     controller_user: Annotated[
-        str | None, typer.Option(help="The password comes from FORELIGHT_CONTROLLER_PASSWORD.")
+        str | None, typer.Option(help="The controller's user. The password comes from FORELIGHT_CONTROLLER_PASSWORD.")
     ] = None,
     ca_file: Annotated[Path | None, typer.Option(exists=True, help="Certificates to trust for the controller.")] = None,
     allow_plain_http: Annotated[

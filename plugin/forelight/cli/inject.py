@@ -15,16 +15,20 @@ def inject(
     kind: Annotated[
         str,
         typer.Argument(
-            help="A fault, such as fibre-cut; shut-down, put-in-service, cease, move or reboot; list; or repair."
+            help="A fault such as fibre-cut, a change (shut-down, put-in-service, cease, move, reboot), list or repair."
         ),
     ],
     settings: Annotated[
-        list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="As in a scenario file, such as place=A-B.")
+        list[str] | None,
+        typer.Argument(
+            metavar="[KEY=VALUE]...",
+            help="Scenario keys, such as place=A-B. Without number=N, repair mends every fault.",
+        ),
     ] = None,
     folder: Annotated[Path, typer.Option("--dir", help="The emulator's folder.")] = Path(),
     as_json: JsonOption = False,
 ) -> None:
-    """Put a fault or a change into an emulated network. Without `number=`, repair mends every fault."""
+    """Put a fault or a change into an emulated network."""
     from forelight.emulator.hatch_client import send_order
 
     if bare := [setting for setting in settings or () if "=" not in setting]:

@@ -27,19 +27,21 @@ StayOption = Annotated[bool, typer.Option("--stay", help="Leave the services whe
 @maintenance.command()
 def add(
     places: Annotated[list[str], typer.Argument(metavar="PLACE...", help="Spans, links, sites or risk groups.")],
-    start: Annotated[str | None, typer.Option(help="Such as 2030-03-06T22:00Z. Default: now.")] = None,
-    end: Annotated[str | None, typer.Option(help="Default: when it is cancelled.")] = None,
-    reason: Annotated[str, typer.Option(help="Shown to other operators.")] = "",
+    start: Annotated[str | None, typer.Option(help="The start, such as 2030-03-06T22:00Z. Default: now.")] = None,
+    end: Annotated[str | None, typer.Option(help="The end. Default: when it is cancelled.")] = None,
+    reason: Annotated[str, typer.Option(help="A note for other operators.")] = "",
     stay: StayOption = False,
     accept_outage: OutageOption = False,
-    force: Annotated[bool, typer.Option("--force", help="Even if it cuts a service off with another window.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Add it even if overlapping windows leave a service no route.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the plan.")] = False,
     yes: YesOption = False,
     config: ConfigOption = DEFAULT_CONFIG,
     url: UrlOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Add a window. It first shows who goes where, who cannot, and when the moves must begin."""
+    """Plan and add a maintenance window."""
     window: dict[str, Any] = {"places": tuple(places), "start": _time("--start", start), "end": _time("--end", end)}
     with control_of(config, url) as control:
         _print_plan(draft := control.plan_maintenance(**window, accept_outage=accept_outage), as_json)
@@ -56,13 +58,13 @@ def add(
 
 @maintenance.command("list")
 def list_windows(
-    name: Annotated[str | None, typer.Argument(help="One window, to see it with its plan.")] = None,
-    with_finished: Annotated[bool, typer.Option("--all", help="Also those that have finished.")] = False,
+    name: Annotated[str | None, typer.Argument(help="Show this window's plan.")] = None,
+    with_finished: Annotated[bool, typer.Option("--all", help="Include finished windows.")] = False,
     config: ConfigOption = DEFAULT_CONFIG,
     url: UrlOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show the windows, and who is left on each place."""
+    """List the windows, and the services still in the way."""
     with control_of(config, url) as control:
         works = [control.maintenance(name)] if name else control.maintenances(with_finished)
         if as_json:
@@ -85,7 +87,7 @@ def cancel(
     config: ConfigOption = DEFAULT_CONFIG,
     url: UrlOption = None,
 ) -> None:
-    """Call a window off, or end it now. Its services come home once the fibre is verified."""
+    """Call a window off, or end it now."""
     with control_of(config, url) as control:
         print(f"ending {control.cancel_maintenance(name, getpass.getuser(), stay).name}")
         _warn_if_idle(control)

@@ -23,15 +23,15 @@ if TYPE_CHECKING:
 
 ServiceArgument = Annotated[str, typer.Argument(help="The service's name.")]
 ServicesArgument = Annotated[list[str] | None, typer.Argument(metavar="[SERVICE]...", help="The services' names.")]
-AllOption = Annotated[bool, typer.Option("--all", help="Every service to which it applies.")]
-YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
-RestorationArgument = Annotated[str, typer.Argument(help="A restoration's name, or a service's for its latest.")]
-WaitOption = Annotated[bool, typer.Option("--wait/--no-wait", help="Follow the move to its end.")]
-OutageOption = Annotated[bool, typer.Option("--accept-outage", help="Swing a service that has one line port.")]
-DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Only show the route and margin that each would get.")]
+AllOption = Annotated[bool, typer.Option("--all", help="Choose all eligible services.")]
+YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")]
+RestorationArgument = Annotated[str, typer.Argument(help="A restoration, or a service to mean its latest.")]
+WaitOption = Annotated[bool, typer.Option("--wait/--no-wait", help="Wait until the move ends.")]
+OutageOption = Annotated[bool, typer.Option("--accept-outage", help="Move a service even if that loses traffic.")]
+DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Only show the new routes and margins.")]
 UrlOption = Annotated[
     str | None,
-    typer.Option(envvar="FORELIGHT_URL", help="A running loop's API, in place of a config. Needs FORELIGHT_TOKEN."),
+    typer.Option(envvar="FORELIGHT_URL", help="Use a running loop's API instead of a config. Needs FORELIGHT_TOKEN."),
 ]
 
 _FOLLOW_S = 0.1
@@ -52,7 +52,7 @@ def control_of(config: Path, url: str | None = None) -> AbstractContextManager["
 
 @app.command()
 def status(config: ConfigOption = DEFAULT_CONFIG, url: UrlOption = None, as_json: JsonOption = False) -> None:
-    """Show each service's route, signal and move."""
+    """Show each service's state, route and margin."""
     with control_of(config, url) as control:
         overview, rows = control.overview(), control.services()
     if as_json:
@@ -84,10 +84,12 @@ def status(config: ConfigOption = DEFAULT_CONFIG, url: UrlOption = None, as_json
 @app.command()
 def reroute(
     services: ServicesArgument = None,
-    link: Annotated[str | None, typer.Option(help="All that run over this link, span, site or risk group.")] = None,
+    link: Annotated[
+        str | None, typer.Option(help="Choose all services on this link, span, site or risk group.")
+    ] = None,
     every: AllOption = False,
     avoid: Annotated[
-        list[str] | None, typer.Option(help="A span or link. Default: --link, or else the whole present route.")
+        list[str] | None, typer.Option(help="A span or link to avoid. Default: --link, or else the present route.")
     ] = None,
     accept_outage: OutageOption = False,
     dry_run: DryRunOption = False,
@@ -110,7 +112,7 @@ def reroute(
 @app.command()
 def revert(
     services: ServicesArgument = None,
-    link: Annotated[str | None, typer.Option(help="All that are away from a home route over this place.")] = None,
+    link: Annotated[str | None, typer.Option(help="Choose all services whose home route crosses this place.")] = None,
     every: AllOption = False,
     accept_outage: OutageOption = False,
     dry_run: DryRunOption = False,
@@ -141,7 +143,7 @@ def approve(name: RestorationArgument, config: ConfigOption = DEFAULT_CONFIG, ur
 @app.command()
 def reject(
     name: RestorationArgument,
-    overrule: Annotated[bool, typer.Option("--overrule", help="Also if someone else has approved it.")] = False,
+    overrule: Annotated[bool, typer.Option("--overrule", help="Reject it even if someone has approved it.")] = False,
     yes: YesOption = False,
     config: ConfigOption = DEFAULT_CONFIG,
     url: UrlOption = None,
@@ -160,7 +162,7 @@ def reject(
 
 @app.command()
 def pause(
-    reason: Annotated[str, typer.Option(help="Shown to other operators.")] = "",
+    reason: Annotated[str, typer.Option(help="A note for other operators.")] = "",
     config: ConfigOption = DEFAULT_CONFIG,
     url: UrlOption = None,
 ) -> None:

@@ -17,7 +17,7 @@ Row = dict[str, Any]
 @app.command()
 def outlook(
     files: Annotated[list[Path] | None, typer.Argument(help="Recorded telemetry. Default: the history.")] = None,
-    spans: Annotated[bool, typer.Option("--spans", help="The history's spans, in place of lightpaths.")] = False,
+    spans: Annotated[bool, typer.Option("--spans", help="Show spans instead of lightpaths.")] = False,
     mode: ModeOption = None,
     limit_db: LimitOption = None,
     columns: MapOption = None,
@@ -25,7 +25,7 @@ def outlook(
     url: UrlOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Say how many days of margin each lightpath has left. The worst come first, each with a 90% range."""
+    """Estimate how many days of margin each lightpath has left."""
     if files:
         if spans:
             raise InputError("--spans takes no file: only the history has the spans' losses")

@@ -28,9 +28,9 @@ _DETOUR_HOPS = 3
 CauseChoice = StrEnum("CauseChoice", ["laser", "amplifier", "nonlinear", "filter", "span-loss", "cut", "unsure"])
 OptionalConfig = Annotated[
     Path | None,
-    typer.Option("--config", "-c", envvar="FORELIGHT_CONFIG", help=f"Default: {DEFAULT_CONFIG}, if there is one."),
+    typer.Option("--config", "-c", envvar="FORELIGHT_CONFIG", help=f"The config. Default: {DEFAULT_CONFIG}, if any."),
 ]
-_WHICH = "Default: the config's, or else the shipped one."
+_WHICH = "The playbook. Default: the config's, or else the shipped one."
 
 
 def _config_path(given: Path | None) -> Path | None:
@@ -77,11 +77,10 @@ def try_on_recording(
     playbook: Annotated[Path | None, typer.Option(help=_WHICH)] = None,
     config: OptionalConfig = None,
     set_up_s: Annotated[
-        float | None, typer.Option(min=0, max=86_400, help=f"How long a standby takes. Default: {_DETOUR_HOPS} hops.")
+        float | None,
+        typer.Option(min=0, max=86_400, help=f"The standby's set-up time. Default: that of {_DETOUR_HOPS} hops."),
     ] = None,
-    cause: Annotated[
-        CauseChoice, typer.Option(help="For rules that ask: a recording shows none.")
-    ] = CauseChoice.unsure,
+    cause: Annotated[CauseChoice, typer.Option(help="The fault's cause, which rules may match.")] = CauseChoice.unsure,
     model: ModelOption = None,
     mode: ModeOption = None,
     limit_db: LimitOption = None,
@@ -90,7 +89,7 @@ def try_on_recording(
     anti_aliased: AntiAliasedOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Try a playbook on a recording. It shows what it would have done, and whether that was right."""
+    """Show what a playbook would have done on a recording."""
     from forelight.alarms.replay import replay
     from forelight.config import Config, load_config
     from forelight.loop.horizons import SAFETY_FACTOR

@@ -17,17 +17,19 @@ _USUAL_FIELDS = ("osnr_db", "pre_fec_ber", "q_db", "rx_power_dbm")
 @app.command()
 def poll(
     host: Annotated[str, typer.Argument(help="The device's name or address.")],
-    port: Annotated[int | None, typer.Option(min=1, max=65535, help="Default: 830, or 9339 for gNMI.")] = None,
-    user: Annotated[str, typer.Option(help="Who to log in as.")] = "admin",
-    known_hosts: Annotated[Path, typer.Option(help="The file with the device's key.")] = Path("~/.ssh/known_hosts"),
-    key_file: Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="A private key.")] = None,
+    port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="Its port. Default: 830, or 9339 for gNMI.")
+    ] = None,
+    user: Annotated[str, typer.Option(help="The devices' user. The password comes from FORELIGHT_PASSWORD.")] = "admin",
+    known_hosts: Annotated[Path, typer.Option(help="The host key file.")] = Path("~/.ssh/known_hosts"),
+    key_file: Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="A private SSH key.")] = None,
     jump: Annotated[str | None, typer.Option(metavar="[USER@]HOST[:PORT]", help="A jump host, as for ssh -J.")] = None,
     call_home: Annotated[
-        str | None, typer.Option(metavar="ADDRESS[:PORT]", help="Listen there, and wait for the device to call.")
+        str | None, typer.Option(metavar="ADDRESS[:PORT]", help="Wait there for the device to call.")
     ] = None,
-    gnmi: Annotated[bool, typer.Option("--gnmi", help="Speak gNMI, and not NETCONF.")] = False,
+    gnmi: Annotated[bool, typer.Option("--gnmi", help="Use gNMI instead of NETCONF.")] = False,
     gnmi_option: Annotated[
-        list[str] | None, typer.Option(metavar="KEY=VALUE", help="As under a device's `gnmi`, such as target=edge-a.")
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="A `gnmi` config key, such as target=edge-a.")
     ] = None,
     tls_ca: TlsCaOption = None,
     tls_certificate: TlsCertificateOption = None,
@@ -38,10 +40,12 @@ def poll(
     every_field: Annotated[
         bool, typer.Option("--all", help="Add sent power, laser current, polarisation and FEC counters.")
     ] = False,
-    timeout_s: Annotated[float, typer.Option("--timeout", min=0.1, max=3600, help="Seconds for each step.")] = 30,
+    timeout_s: Annotated[
+        float, typer.Option("--timeout", min=0.1, max=3600, help="Seconds to wait for each step.")
+    ] = 30,
     as_json: JsonOption = False,
 ) -> None:
-    """Read one device's signal quality once. The password comes from FORELIGHT_PASSWORD."""
+    """Read one device's signal quality once."""
     from contextlib import closing
 
     from forelight.clock import SteadyClock

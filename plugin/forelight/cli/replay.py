@@ -16,14 +16,14 @@ if TYPE_CHECKING:
     from forelight.alarms.vibration_settings import VibrationSettings
     from forelight.telemetry.recording import Recording
 
-FilesArgument = Annotated[
-    list[Path], typer.Argument(help="Recorded telemetry: a table, or several or a folder that make one recording.")
-]
+FilesArgument = Annotated[list[Path], typer.Argument(help="The recording's files or folder.")]
 ModeOption = Annotated[str | None, typer.Option("--mode", help="The transceiver mode: a name, or a YAML file.")]
 LimitOption = Annotated[float | None, typer.Option("--limit-db", help="The OSNR at which a signal fails. Default: 15.")]
-AerialOption = Annotated[bool, typer.Option("--aerial", help="The cable hangs in the wind: sway is not digging.")]
+AerialOption = Annotated[bool, typer.Option("--aerial", help="The cable is aerial, so ignore its sway.")]
 AntiAliasedOption = Annotated[bool, typer.Option("--anti-aliased", help="The polarimeter filters before it samples.")]
-RateOption = Annotated[float | None, typer.Option("--rate", help="Stokes samples a second, in place of their times.")]
+RateOption = Annotated[
+    float | None, typer.Option("--rate", help="Stokes samples per second, overriding their time stamps.")
+]
 
 
 def open_recording(
@@ -63,15 +63,17 @@ def replay(
     limit_db: LimitOption = None,
     columns: MapOption = None,
     rate_hz: RateOption = None,
-    warning_horizon_s: Annotated[float | None, typer.Option(help="How long a standby takes. Default: 300.")] = None,
+    warning_horizon_s: Annotated[
+        float | None, typer.Option(help="Warn this long before a failure. Default: 300.")
+    ] = None,
     confirm_horizon_s: Annotated[
-        float | None, typer.Option(help="How near a confirmed failure is. Default: 60.")
+        float | None, typer.Option(help="Confirm this long before a failure. Default: 60.")
     ] = None,
     aerial: AerialOption = False,
     anti_aliased: AntiAliasedOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Print the alarms that a recording would have raised. It may hold telemetry or Stokes samples."""
+    """Print the alarms that a recording would have raised."""
     from forelight.alarms.settings import AlarmSettings
     from forelight.events import EventStream
     from forelight.schema import validating

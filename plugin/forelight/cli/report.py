@@ -18,14 +18,16 @@ _BAR_CELLS = 30
 @app.command()
 def report(
     name: Annotated[str | None, typer.Argument(help="A restoration or a service. Default: the latest.")] = None,
-    last: Annotated[int, typer.Option(min=1, max=1000, help="How many restorations the percentiles cover.")] = 1000,
-    shadow: Annotated[bool, typer.Option("--shadow", help="Score a period of observing instead.")] = False,
-    days: Annotated[float | None, typer.Option(min=0.001, help="With --shadow: only the last so many days.")] = None,
+    last: Annotated[
+        int, typer.Option(min=1, max=1000, help="How many restorations the steps' percentiles cover.")
+    ] = 1000,
+    shadow: Annotated[bool, typer.Option("--shadow", help="Score the proposals made while only observing.")] = False,
+    days: Annotated[float | None, typer.Option(min=0.001, help="How far back --shadow looks.")] = None,
     config: ConfigOption = DEFAULT_CONFIG,
     url: UrlOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show where a restoration's time went. Each step's percentiles follow."""
+    """Show where a restoration's time went."""
     from forelight.restoration.latency import waterfall
 
     if (days and not shadow) or (name and shadow):
@@ -51,7 +53,7 @@ def report(
 
 @app.command()
 def export(name: RestorationArgument, config: ConfigOption = DEFAULT_CONFIG, url: UrlOption = None) -> None:
-    """Print all about one move, as JSON. That is its readings, model and playbook versions, approver and edits."""
+    """Print one move's whole record, as JSON."""
     from pydantic_core import to_json
 
     with control_of(config, url) as control:

@@ -16,12 +16,12 @@ from forelight.errors import InputError
 def retire(
     service: ServiceArgument,
     remove: Annotated[bool, typer.Option("--remove", help="Delete what Forelight made. Its traffic ends.")] = False,
-    release: Annotated[bool, typer.Option("--release", help="Leave it lit, for someone else to look after.")] = False,
+    release: Annotated[bool, typer.Option("--release", help="Leave it lit.")] = False,
     config: ConfigOption = DEFAULT_CONFIG,
     url: UrlOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Let go of a service that has left the config. Without an option, it only shows what Forelight made for it."""
+    """Forget a service that has left the config. Without an option, it only shows what Forelight made."""
     if remove and release:
         raise InputError("give --remove or --release, not both")
     with control_of(config, url) as control:

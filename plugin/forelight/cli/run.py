@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @app.command()
 def run(config: ConfigOption = DEFAULT_CONFIG, as_json: JsonOption = False) -> None:
-    """Run the loop, with its console and API. It prints its events until it is interrupted."""
+    """Run the loop, console and API, and print events."""
     from forelight.cli.memory import keep_sweeping, tune_memory
     from forelight.loop.assembly import run_live
     from forelight.loop.config_files import ConfigFiles

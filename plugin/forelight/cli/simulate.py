@@ -19,19 +19,21 @@ _SERVICES = 30
 def simulate(
     network: Annotated[
         str | None,
-        typer.Argument(help="A GNPy file, one of GNPy's examples, or the size of a ring. Default: the config's own."),
+        typer.Argument(help="A GNPy file or example, or a ring's size. Default: the config's network."),
     ] = None,
     config: ConfigOption = DEFAULT_CONFIG,
     services: Annotated[
-        int | None, typer.Option(min=1, help=f"Generate this many on NETWORK. Default: {_SERVICES}.")
+        int | None, typer.Option(min=1, help=f"Generate this many services. Default: {_SERVICES}.")
     ] = None,
-    equipment: Annotated[Path | None, typer.Option(help="NETWORK's own GNPy equipment library.")] = None,
+    equipment: Annotated[Path | None, typer.Option(help="The network's GNPy equipment library.")] = None,
     profile: Annotated[
         ProfileChoice | None, typer.Option(help="How long light takes to settle. Default: the config's, or field.")
     ] = None,
     assumptions: Annotated[Path | None, typer.Option(help="A YAML file of fault rates and repair times.")] = None,
-    episodes: Annotated[int, typer.Option(min=1, max=1000, help="For each kind of fault.")] = 4,
-    jobs: Annotated[int | None, typer.Option(min=1, max=256, help="Processes. Default: one a core, up to 8.")] = None,
+    episodes: Annotated[int, typer.Option(min=1, max=1000, help="Runs for each kind of fault.")] = 4,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, max=256, help="Worker processes. Default: one per core, up to 8.")
+    ] = None,
     seed: SeedOption = 0,
     report: ReportOption = None,
     as_json: JsonOption = False,

@@ -15,16 +15,16 @@ from forelight.errors import ForelightError, InputError
 @app.command()
 def sync(
     subjects: Annotated[
-        list[str] | None, typer.Argument(help="Only these services, links or devices.", show_default=False)
+        list[str] | None, typer.Argument(help="Compare only these services, links or devices.", show_default=False)
     ] = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Change the config to agree.")] = False,
-    table: Annotated[Path | None, typer.Option("--from", help="A table of devices, whose new ones are added.")] = None,
-    mode: Annotated[str | None, typer.Option(help="The mode of new services whose devices do not say.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Update the config file to match.")] = False,
+    table: Annotated[Path | None, typer.Option("--from", help="Add the new devices in this table.")] = None,
+    mode: Annotated[str | None, typer.Option(help="The transceiver mode, where devices report none.")] = None,
     accept_new_keys: NewKeysOption = False,
     config: ConfigOption = DEFAULT_CONFIG,
     as_json: JsonOption = False,
 ) -> None:
-    """Show how the network differs from the config. It changes no device, and the config only with --yes."""
+    """Show how the network differs from the config."""
     from forelight.config import load_config
     from forelight.onboarding.attachment import attach
     from forelight.onboarding.sync import apply_differences, find_differences, read_newcomers

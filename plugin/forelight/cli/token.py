@@ -13,7 +13,7 @@ from forelight.cli.output import print_rows
 tokens = typer.Typer(help="Add, list and remove tokens for the API and the console.", no_args_is_help=True)
 app.add_typer(tokens, name="token")
 
-NameArgument = Annotated[str, typer.Argument(help="Whose it is. Approvals and pauses are recorded under this name.")]
+NameArgument = Annotated[str, typer.Argument(help="The token's owner, as recorded in approvals.")]
 FileOption = Annotated[Path | None, typer.Option("--file", help="The file of tokens. Default: the config's.")]
 
 
@@ -25,11 +25,11 @@ class RoleChoice(StrEnum):
 @tokens.command()
 def add(
     name: NameArgument,
-    role: Annotated[RoleChoice, typer.Option(help="Only an operator may change anything.")] = RoleChoice.READ_ONLY,
+    role: Annotated[RoleChoice, typer.Option(help="What the token may do.")] = RoleChoice.READ_ONLY,
     file: FileOption = None,
     config: ConfigOption = DEFAULT_CONFIG,
 ) -> None:
-    """Make a token, and print it. A running loop accepts it at once."""
+    """Make a token, and print it."""
     from forelight.web.tokens import add_token
 
     path = _path(file, config)
@@ -39,7 +39,7 @@ def add(
 
 @tokens.command("list")
 def list_(file: FileOption = None, config: ConfigOption = DEFAULT_CONFIG, as_json: JsonOption = False) -> None:
-    """List the names and roles."""
+    """List the tokens' names and roles."""
     from forelight.web.tokens import list_tokens
 
     print_rows(({"name": token.name, "role": token.role} for token in list_tokens(_path(file, config))), as_json)
@@ -47,7 +47,7 @@ def list_(file: FileOption = None, config: ConfigOption = DEFAULT_CONFIG, as_jso
 
 @tokens.command()
 def remove(name: NameArgument, file: FileOption = None, config: ConfigOption = DEFAULT_CONFIG) -> None:
-    """Revoke a token. A running loop refuses it at once."""
+    """Revoke a token."""
     from forelight.web.tokens import remove_token
 
     remove_token(_path(file, config), name)

@@ -17,9 +17,7 @@ from forelight.errors import InputError
 
 TOKEN_VARIABLE = "FORELIGHT_STOKES_TOKEN"
 
-StokesArgument = Annotated[
-    list[Path], typer.Argument(help="Stokes samples: a table, a PM1000 or PAX1000 file, or several or a folder.")
-]
+StokesArgument = Annotated[list[Path], typer.Argument(help="Tables, PM1000 or PAX1000 files, or their folder.")]
 
 
 @app.command()
@@ -28,7 +26,7 @@ def vibration(
     model: ModelOption = None,
     columns: MapOption = None,
     rate_hz: RateOption = None,
-    details: Annotated[bool, typer.Option("--details", help="Add swing, angular speed and frequency.")] = False,
+    details: Annotated[bool, typer.Option("--details", help="Add amplitude, angular speed and frequency.")] = False,
     aerial: AerialOption = False,
     anti_aliased: AntiAliasedOption = False,
     as_json: JsonOption = False,
@@ -62,7 +60,9 @@ def vibration(
 
 @train.command("vibration")
 def train_vibration(
-    folder: Annotated[Path, typer.Argument(help="Holds green/, yellow/, orange/ and red/.")],
+    folder: Annotated[
+        Path, typer.Argument(help="Recordings, sorted by highest level into green/, yellow/, orange/ and red/.")
+    ],
     out: OutOption,
     start: Annotated[Path | None, typer.Option("--from", help="A model to fine-tune, or the word shipped.")] = None,
     columns: MapOption = None,
@@ -70,7 +70,7 @@ def train_vibration(
     seed: SeedOption = 0,
     as_json: JsonOption = False,
 ) -> None:
-    """Train a vibration model. Its recordings are sorted by the highest level that each reaches."""
+    """Train a vibration model."""
     from forelight.models.vibration.folders import describe, labelled_files
     from forelight.models.vibration.model import VibrationModel
     from forelight.models.vibration.training import examples_of, train_model
@@ -92,7 +92,7 @@ def send_stokes(
     file: Annotated[Path, typer.Argument(help="A recording, or - for live lines of time,[s0,]s1,s2,s3.")],
     sensor: Annotated[str, typer.Option(help="The sensor's name in the config.")],
     host: Annotated[str, typer.Option(help="Where Forelight listens.")] = "127.0.0.1",
-    port: Annotated[int | None, typer.Option(min=1, max=65_535, help="Default: 8415.")] = None,
+    port: Annotated[int | None, typer.Option(min=1, max=65_535, help="Its port. Default: 8415.")] = None,
     ca_file: Annotated[Path | None, typer.Option(help="The certificate to trust.")] = None,
     speed: Annotated[float, typer.Option(min=0.01, help="Play a recording this many times faster.")] = 1.0,
     columns: MapOption = None,

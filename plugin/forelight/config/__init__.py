@@ -28,43 +28,58 @@ Part = TypeVar("Part")
 
 
 class Config(Strict):
-    version: Literal[1] = 1
-    autonomy: Autonomy = "observe"
-    network: Path | None = Field(None, description="a GNPy network file; receivers need none")
-    equipment: Path | None = Field(None, description="its GNPy equipment library, if not one of GNPy's own")
-    database: Path = Path("forelight.db")
-    history: HistorySettings = HistorySettings()
-    playbook: Path | None = None
-    timing: Profile | Timing = "field"
-    poll_period_s: float = Field(1.0, ge=0.1, le=3600)
-    request_timeout_s: float = Field(30.0, gt=0)
-    login: Login = Login()
-    known_hosts: Path = Path("~/.ssh/known_hosts")
-    call_home: CallHomeSettings = CallHomeSettings()
-    store: Plugin = Plugin(name="sqlite")
-    driver: Plugin = Plugin(name="netconf")
-    source: Plugin = Plugin(name="netconf")
-    detectors: tuple[Plugin, ...] = (Plugin(name="signal"),)
-    alarms: AlarmSettings = AlarmSettings()
-    forecast_model: Path | None = None
-    diagnosis_model: Path | None = None
-    service_class_model: Path | None = None
-    vibration: VibrationSettings = VibrationSettings()
-    vibration_model: Path | None = None
+    version: Literal[1] = Field(1, description="this format's version")
+    autonomy: Autonomy = Field(
+        "observe",
+        description="`observe` only proposes, `approve` asks first, `prepare` asks to switch, `act` never asks",
+    )
+    network: Path | None = Field(None, description="the GNPy network file, which receivers do not need")
+    equipment: Path | None = Field(None, description="its equipment library, if not one of GNPy's own")
+    database: Path = Field(Path("forelight.db"), description="the SQLite file that records the moves")
+    history: HistorySettings = Field(
+        HistorySettings(), description="where measurements, incidents and outages are kept"
+    )
+    playbook: Path | None = Field(None, description="a playbook file to replace the shipped one")
+    timing: Profile | Timing = Field(
+        "field", description="how long light takes to settle: a profile's name, or these keys"
+    )
+    poll_period_s: float = Field(1.0, ge=0.1, le=3600, description="the time between polls of a device")
+    request_timeout_s: float = Field(
+        30.0, gt=0, description="the timeout of a NETCONF request; writes get four times as long"
+    )
+    login: Login = Field(Login(), description="how Forelight logs in to devices")
+    known_hosts: Path = Field(Path("~/.ssh/known_hosts"), description="the file of trusted SSH host keys")
+    call_home: CallHomeSettings = Field(
+        CallHomeSettings(), description="where Forelight listens for devices that call home"
+    )
+    store: Plugin = Field(Plugin(name="sqlite"), description="where moves are recorded: sqlite or kubernetes")
+    driver: Plugin = Field(
+        Plugin(name="netconf"), description="what builds lightpaths: netconf, terraform, transportpce, tapi or a plugin"
+    )
+    source: Plugin = Field(
+        Plugin(name="netconf"), description="what supplies readings: netconf, transportpce or a plugin"
+    )
+    detectors: tuple[Plugin, ...] = Field((Plugin(name="signal"),), description="the plugins that raise alarms")
+    alarms: AlarmSettings = Field(AlarmSettings(), description="when signal alarms are raised")
+    forecast_model: Path | None = Field(None, description="your own forecast model file")
+    diagnosis_model: Path | None = Field(None, description="your own diagnosis model file")
+    service_class_model: Path | None = Field(None, description="a model file that recognises service classes")
+    vibration: VibrationSettings = Field(VibrationSettings(), description="when vibration alarms are raised")
+    vibration_model: Path | None = Field(None, description="your own vibration model file")
     stokes: StreamSettings | None = Field(StreamSettings(), description="where polarimeters send their samples")
-    sensors: tuple[Sensor, ...] = ()
-    restoration: RestorationSettings = RestorationSettings()
-    web: WebSettings = WebSettings()
-    webhooks: tuple[Webhook, ...] = ()
-    modes: tuple[Mode, ...] = ()
-    risk_groups: dict[Name, tuple[Name, ...]] = Field({}, description="the spans or links that each group shares")
+    sensors: tuple[Sensor, ...] = Field((), description="the list of vibration sensors")
+    restoration: RestorationSettings = Field(RestorationSettings(), description="the thresholds and timeouts of a move")
+    web: WebSettings = Field(WebSettings(), description="the server of the console, API and metrics")
+    webhooks: tuple[Webhook, ...] = Field((), description="the list of URLs that events are posted to")
+    modes: tuple[Mode, ...] = Field((), description="a list of your own transceiver modes")
+    risk_groups: dict[Name, tuple[Name, ...]] = Field({}, description="the spans or links in each shared risk group")
     risk_group_file: Path | None = Field(None, description="a table of more risk groups")
-    circuits: dict[Name, OneOrMore[Name]] = Field({}, description="the places behind each carrier's circuit id")
-    devices: tuple[Device, ...] = ()
-    services: tuple[Service, ...] = ()
-    receivers: tuple[Receiver, ...] = ()
-    sync: SyncSettings = SyncSettings()
-    ip: IpLayer = IpLayer()
+    circuits: dict[Name, OneOrMore[Name]] = Field({}, description="the spans or links behind each carrier's circuit id")
+    devices: tuple[Device, ...] = Field((), description="the list of optical devices")
+    services: tuple[Service, ...] = Field((), description="the list of services to protect")
+    receivers: tuple[Receiver, ...] = Field((), description="a list of line ports that are only watched")
+    sync: SyncSettings = Field(SyncSettings(), description="how the loop compares the network with the config")
+    ip: IpLayer = Field(IpLayer(), description="the routers, for draining IP links")
     folder: Path = Field(Path(), exclude=True, description="where relative paths start; the loader sets it")
     file: Path | None = Field(None, exclude=True, description="where it was read from; the loader sets it")
 

@@ -8,8 +8,8 @@ from forelight.schema import Name, Strict, canonical
 
 
 class SyncSettings(Strict):
-    period_s: float = Field(300, ge=10, description="from the end of one of the loop's rounds to the next")
-    ignore: tuple[Name, ...] = Field((), description="subjects whose differences are meant; * stands for any text")
+    period_s: float = Field(300, ge=10, description="the pause between comparisons")
+    ignore: tuple[Name, ...] = Field((), description="services, links or devices to skip; * matches anything")
 
     def ignores(self, subject: str) -> bool:
         return any(fnmatchcase(canonical(subject), canonical(one).replace("[", "[[]")) for one in self.ignore)

@@ -31,17 +31,19 @@ NOTABLE_EVENTS = (
 
 
 class Tls(Strict):
-    certificate: Path
-    key: Path
+    certificate: Path = Field(description="the certificate file")
+    key: Path = Field(description="its private key file")
 
 
 class WebSettings(Strict):
-    enabled: bool = True
-    host: IPvAnyAddress = IPv4Address("127.0.0.1")
-    port: int | None = Field(None, ge=0, le=65535, description="0 is any free one; unless given, 8080 if it is free")
-    tls: Tls | Literal["self-signed"] | None = None
-    names: tuple[Name, ...] = Field((), description="host names under which a proxy on this machine passes requests on")
-    tokens: Path | None = Field(None, description="the file of named tokens; unless given, beside the database")
+    enabled: bool = Field(True, description="whether the server runs")
+    host: IPvAnyAddress = Field(
+        IPv4Address("127.0.0.1"), description="the listening address; beyond loopback it needs `tls`"
+    )
+    port: int | None = Field(None, ge=0, le=65535, description="the port, by default 8080 if free; 0 picks any")
+    tls: Tls | Literal["self-signed"] | None = Field(None, description="either self-signed, or these keys")
+    names: tuple[Name, ...] = Field((), description="host names that a local proxy passes on")
+    tokens: Path | None = Field(None, description="the file of named tokens, by default beside the database")
 
     @model_validator(mode="after")
     def _wider_needs_tls(self) -> Self:
@@ -51,10 +53,10 @@ class WebSettings(Strict):
 
 
 class Webhook(Strict):
-    name: Name
-    url: str | None = Field(None, pattern=r"^https?://\S+$", repr=False)
-    url_file: Path | None = Field(None, description="holds the URL, where that is a secret")
-    events: tuple[Name, ...] = Field(NOTABLE_EVENTS, description="names, or patterns such as alarm.*")
+    name: Name = Field(description="its name in events and metrics")
+    url: str | None = Field(None, pattern=r"^https?://\S+$", repr=False, description="the URL")
+    url_file: Path | None = Field(None, description="a file with the URL, if that is secret")
+    events: tuple[Name, ...] = Field(NOTABLE_EVENTS, description="event names, or patterns such as alarm.*")
 
     @model_validator(mode="after")
     def _has_one_url(self) -> Self:

@@ -10,7 +10,7 @@ from forelight.network.spectrum import GridSlots
 from forelight.schema import Name, Strict
 
 Autonomy = Literal["observe", "approve", "prepare", "act"]
-Labels = Annotated[dict[Name, Name], Field(max_length=64, description="your own, such as a customer or a circuit id")]
+Labels = Annotated[dict[Name, Name], Field(max_length=64, description="your own tags, such as {customer: Acme}")]
 
 
 DeviceProtocol = Literal["netconf", "gnmi"]
@@ -18,12 +18,16 @@ PORTS = {"netconf": 830, "gnmi": 9339}
 
 
 class GnmiSettings(Strict):
-    subscribe: bool = Field(True, description="whether measurements are streamed, or else each poll is a Get")
-    sample_s: float | None = Field(None, ge=0.1, le=3600, description="unless given, 1, or 10 if that is refused")
-    encoding: Literal["proto", "json_ietf"] | None = Field(None, description="unless given, as the device offers")
-    origin: Name | Literal[""] = "openconfig"
+    subscribe: bool = Field(True, description="whether to stream measurements, or else poll with Get")
+    sample_s: float | None = Field(
+        None, ge=0.1, le=3600, description="the sample interval: by default 1, or 10 if that is refused"
+    )
+    encoding: Literal["proto", "json_ietf"] | None = Field(
+        None, description="proto or json_ietf, by default as the device offers"
+    )
+    origin: Name | Literal[""] = Field("openconfig", description="the origin of paths, which may be empty")
     target: Name | None = Field(None, description="the device's name at a gateway or collector")
-    server_name: Name | None = Field(None, description="the name in its certificate, if that is not `host`")
+    server_name: Name | None = Field(None, description="the name in its certificate, if not `host`")
 
     def require(self, protocol: DeviceProtocol) -> None:
         if protocol != "gnmi" and self.model_fields_set and self.model_dump(exclude_defaults=True):
@@ -31,23 +35,29 @@ class GnmiSettings(Strict):
 
 
 class Device(Strict):
-    name: Name
-    role: Literal["roadm", "transponder", "amplifier", "switch"]
-    host: Name
-    port: int = Field(830, ge=1, le=65535)
-    login: Login | None = None
-    protocol: DeviceProtocol = "netconf"
-    gnmi: GnmiSettings = GnmiSettings()
-    site: Name | None = None
-    degrees: dict[Name, int] = Field({}, description="ROADM: the degree number that faces each link")
-    contentionless: bool = Field(False, description="ROADM: whether one add/drop group can use a slot twice")
-    line_ports: dict[Name, Name] = Field({}, description="transponder: the add/drop port of each line port")
-    spans: dict[Name, Name] = Field({}, description="amplifier: the span that each of its ports faces")
-    extensions: dict[Name, Name] = Field({}, description="the reading that each vendorExtension name stands for")
-    command_names_port_to_leave: bool = Field(False, description="transponder: how it reads an SNCP switch command")
-    lock: bool = Field(True, description="whether to lock the datastore for a write")
-    notifications: bool = Field(True, description="whether to open a second session, for alarms")
-    call_home: bool = Field(False, description="it opens the connection, and `host` is only its name in known_hosts")
+    name: Name = Field(description="a unique name")
+    role: Literal["roadm", "transponder", "amplifier", "switch"] = Field(
+        description="roadm, transponder, amplifier or switch"
+    )
+    host: Name = Field(description="its address")
+    port: int = Field(830, ge=1, le=65535, description="its port, which for gNMI defaults to 9339")
+    login: Login | None = Field(None, description="replaces the top-level `login`")
+    protocol: DeviceProtocol = Field("netconf", description="netconf or gnmi")
+    gnmi: GnmiSettings = Field(GnmiSettings(), description="a device's gNMI settings")
+    site: Name | None = Field(None, description="its site; ROADMs and devices with `line_ports` need one")
+    degrees: dict[Name, int] = Field(
+        {}, description="the ROADM degree that faces each link; new routes need one at both ends"
+    )
+    contentionless: bool = Field(False, description="whether one add/drop group can use a slot twice")
+    line_ports: dict[Name, Name] = Field({}, description="the add/drop port that each line port is patched to")
+    spans: dict[Name, Name] = Field({}, description="the span that each amplifier port faces")
+    extensions: dict[Name, Name] = Field({}, description="the reading that each vendor-specific measurement stands for")
+    command_names_port_to_leave: bool = Field(
+        False, description="whether its SNCP switch command names the interface to leave"
+    )
+    lock: bool = Field(True, description="whether writes lock the datastore")
+    notifications: bool = Field(True, description="whether to open a second session for alarms")
+    call_home: bool = Field(False, description="whether the device opens the connection")
 
     @property
     def access(self) -> dict[str, Any]:
@@ -75,33 +85,39 @@ class Device(Strict):
 
 class End(Strict):
     device: Name = Field(description="the transponder")
-    ports: tuple[Name, ...] = Field(min_length=1, max_length=2, description="line ports; `route` uses the first")
+    ports: tuple[Name, ...] = Field(
+        min_length=1, max_length=2, description="one or two line ports; `route` uses the first"
+    )
     selector: Name | None = Field(None, description="the ODU SNCP group or OpenConfig APS module")
-    selector_device: Name | None = Field(None, description="where the selector is, if not in the transponder")
-    home_on: Literal["primary", "secondary"] = Field("primary", description="the first port's side of a switch")
-    interface: Name | None = Field(None, description="of the router, if the service is an IP link")
-    router: Name | None = Field(None, description="unless given, the device itself")
+    selector_device: Name | None = Field(None, description="the selector's device, if not the transponder")
+    home_on: Literal["primary", "secondary"] = Field(
+        "primary", description="the first port's side of a protection switch: primary or secondary"
+    )
+    interface: Name | None = Field(None, description="the router interface, for an IP link")
+    router: Name | None = Field(None, description="the router, if not `device` itself")
 
     def on_one_port(self) -> "End":
         return End(device=self.device, ports=self.ports[:1], interface=self.interface, router=self.router)
 
 
 class Channel(Strict):
-    route: tuple[Name, ...] = Field(min_length=1, description="links, from `a` to `z`")
-    slots: GridSlots
+    route: tuple[Name, ...] = Field(min_length=1, description="the links from `a` to `z`")
+    slots: GridSlots = Field(description="the first and last 6.25 GHz slot, counting from 1 at 191.325 THz")
 
 
 class Service(Channel):
-    name: Name
-    a: End
-    z: End
-    mode: Name | None = Field(None, description="without a mode, the service is only observed")
-    priority: int = Field(0, description="higher goes first")
-    autonomy: Autonomy | None = None
-    adopt: bool = Field(False, description="lets Forelight remove the path that it finds, once traffic has left it")
-    keep_standby_lit: bool = False
-    standby: Channel | None = Field(None, description="a path that is already lit on the second ports")
-    service_class: Name | None = None
+    name: Name = Field(description="a unique name")
+    a: End = Field(description="one end")
+    z: End = Field(description="the other end, with the same keys")
+    mode: Name | None = Field(None, description="the transceiver mode; without one, the service is only observed")
+    priority: int = Field(0, description="services with higher numbers move first")
+    autonomy: Autonomy | None = Field(None, description="a stricter autonomy for this service")
+    adopt: bool = Field(False, description="whether Forelight may remove the existing path once traffic has left")
+    keep_standby_lit: bool = Field(False, description="whether to keep a standby lit permanently")
+    standby: Channel | None = Field(
+        None, description="the `route` and `slots` of an existing standby, which is never removed"
+    )
+    service_class: Name | None = Field(None, description="the class that its signal should look like")
     labels: Labels = Field({})
 
     @property
@@ -141,10 +157,10 @@ class Service(Channel):
 class Receiver(Strict):
     """A line port that is only watched. Its light may come from anywhere."""
 
-    name: Name
-    device: Name
-    port: Name
-    mode: Name | None = Field(None, description="without a mode, it has alarms but no margin")
+    name: Name = Field(description="a unique name")
+    device: Name = Field(description="the transponder")
+    port: Name = Field(description="the line port")
+    mode: Name | None = Field(None, description="the transceiver mode; without one, the OSNR limit is 15 dB")
     labels: Labels = Field({})
 
     @property
@@ -155,11 +171,11 @@ class Receiver(Strict):
 class Sensor(Strict):
     """A polarimeter that streams to Forelight, or an OpenConfig receiver's `sop-roc`."""
 
-    name: Name
+    name: Name = Field(description="a unique name")
     spans: tuple[Name, ...] = Field((), description="the spans or links that its light passes")
-    port: Name | None = Field(None, description="device/port of a receiver; without `spans`, it hears its own path")
-    aerial: bool = Field(False, description="the cable hangs in the wind, so slow sway is never digging")
-    anti_aliased: bool = Field(False, description="the polarimeter filters out what is too fast for its sample rate")
+    port: Name | None = Field(None, description="a receiver (device/port) whose sop-roc replaces a polarimeter")
+    aerial: bool = Field(False, description="whether the cable is aerial, so that sway is ignored")
+    anti_aliased: bool = Field(False, description="whether the polarimeter filters before it samples")
 
     @model_validator(mode="after")
     def _hears_something(self) -> Self:

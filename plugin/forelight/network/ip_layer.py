@@ -13,8 +13,8 @@ from forelight.schema import Name, Strict
 
 
 class Interface(Strict):
-    router: Name
-    interface: Name
+    router: Name = Field(description="the router")
+    interface: Name = Field(description="its interface")
 
     def __str__(self) -> str:
         return f"{self.interface} on {self.router}"
@@ -23,13 +23,13 @@ class Interface(Strict):
 class OtherLink(Strict):
     """An IP link that is no service: a grey fibre, or a leased line."""
 
-    a: Interface
-    z: Interface
+    a: Interface = Field(description="one end")
+    z: Interface = Field(description="the other end")
 
 
 class Automation(Strict):
-    url: str = Field(pattern=r"^https?://\S+$", repr=False)
-    secret_file: Path = Field(description="holds the key with which each call is signed")
+    url: str = Field(pattern=r"^https?://\S+$", repr=False, description="where requests are posted")
+    secret_file: Path = Field(description="the file with the signing key")
 
     def key(self) -> bytes:
         """Read for each call, so that a rotated secret needs no restart."""
@@ -39,14 +39,14 @@ class Automation(Strict):
 
 
 class IpRouter(Strict):
-    name: Name
-    speaks: Literal["openconfig", "frr"] = "openconfig"
-    host: Name | None = Field(None, description="unless given, it is the device of the same name")
-    port: int | None = Field(None, ge=1, le=65535, description="unless given, that of its protocol, or 22 for FRR")
-    login: Login | None = None
-    protocol: DeviceProtocol = "netconf"
-    gnmi: GnmiSettings = GnmiSettings()
-    automation: Automation | None = Field(None, description="is asked to set the metrics, and Forelight only reads")
+    name: Name = Field(description="a unique name")
+    speaks: Literal["openconfig", "frr"] = Field("openconfig", description="openconfig or frr")
+    host: Name | None = Field(None, description="its address, unless it is among `devices`")
+    port: int | None = Field(None, ge=1, le=65535, description="by default the protocol's port, or 22 for FRR")
+    login: Login | None = Field(None, description="replaces the top-level `login`")
+    protocol: DeviceProtocol = Field("netconf", description="netconf or gnmi")
+    gnmi: GnmiSettings = Field(GnmiSettings(), description="its gNMI settings")
+    automation: Automation | None = Field(None, description="your own tool, which then sets the metrics")
 
     def as_device(self) -> Device:
         """For one with a host that speaks OpenConfig. The role plays no part."""
@@ -64,12 +64,12 @@ class IpRouter(Strict):
 
 
 class IpLayer(Strict):
-    routers: tuple[IpRouter, ...] = Field((), description="a device that speaks OpenConfig need not be listed")
-    other_links: tuple[OtherLink, ...] = ()
-    max_utilisation: float = Field(0.9, gt=0, le=1, description="to which a drain may fill another link")
-    idle_kbps: PositiveFloat = Field(250, description="the most that a link's own protocols send")
-    converge_s: NonNegativeFloat = Field(3, description="the least from a new metric until a link counts as empty")
-    drain_timeout_s: PositiveFloat = Field(90, description="for the counters to show that the traffic has left")
+    routers: tuple[IpRouter, ...] = Field((), description="the list of routers; OpenConfig `devices` need no entry")
+    other_links: tuple[OtherLink, ...] = Field((), description="the list of IP links that are not services")
+    max_utilisation: float = Field(0.9, gt=0, le=1, description="how full a drain may make another link")
+    idle_kbps: PositiveFloat = Field(250, description="a link with less traffic counts as empty")
+    converge_s: NonNegativeFloat = Field(3, description="the shortest wait after a metric changes")
+    drain_timeout_s: PositiveFloat = Field(90, description="the longest wait for traffic to leave")
 
     def router(self, name: str) -> IpRouter:
         return next((router for router in self.routers if router.name == name), None) or IpRouter(name=name)

@@ -12,10 +12,10 @@ from forelight.schema import Name, Strict
 
 
 class Account(Strict):
-    user: Name = "admin"
-    password_env: str = "FORELIGHT_PASSWORD"
-    password_file: Path | None = None
-    key_file: Path | None = None
+    user: Name = Field("admin", description="the user name")
+    password_env: str = Field("FORELIGHT_PASSWORD", description="the environment variable with the password")
+    password_file: Path | None = Field(None, description="a file with the password, used instead")
+    key_file: Path | None = Field(None, description="a private SSH key")
 
     @property
     def password_source(self) -> str:
@@ -27,9 +27,9 @@ class Account(Strict):
 
 
 class ClientTls(Strict):
-    ca_file: Path | None = Field(None, description="the certificates to trust; unless given, the public authorities")
-    certificate_file: Path | None = None
-    key_file: Path | None = None
+    ca_file: Path | None = Field(None, description="the certificates to trust, by default the public authorities")
+    certificate_file: Path | None = Field(None, description="a client certificate")
+    key_file: Path | None = Field(None, description="its private key")
 
     @model_validator(mode="after")
     def _is_a_pair(self) -> Self:
@@ -39,11 +39,13 @@ class ClientTls(Strict):
 
 
 class Login(Account):
-    passphrase_env: str = "FORELIGHT_KEY_PASSPHRASE"
-    passphrase_file: Path | None = None
-    agent: bool = Field(True, description="whether to try the keys of the SSH agent, if one is running")
-    jump_host: "JumpHost | None" = None
-    tls: ClientTls = Field(ClientTls(), description="for gNMI")
+    passphrase_env: str = Field(
+        "FORELIGHT_KEY_PASSPHRASE", description="the environment variable with the key's passphrase"
+    )
+    passphrase_file: Path | None = Field(None, description="a file with the passphrase, used instead")
+    agent: bool = Field(True, description="whether to try the SSH agent's keys")
+    jump_host: "JumpHost | None" = Field(None, description="an SSH jump host, which takes a login's keys and these")
+    tls: ClientTls = Field(ClientTls(), description="certificates for gNMI")
 
     @property
     def agent_socket(self) -> str | None:
@@ -66,17 +68,17 @@ class Login(Account):
 
 
 class JumpHost(Login):
-    user: Name = Field("", description="unless given, the user of the login that names this jump host")
-    host: Name
-    port: int = Field(22, ge=1, le=65535)
-    password_env: str = "FORELIGHT_JUMP_PASSWORD"
+    user: Name = Field("", description="by default the same user as for devices")
+    host: Name = Field(description="its address")
+    port: int = Field(22, ge=1, le=65535, description="its port")
+    password_env: str = Field("FORELIGHT_JUMP_PASSWORD", description="the variable with its password")
 
 
 class CallHomeSettings(Strict):
     """Where devices that open the connection themselves (RFC 8071) find Forelight."""
 
-    host: Name = "127.0.0.1"
-    port: int = Field(4334, ge=1, le=65535)
+    host: Name = Field("127.0.0.1", description="the listening address")
+    port: int = Field(4334, ge=1, le=65535, description="the port")
 
 
 def read_jump_hosts(text: str | None) -> JumpHost | None:

@@ -32,16 +32,18 @@ def ber_from_q_db(q_db: float) -> float:
 
 
 class Mode(Strict):
-    name: Name
-    osnr_limit_db: float = Field(description="OSNR in 12.5 GHz at which the FEC gives up")
-    fec_limit_ber: float = Field(2e-2, gt=0, lt=0.5)
-    curve: tuple[tuple[float, float], ...] = Field((), description="measured (OSNR in dB, pre-FEC BER) points")
-    rate_gbps: int = Field(100, gt=0)
-    line_rate_gbps: PositiveFloat = 111.8
-    modulation: str = "dp-qpsk"
-    slots: int = Field(8, gt=0, description="of 6.25 GHz")
-    width_ghz: PositiveFloat = 40.0
-    limit_only: bool = Field(False, description="the BER curve is a guess, so OSNR decides wherever it is measured")
+    name: Name = Field(description="a unique name")
+    osnr_limit_db: float = Field(description="the OSNR in 12.5 GHz at which the FEC fails")
+    fec_limit_ber: float = Field(2e-2, gt=0, lt=0.5, description="the pre-FEC BER at that limit")
+    curve: tuple[tuple[float, float], ...] = Field(
+        (), description="measured pairs of OSNR and pre-FEC BER; otherwise Q follows OSNR dB for dB"
+    )
+    rate_gbps: int = Field(100, gt=0, description="the client rate")
+    line_rate_gbps: PositiveFloat = Field(111.8, description="the line rate, including FEC")
+    modulation: str = Field("dp-qpsk", description="OpenROADM's modulation format")
+    slots: int = Field(8, gt=0, description="how many slots a channel takes")
+    width_ghz: PositiveFloat = Field(40.0, description="the signal's width")
+    limit_only: bool = Field(False, description="whether to ignore the BER wherever OSNR is measured")
 
     @model_validator(mode="after")
     def _curve_falls(self) -> Self:

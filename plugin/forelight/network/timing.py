@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import NonNegativeFloat
+from pydantic import Field, NonNegativeFloat
 
 from forelight.schema import Strict
 
@@ -10,12 +10,9 @@ Profile = Literal["instant", "lab", "field"]
 
 
 class Timing(Strict):
-    transmitter_s: NonNegativeFloat
-    """For a laser to become stable."""
-    hop_s: NonNegativeFloat
-    """For one ROADM to level a channel, or to fade it out."""
-    soak_s: NonNegativeFloat
-    """How long a new path carries traffic before the old one goes."""
+    transmitter_s: NonNegativeFloat = Field(description="the time for a laser to stabilise")
+    hop_s: NonNegativeFloat = Field(description="the time for one ROADM to level or fade a channel")
+    soak_s: NonNegativeFloat = Field(description="how long both paths stay up after a switch")
 
     def set_up_s(self, hops: int) -> float:
         return self.transmitter_s + hops * self.hop_s

@@ -16,12 +16,14 @@ MIN_TOKEN_CHARACTERS = 16
 
 
 class StreamSettings(Strict):
-    host: str = "127.0.0.1"
-    port: int = Field(DEFAULT_PORT, ge=0, le=65_535)
+    host: str = Field(
+        "127.0.0.1", description="the listening address; beyond loopback it needs a certificate and token"
+    )
+    port: int = Field(DEFAULT_PORT, ge=0, le=65_535, description="the port")
     certificate: Path | None = Field(None, description="the TLS certificate chain, as PEM")
-    key: Path | None = Field(None, description="its private key, if that is not in the same file")
-    token_env: str | None = Field(None, description="the environment variable that holds the senders' token...")
-    token_file: Path | None = Field(None, description="...or the file that does")
+    key: Path | None = Field(None, description="its private key, if in another file")
+    token_env: str | None = Field(None, description="the environment variable with the senders' token")
+    token_file: Path | None = Field(None, description="a file with the token, used instead")
 
     @model_validator(mode="after")
     def _open_only_with_credentials(self) -> Self:

@@ -34,18 +34,24 @@ class ControllerLogin(Account):
 
 class ControllerOptions(Strict):
     url: str = Field(description="the RESTCONF root, such as https://controller:8443/rests")
-    login: ControllerLogin = ControllerLogin()
-    auth: Literal["basic", "bearer", "password", "client-credentials"] = Field(
-        "basic", description="with bearer, the password is the token; the last two are OAuth's ways to get one"
+    login: ControllerLogin = Field(
+        ControllerLogin(),
+        description="`user`, and `password_file` or `password_env` (by default FORELIGHT_CONTROLLER_PASSWORD)",
     )
-    token_url: str | None = Field(None, description="where to log in for a token")
-    ca_file: Path | None = Field(None, description="certificates to trust, instead of the system's")
-    allow_plain_http: bool = Field(False, description="lets the password cross the network unencrypted")
-    node_names: dict[Name, Name] = Field({}, description="the controller's name for a device, where it differs")
-    request_timeout_s: PositiveFloat = 30.0
-    appear_timeout_s: PositiveFloat = Field(60.0, description="for a new service to be listed")
-    work_timeout_s: PositiveFloat = Field(960.0, description="for a service to come into service, or to go")
-    stray_watch_s: PositiveFloat = Field(1800.0, description="how long a service that was given up may still appear")
+    auth: Literal["basic", "bearer", "password", "client-credentials"] = Field(
+        "basic",
+        description="basic, bearer (the password is the token), or OAuth's password or client-credentials grant",
+    )
+    token_url: str | None = Field(None, description="the OAuth token endpoint")
+    ca_file: Path | None = Field(None, description="the certificates to trust, by default the system's")
+    allow_plain_http: bool = Field(False, description="whether the password may cross the network unencrypted")
+    node_names: dict[Name, Name] = Field({}, description="the controller's name for each device, where it differs")
+    request_timeout_s: PositiveFloat = Field(30.0, description="the timeout of one request")
+    appear_timeout_s: PositiveFloat = Field(60.0, description="the longest wait until a new service is listed")
+    work_timeout_s: PositiveFloat = Field(960.0, description="the longest wait until a service is built or deleted")
+    stray_watch_s: PositiveFloat = Field(
+        1800.0, description="how long to watch for an abandoned service, and delete it"
+    )
     transport: InstanceOf[httpx.BaseTransport] | None = Field(
         None, exclude=True, description="from Python only: replaces the network"
     )

@@ -15,9 +15,13 @@ _MEDIA = "tapi-photonic-media:"
 
 
 class TapiOptions(ControllerOptions):
-    release: Literal["2.1", "2.4"] = Field("2.1", description="of T-API; 2.4 stands for later ones too")
-    style: Literal["data", "rpc"] = Field("data", description="how services are created and deleted")
-    line_system_only: bool = Field(False, description="it has no transponders, so Forelight tunes them")
+    release: Literal["2.1", "2.4"] = Field(
+        "2.1", description='the T-API release: "2.1", or "2.4" for that and later ones'
+    )
+    style: Literal["data", "rpc"] = Field("data", description="how services are created and deleted: data or rpc")
+    line_system_only: bool = Field(
+        False, description="whether the controller leaves the transponders for Forelight to tune"
+    )
 
 
 def new_service(order: Order, topology: TapiTopology, options: TapiOptions) -> Json:

@@ -14,13 +14,15 @@ from forelight.schema import Name, Strict
 
 
 class TerraformOptions(Strict):
-    executable: str | None = Field(None, description="unless given, `tofu` or else `terraform` on the PATH")
-    backend: Literal["local", "kubernetes"] | None = Field(None, description="unless given, it follows the store")
-    state_folder: Path | None = Field(None, description="local backend; unless given, beside the database")
-    namespace: Name | None = Field(None, description="Kubernetes backend; unless given, the store's")
-    kubeconfig: Path | None = Field(None, description="Kubernetes backend; unless given, the store's")
-    timeout_s: float = Field(120.0, gt=0, description="for one Terraform command")
-    git_repository: Path | None = Field(None, description="a work tree to commit the applied plans to")
+    executable: str | None = Field(None, description="the program, by default `tofu` or else `terraform`")
+    backend: Literal["local", "kubernetes"] | None = Field(
+        None, description="where states are kept: local or kubernetes, by default following the store"
+    )
+    state_folder: Path | None = Field(None, description="the local backend's folder, by default beside the database")
+    namespace: Name | None = Field(None, description="the Kubernetes backend's namespace, by default the store's")
+    kubeconfig: Path | None = Field(None, description="its kubeconfig, by default the store's")
+    timeout_s: float = Field(120.0, gt=0, description="the timeout of one Terraform command")
+    git_repository: Path | None = Field(None, description="a work tree to commit applied plans to")
 
 
 def read_options(config: Config) -> TerraformOptions:

@@ -12,13 +12,13 @@ from forelight.stores.kubernetes.store import KubernetesStore
 
 
 class StoreOptions(Strict):
-    kubeconfig: Path | None = Field(None, description="unless given: KUBECONFIG, the pod's account, or ~/.kube/config")
-    context: Name | None = None
+    kubeconfig: Path | None = Field(None, description="by default KUBECONFIG, the pod's account, or ~/.kube/config")
+    context: Name | None = Field(None, description="the kubeconfig context")
     namespace: str | None = Field(
-        None, pattern=r"^[a-z0-9-]{1,63}$", description="unless given, the pod's or context's"
+        None, pattern=r"^[a-z0-9-]{1,63}$", description="by default the pod's or the context's namespace"
     )
     lease_s: int = Field(10, ge=2, le=600, description="how long a silent leader keeps the lead")
-    keep_finished: int = Field(50, ge=1, description="restorations that stay as resources, with their plans and edits")
+    keep_finished: int = Field(50, ge=1, description="how many finished restorations stay as resources")
 
 
 def build(config: Config, database: Database) -> KubernetesStore:
