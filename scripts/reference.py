@@ -30,7 +30,7 @@ Row = Sequence[str]
 COMMANDS_START = """\
 # Commands
 
-`make reference` generates this page. Arguments in brackets are optional.
+`make reference` generates this page from each command's `--help`. Arguments in brackets are optional.
 
 ## Output and exit codes
 
@@ -120,7 +120,7 @@ def commands_page() -> str:
             own = [row for row in rows if row not in shared.values()]
             if also := [option for row, option in rows.items() if row in shared.values()]:
                 own.append(("Shared", ", ".join(also)))
-            parts += [f"### {name}", textwrap.fill(command.help, WIDTH), columns(own)]
+            parts += [f"### {name}", command.get_short_help_str(WIDTH), columns(own)]
     return "\n\n".join(parts) + "\n"
 
 

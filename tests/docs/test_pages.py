@@ -35,7 +35,7 @@ def leaves(command, path=()):
 
 def check_forelight(words, is_whole):
     command = COMMAND_LINE
-    while hasattr(command, "commands") and words and words[0] != "--help":
+    while hasattr(command, "commands") and words and not words[0].startswith("--"):
         command, words = command.commands[words[0]], words[1:]
     options = {"--help", *(name for one in command.params for name in (*one.opts, *one.secondary_opts))}
     assert set(re.findall(r"--[\w-]+", " ".join(words))) <= options
@@ -116,12 +116,13 @@ def test_python_examples_import_what_exists(page):
 
 @each_page
 def test_links_lead_somewhere(page):
-    for link in page.links():
-        if "://" not in link:
-            name, _, anchor = link.partition("#")
-            target = page.path.parent / name if name else page.path
-            assert target.exists(), link
-            assert not anchor or anchor in Page(target).anchors(), link
+    def leads_somewhere(link):
+        name, _, anchor = link.partition("#")
+        target = page.path.parent / name if name else page.path
+        return target.exists() and (not anchor or anchor in Page(target).anchors())
+
+    broken = [link for link in page.links() if "://" not in link and not leads_somewhere(link)]
+    assert not broken, " ".join(broken)
 
 
 def test_the_readme_leads_to_every_page():
