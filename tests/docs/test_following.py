@@ -23,11 +23,12 @@ from processes import Process
 # test_pages.py parses these, and the tests of their own areas run them.
 ONLY_PARSED = {
     "needs a cluster, Docker or root": r"^(kubectl|docker|tofu|cp terraform|python3|useradd|install|systemctl)",
+    "the tests already run in an environment": r"^\. \.venv/bin/activate",
     "needs a controller or a polarimeter": r"example\.net:8443|^my-polarimeter",
     "takes half a minute or more": r"^(make|python|pytest|forelight (demo|simulate))\b|^forelight evaluate .* --train ",
 }
 # Pages whose first Python example is a whole program that ends.
-RUNS_ITS_PYTHON = {"alarms", "classifier", "onboarding", "readings", "tables", "vibration"}
+RUNS_ITS_PYTHON = {"alarms", "files", "onboarding", "vibration"}
 
 
 class Reader:
@@ -35,7 +36,9 @@ class Reader:
         self.resources, self.monkeypatch = resources, monkeypatch
         self.rewrites = {}
         """The reader's own addresses and sizes, in place of the page's."""
-        self.before_emulating = lambda: None
+        self.meanwhile = {}
+        """What the page's prose asks for, such as a wait or an edit, by the start of the command that follows it."""
+        self.loop = None
 
     def serve_ring(self, *services, **settings):
         plans = [ServicePlan(name=name, a="A", z="B", adopt=name == "svc-1") for name in services or ["svc-1"]]
@@ -49,9 +52,12 @@ class Reader:
         else:
             process.told("web.listening")
             process.told("loop.leading")
+            self.loop = process
         return process
 
     def type(self, line):
+        for start in [start for start in self.meanwhile if line.startswith(start)]:
+            self.meanwhile.pop(start)()
         for old, new in self.rewrites.items():
             line = re.sub(old, new, line)
         print("$", line)
@@ -65,8 +71,6 @@ class Reader:
         elif program == "curl":
             assert self._shell(f"{line} --silent --show-error --fail --noproxy '*'")
         elif words[0] in ("emulate", "run"):
-            if words[0] == "emulate":
-                self.before_emulating()
             self.start(*words)
         else:
             assert program == "forelight"
@@ -80,6 +84,41 @@ class Reader:
     @staticmethod
     def _shell(line):
         return subprocess.run(["bash", "-ec", line], stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def example(page_name, language, number=0):
+    return next(page for page in PAGES if page.name == page_name).examples(language)[number]
+
+
+def edit_config(old, new):
+    config = Path("forelight.yaml")
+    assert old in config.read_text()
+    config.write_text(config.read_text().replace(old, new))
+
+
+def before_tutorial(reader):
+    def wait_for_the_move():
+        for event in ("alarm.warning", "alarm.confirmed", "restoration.completed"):
+            reader.loop.wait_for(event)
+
+    def go_to_an_own_network():
+        reader.resources.close()
+        Path("own").mkdir()
+        reader.monkeypatch.chdir("own")
+        reader.serve_ring()
+
+    def raise_the_autonomy():
+        edit_config("autonomy: observe\n", example("tutorial", "yaml"))
+        reader.loop.wait_for("config.loaded", autonomy="approve")
+
+    reader.rewrites = {r"=\.\.\.": "=$(cat password)"}
+    reader.meanwhile = {
+        "forelight inject amplifier-drift": lambda: time.sleep(30),
+        "forelight explain": wait_for_the_move,
+        "export FORELIGHT_PASSWORD": go_to_an_own_network,
+        "forelight check": lambda: edit_config("timing: field", "timing: instant"),
+        "forelight reroute": raise_the_autonomy,
+    }
 
 
 def before_operations(reader):
@@ -96,19 +135,22 @@ def before_api(reader):
 
 
 def before_day_2(reader):
-    """Two services have been moved, and have then left the config."""
+    """`sync` finds a service that the config lacks. Both services are then moved, and leave the config."""
+
+    def keep_services(services):
+        Path("forelight.yaml").write_text(reader.config.model_copy(update={"services": services}).to_yaml())
+
+    def move_and_remove():
+        reader.loop.told("service.added", subject="silver")
+        reader.type("forelight reroute gold silver")
+        keep_services(())
+        for name in ("gold", "silver"):
+            reader.loop.told("service.removed", subject=name)
+
     reader.serve_ring("gold", "silver")
-    loop = reader.start("run")
-    reader.type("forelight reroute gold silver")
-    Path("forelight.yaml").write_text(reader.config.model_copy(update={"services": ()}).to_yaml())
-    loop.wait_for("config.loaded")
-
-    def go_to_an_empty_folder():
-        reader.resources.close()
-        Path("empty").mkdir()
-        reader.monkeypatch.chdir("empty")
-
-    reader.before_emulating = go_to_an_empty_folder
+    keep_services(reader.config.services[:1])
+    reader.start("run")
+    reader.meanwhile = {"forelight retire": move_and_remove}
 
 
 def before_history(reader):
@@ -117,6 +159,8 @@ def before_history(reader):
     reader.lab.inject(FibreCut(place="A-B"))
     reader.rewrites = {r"incident-\w+": loop.wait_for("incident.opened")["subject"]}
     loop.wait_for("restoration.completed")
+    rows = (f"{time.time() - 3600 * hours},svc-1,{20 + hours / 500}\n" for hours in reversed(range(500)))
+    Path("pm.csv").write_text("time,lightpath,osnr_db\n" + "".join(rows))
 
 
 def before_maintenance(reader):
@@ -129,11 +173,11 @@ def before_maintenance(reader):
 
 def before_onboarding(reader):
     reader.serve_ring("gold")
-    Path("ducts.csv").write_text(next(page for page in PAGES if page.name == "onboarding").examples("csv")[1])
+    Path("ducts.csv").write_text(example("onboarding", "csv", 1))
     reader.rewrites = {r"=\.\.\.": "=$(cat password)"}
 
 
-def before_readings(reader):
+def before_devices(reader):
     reader.serve_ring()
     device = reader.config.devices[0]
     address = f"{device.host} --port {device.port} --known-hosts known_hosts"
@@ -148,27 +192,22 @@ def before_vibration(reader):
     reader.rewrites = {"--sensor duct-7$": f"--sensor duct-7 --port {port} --speed 100"}
 
 
-def before_forecast(reader):
+def before_files(reader):
     reader.rewrites = {r"--lightpaths \d+": "--lightpaths 14"}
 
 
-def before_outlook(reader):
-    reader.serve_ring()
-    rows = (f"{time.time() - 3600 * hours},svc-1,{20 + hours / 500}\n" for hours in reversed(range(500)))
-    Path("pm.csv").write_text("time,lightpath,osnr_db\n" + "".join(rows))
-
-
 BEFORE = {
-    "operations": before_operations,
     "api": before_api,
     "day-2": before_day_2,
+    "devices": before_devices,
+    "files": before_files,
     "history": before_history,
     "maintenance": before_maintenance,
+    "monitoring": Reader.serve_ring,
     "onboarding": before_onboarding,
-    "readings": before_readings,
+    "operations": before_operations,
+    "tutorial": before_tutorial,
     "vibration": before_vibration,
-    "forecast": before_forecast,
-    "outlook": before_outlook,
 }
 
 
@@ -176,6 +215,11 @@ def runnable(page):
     return [line for line in page.commands() if not any(re.search(slow, line) for slow in ONLY_PARSED.values())]
 
 
+def test_every_set_up_belongs_to_a_page():
+    assert BEFORE.keys() | RUNS_ITS_PYTHON <= {page.name for page in PAGES}
+
+
+@pytest.mark.timeout(480)  # The tutorial's amplifier drifts in real time.
 @pytest.mark.parametrize("page", [page for page in PAGES if runnable(page) or page.name in RUNS_ITS_PYTHON], ids=repr)
 def test_the_page_can_be_followed(page, folder, monkeypatch, system_tool):
     if any(line.startswith("curl") for line in runnable(page)):
@@ -186,6 +230,7 @@ def test_the_page_can_be_followed(page, folder, monkeypatch, system_tool):
             BEFORE[page.name](reader)
         for line in runnable(page):
             reader.type(line)
+        assert not reader.meanwhile, "the page lacks a command that its set-up expects"
         if page.name in RUNS_ITS_PYTHON:
             if page.name == "onboarding":
                 Path("forelight.yaml").unlink()
