@@ -20,8 +20,9 @@ demo-transportpce: $(INSTALLED)
 	@echo "This controller is Forelight's emulation of TransportPCE. No real release has been run: see docs/controllers.md." >&2
 	$(BIN)/forelight demo --driver transportpce
 
+# Many tests wait for real processes, so one more worker than cores still pays.
 test: cluster-tools
-	$(BIN)/pytest -n auto --dist loadgroup $(PYTEST_ARGS)
+	$(BIN)/pytest -n $$(($$(nproc) + 1)) --dist loadgroup $(PYTEST_ARGS)
 
 test-opendaylight: $(INSTALLED)
 	$(BIN)/pytest -m controller $(PYTEST_ARGS) tests/peer

@@ -41,6 +41,8 @@ from forelight.web.server import Server
 
 PATIENCE_S = 120
 SETTLING_S = 15
+CATCHING_UP_S = 4
+"""Asking for every receiver's forecast holds up the scoring, which must not count against the next case."""
 
 
 class Scorings(dict):
@@ -82,9 +84,11 @@ def watch(loop, scorings, emulator, meanwhile, hung=()):
     seconds = round(time.monotonic() - began_s)
     time.sleep(2)
     elapsed_s, cpu_s = time.monotonic() - began_s, time.process_time() - cpu_s
+    emulator_cpu_s = emulator() - emulator_cpu_s
     delays, now_s = delays_s(list(scorings.polls), first_due_s, seconds), loop.clock.now_s()
     receivers = list(loop.view.health.watching)
     outlooks = loop.watch.ask(lambda monitor: list(map(monitor.outlook, receivers))).result()
+    time.sleep(CATCHING_UP_S)
     return figures | {
         "devices": len(beats_s),
         "hung_devices": len(hung),
@@ -95,7 +99,7 @@ def watch(loop, scorings, emulator, meanwhile, hung=()):
         "scored_after_ms_p50": 1000 * statistics.median(delays),
         "scored_after_ms_p99": 1000 * delays[int(0.99 * len(delays))],
         "cores_used": cpu_s / elapsed_s,
-        "emulator_cores_used": (emulator() - emulator_cpu_s) / elapsed_s,
+        "emulator_cores_used": emulator_cpu_s / elapsed_s,
         "rss_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6,
         "threads": threading.active_count(),
     }

@@ -19,6 +19,7 @@ from forelight.emulator.lab import Lab, ServicePlan
 from forelight.emulator.ssh import serve
 from manual import PAGES
 from processes import Process
+from waiting import eventually
 
 # test_pages.py parses these, and the tests of their own areas run them.
 ONLY_PARSED = {
@@ -157,8 +158,11 @@ def before_history(reader):
     reader.serve_ring()
     loop = reader.start("run")
     reader.lab.inject(FibreCut(place="A-B"))
-    reader.rewrites = {r"incident-\w+": loop.wait_for("incident.opened")["subject"]}
+    incident = loop.wait_for("incident.opened")["subject"]
+    reader.rewrites = {r"incident-\w+": incident}
     loop.wait_for("restoration.completed")
+    # A restoration goes before the history, so a quick one may end before its incident is written.
+    eventually(lambda: incident in CliRunner().invoke(app, ["incidents", "--json"]).stdout)
     rows = (f"{time.time() - 3600 * hours},svc-1,{20 + hours / 500}\n" for hours in reversed(range(500)))
     Path("pm.csv").write_text("time,lightpath,osnr_db\n" + "".join(rows))
 

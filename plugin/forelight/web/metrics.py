@@ -117,13 +117,27 @@ def _of_services(loop: Loop) -> Iterator[Metric]:
         for path in health.carrying(state):
             standing = (*health.alarms_on(path), *(alarm for alarm, _ in health.vibrating_over(path)))
             alarms |= {(state.name, one.stage, one.kind): 1 for one in standing if "expected" not in one.details}
-    yield _family("service_alarm", "1 for each that planned work does not explain.", alarms, "service", "stage", "kind")
+    yield _family(
+        "service_alarm",
+        "1 for each standing alarm of a service that planned work does not explain.",
+        alarms,
+        "service",
+        "stage",
+        "kind",
+    )
     trapped = {(name,): 1 for name in loop.without_way_round()}
-    yield _family("service_without_way_round", "1 if a cut or planned work has closed its last.", trapped, "service")
+    yield _family(
+        "service_without_way_round",
+        "1 if a cut or planned work has closed a service's last other route.",
+        trapped,
+        "service",
+    )
     windows = {one.request.service: one.request.maintenance for one in recent if not one.finished}
     drains = ((name, state.drain) for name, state in services.items() if loop.records.leading)
     drained_s = {(name, windows.get(name) or ""): now_s - drain.since_s for name, drain in drains if drain}
-    yield _family("link_drained_seconds", "For how long an IP link has been.", drained_s, "service", "maintenance")
+    yield _family(
+        "link_drained_seconds", "For how long an IP link has been drained.", drained_s, "service", "maintenance"
+    )
 
 
 def _of_restorations(loop: Loop) -> Iterator[Metric]:
