@@ -213,7 +213,7 @@ def _notes(attached: AttachedNetwork, services: list[Readiness], seen: _Inspecti
         f"{len(attached.plant.devices)} devices and {len(services)} services"
     )
     if attached.config.autonomy == "observe":
-        yield "Forelight only observes: set `autonomy` to approve or act to let it move traffic"
+        yield "Forelight only observes: set `autonomy` to approve, prepare or act to let it move traffic"
     if pause := attached.store.pause():
         yield f"Forelight is paused by {pause.by}"
     if services and not attached.plant.risk_groups:

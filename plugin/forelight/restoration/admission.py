@@ -171,7 +171,7 @@ class Admission:
         elif lack := next(filter(None, map(now.plant.lack_of, state.made)), None):
             run.enter(Phase.REFUSED, f"the config no longer has {lack}, so its paths can only be released")
         elif now.autonomy == "observe":
-            run.enter(Phase.REFUSED, "Forelight only observes; set `autonomy` to approve or act")
+            run.enter(Phase.REFUSED, "Forelight only observes; set `autonomy` to approve, prepare or act")
         else:
             changes = {"working": state.home, "standby": None, "leftovers": state.made}
             self._records.change_service(state.name, run, retired_by=run.request.requested_by, **changes)

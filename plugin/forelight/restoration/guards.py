@@ -100,7 +100,9 @@ def before_write(record: Restoration, now: Situation) -> Hold | None:
     if now.plant.mode_of(service) is None:
         return Hold(by=Obstacle.OBSERVE, reason=f"{service.name} has no transceiver mode, so it is only observed")
     if now.autonomy_of(service) == "observe":
-        return Hold(by=Obstacle.OBSERVE, reason=f"{service.name} is only observed; set `autonomy` to approve or act")
+        return Hold(
+            by=Obstacle.OBSERVE, reason=f"{service.name} is only observed; set `autonomy` to approve, prepare or act"
+        )
     if now.pause:
         reason = f"paused by {now.pause.by}" + (f": {now.pause.reason}" if now.pause.reason else "")
         return Hold(by=Obstacle.PAUSE, reason=reason, paused_by=now.pause.by)
