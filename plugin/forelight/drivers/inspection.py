@@ -68,11 +68,18 @@ class NetconfInspector:
             # Once the path is gone, a standby that was never Forelight's is simply where the service runs.
             others = (one for one in inquiry.others if one.owned or not is_gone)
             known = [one for one in (*others, *[path] * may_be_ours) if one.ports == ports]
+            known = [one for one in known if not (is_gone and self._is_back_in_use(inquiry, one))]
             if is_gone or (not known and self._selects(service, ports)):
                 found = self._trace(path, ports, a.centre_thz)
                 if found and not any(found.runs_like(one) and self._is_built_as(one) for one in known):
                     return found
         return None
+
+    def _is_back_in_use(self, inquiry: Inquiry, known: Lightpath) -> bool:
+        """An adopted path bears no mark, so only the selectors show that someone has built a leftover anew."""
+        if known.ownership != "adopted" or known not in inquiry.leftovers or known.ports == inquiry.lightpath.ports:
+            return False
+        return tuple(position.active for position in self._selector.read(inquiry.service)) == known.ports
 
     def _is_built_as(self, known: Lightpath) -> bool:
         """Someone else may have taken the very route and slots that Forelight had planned."""

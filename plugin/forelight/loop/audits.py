@@ -1,6 +1,6 @@
 """The loop's background work: learning what is on the devices, tidying up, and the moves that no alarm asks for."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from itertools import filterfalse
@@ -28,6 +28,7 @@ AUDITS_AT_ONCE = 16
 class Audits:
     def __init__(self, context: Context, owner: Owner, records: Records, drivers: Drivers, health: Health) -> None:
         self.on_selection: Callable[[], None] = lambda: None
+        self.look_for_people: Callable[[str], Awaitable[None]] | None = None
         self._plant, self._events, self._clock = context.plant, context.events, owner.clock
         self._owner, self._records, self._drivers, self._health = owner, records, drivers, health
         self._removals: dict[str, tuple[int, float]] = {}
@@ -111,11 +112,16 @@ class Audits:
         return SURVEY_S
 
     async def _remove(self, leftover: Lightpath) -> float | None:
+        if leftover.ownership == "adopted" and self.look_for_people:
+            # It bears no mark of ours, so a path that someone has built in its place would be taken for it.
+            await self.look_for_people(leftover.service)
         await self._records.saver.ended(leftover.service)
         state, problems = self._records.state_of(leftover.service), self.removal_problems
         stage, not_before_s = self._removals.pop(leftover.name, (0, 0.0))
         if not (state and leftover in state.leftovers and (state.retired_by or state.name in self._records.services)):
             problems.pop(leftover.name, None)
+            return None
+        if state.intervention and not state.retired_by:
             return None
         wait_s: float | None = not_before_s - self._clock.now_s()
         try:

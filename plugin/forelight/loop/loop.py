@@ -166,6 +166,7 @@ class Loop:
         self.watch.on_alarm, self.records.saver.on_failure = self._wake_decision, self._on_failed_save
         self.records.on_service_change, self.inventory.on_change = self._on_service_change, self._on_inventory_change
         self.people.on_change, self.comparing.on_service_differs = self._on_inspection, self.people.look_into
+        self._audits.look_for_people = self.people.look_again
         self.picture.receivers, self.picture.differences = lambda: self.receivers.states, self.comparing.rows
         self.comparing.on_change, self.events.labels_of = self.picture.renew, self.plant.labels_of
         self.picture.notices = self._notices

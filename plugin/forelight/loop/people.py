@@ -14,7 +14,7 @@ from forelight.restoration.records import Records
 from forelight.restoration.roles import Inquiry, Inspection, Inspector
 from forelight.restoration.run import Run
 from forelight.scheduling import Urgency
-from forelight.scheduling.owner import Owner
+from forelight.scheduling.owner import Owner, result_of
 from forelight.telemetry.reads import Reads
 
 PATIENCE_S = 3.0
@@ -92,6 +92,11 @@ class People:
         """For a service that seems to run elsewhere, though it has lost nothing."""
         if self._records.leading and (state := self._records.services.get(service)):
             self._begin(state, Urgency.AUDIT)
+
+    async def look_again(self, service: str) -> None:
+        """Returns once the devices have answered, or are no longer waited for."""
+        if (state := self._records.services.get(service)) and (look := self._begin(state, Urgency.POLL)):
+            await result_of(look.answered)
 
     def read_s(self, service: str) -> list[tuple[float, float]]:
         """When the devices were last asked, for the ledger."""
@@ -175,8 +180,9 @@ class People:
                 moves = (run.status.new for run in self._runs_of(name) if run.status.phase != Phase.PENDING)
                 others = (*state.lit[1:], *state.leftovers, *(one for one in moves if one and one.name != path.name))
                 silent, is_swinging = frozenset(self._health.unreachable), self._is_swinging(name)
-                is_taken_down = any(map(_has_taken_down, self._runs_of(name)))
-                inquiry = Inquiry(service, path, others, silent, self._lit_s(path), is_swinging, is_taken_down)
+                is_taken_down = any(_has_taken_down(run, path) for run in self._runs_of(name))
+                lit_s = self._lit_s(path)
+                inquiry = Inquiry(service, path, others, silent, lit_s, is_swinging, is_taken_down, state.leftovers)
                 found = await self._owner.call(urgency, self._inspector.inspect, inquiry)
                 now = self._records.services.get(name)
                 # Forelight itself may have changed the path meanwhile.
@@ -243,6 +249,9 @@ class People:
                 self._records.amend(run, cancelled_by=run.request.cancelled_by or FORELIGHT)
             else:
                 self._records.give_up(run, f"someone else has moved {state.name}; its paths stay as they are")
+        for leftover in self._records.services[state.name].leftovers:
+            if leftover.ownership == "adopted" and leftover.ports == path.ports and leftover.runs_like(path):
+                self._records.set_leftover(leftover, is_left=False)
         lit = self._records.services[state.name].lit[0 if is_former_whole else 1 :]
         # Whoever moved it may have taken the standby down too. The audits look for one that is not ours.
         unowned = {"ownership": "foreign", "objects": ()}
@@ -285,6 +294,8 @@ class People:
         return any(one.method != "make-before-break" and one.switched_s is not None for one in statuses)
 
 
-def _has_taken_down(run: Run) -> bool:
-    """Whether a swing has removed the old path, and has not begun to build it again."""
-    return run.has_swung or (run.status.returning and run.status.phase == Phase.BREAK)
+def _has_taken_down(run: Run, path: Lightpath) -> bool:
+    """Whether a swing has removed this path, and has not begun to build it again."""
+    is_removed = run.has_swung or (run.status.returning and run.status.phase == Phase.BREAK)
+    # The service's state is saved before the move's, so after a crash it may name the new path already.
+    return is_removed and not (run.status.new and run.status.new.name == path.name)

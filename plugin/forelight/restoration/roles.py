@@ -107,6 +107,8 @@ class Inquiry(NamedTuple):
     """Forelight itself is changing its route and tuning."""
     is_taken_down: bool = False
     """Forelight has done so, and a path in its place is someone else's."""
+    leftovers: tuple[Lightpath, ...] = ()
+    """Those of the others that are waiting to be removed."""
 
 
 class Alteration(NamedTuple):
