@@ -53,6 +53,10 @@ class Outsiders:
                 self._truth.relit.update(*self._truth.ports(name))
             is_over()
             self._change(PutInService(service=name))()
+            roadms = (one for one in self._lab.devices.values() if one.name.startswith("ROADM"))
+            served = {port for one in roadms for port in self._truth.lasers_through(one).values()}
+            ports = {port for pair in self._truth.ports(name) for port in pair if port.frequency_mhz}
+            self._truth.kept_lit |= (ports & self._truth.relit) - served
 
         return put_in_service
 
@@ -108,6 +112,8 @@ class Outsiders:
     def before_write(self, device):
         """Only with no other service to work on can a write be laid at this one's door."""
         truth = self._truth
+        sent_s = self._clock.now_s() - self._lab.devices[device].habits.commit_s
+        truth.crossed.update(name for name, (deed, _) in self._placed.items() if sent_s < deed.began_s)
         if len(truth.plans) == 1 and (deed := self._dark.get(name := truth.plans[0].name)) and not self._absent:
             known_s = max(deed.began_s, truth.last_change_s(truth.troubles) + LOGIN_BACK_OFF_S)
             noticing_s = NOTICE_POLLS * (truth.poll_s + truth.refresh_s) + NOTICE_S + self._way_s()
@@ -136,6 +142,8 @@ class Outsiders:
         self._placed.pop(name, None)
         deed = Deed(change.kind, self._clock.now_s(), truth.asked[name])
         if isinstance(change, Cease | Move):
+            truth.crossed.discard(name)
+            truth.kept_lit.difference_update(*truth.ports(name))
             truth.rebuilt.add(name)
             truth.unseen.add(name)
             truth.requests[name] += 1
@@ -148,6 +156,9 @@ class Outsiders:
             truth.forces -= {one for one in truth.selectors(name) if one.command != "force"}
         if built:
             self._placed[name] = deed, built.route
+            truth.built_over[name] = set(self._lab.topology.sites_along(plan.a, built.route))
+            if any(one.kind == "two leaders" for one in truth.standing(truth.troubles)):
+                truth.crossed.add(name)
         elif not isinstance(change, PutInService):
             self._dark[name] = deed
 

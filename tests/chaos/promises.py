@@ -71,10 +71,18 @@ class Promises:
         has_ports = plan.standby == "dark" and (plan.adopt or (plan.ports == 2 and len(truth.routes[plan.name]) == 1))
         active = {selector.active for selector in selectors}
         has_ports &= all(port in active or not port.lock_faults for pair in truth.ports(plan.name) for port in pair)
+        has_ports &= all(active.issuperset(truth.kept_lit.intersection(pair)) for pair in truth.ports(plan.name))
         is_left_to_a_person = bool(truth.wiped or plan.name in truth.cancelled or truth.forces.intersection(selectors))
         is_left_to_a_person |= any(plan.name in one.places for one in truth.standing(truth.unowed))
+        is_left_to_a_person |= plan.name in truth.crossed
         is_hindered = any(one.kind != "dead ROADM" or plan.ports == 1 for one in truth.standing(truth.troubles))
+        # Someone else's path cannot be followed through a dead ROADM, and so looks like work that is half done.
+        if plan.name in truth.unseen:
+            is_hindered |= not self._dead_sites().isdisjoint(truth.built_over.get(plan.name, ()))
         return has_ports and not (is_left_to_a_person or is_hindered)
+
+    def _dead_sites(self):
+        return {name.removeprefix("ROADM-") for one in self.truth.standing(self.truth.troubles) for name in one.places}
 
     def _time_allowed_s(self, plan, since_s):
         """One set-up time and the allowance that docs/guarantees.md states. None without a whole route."""
@@ -84,7 +92,7 @@ class Promises:
             # A neighbour that still works on a faulty route may have no margin for one more channel.
             if faulty.intersection(its_route := truth.routes[other.name][-1][1]):
                 faulty = faulty.union(its_route)
-        dead = {name.removeprefix("ROADM-") for one in truth.standing(truth.troubles) for name in one.places}
+        dead = self._dead_sites()
         _, *last_routes = truth.routes[plan.name][-1]
         whole, spoilt = [], []
         for sites in nx.all_simple_paths(self._graph, plan.a, plan.z):
@@ -118,7 +126,7 @@ class Promises:
             is_clear = row["state"] == "healthy" or (
                 row["state"] != "down" and (row["margin_db"] or 0) > 0 and not row["alarms"]
             )
-            if is_clear and now_s > down_since_s + allowed_s:
+            if is_clear and now_s > max(down_since_s, self._started_on_frozen_s(plan)) + allowed_s:
                 self._all_clears.append((plan.name, down_since_s, now_s))
             return
         moved_s, there, back = truth.routes[plan.name][-1]
@@ -130,6 +138,14 @@ class Promises:
         is_known = now_s > known_s and not truth.standing(hindrances) and plan.name not in truth.unseen
         if there == back[::-1] != tuple(row["route"]) and is_known:
             self.violations.append(f"{plan.name} ran over {there}, and was shown on {row['route']} at {now_s}")
+
+    def _started_on_frozen_s(self, plan):
+        """A new process has no earlier reading by which to tell that a device's first ones are frozen."""
+        troubles, devices = self.truth.troubles, {end.device for end in self.truth.ends[plan.name]}
+        starts_s = [one.ended_s for one in troubles if one.kind == "no loop" and one.ended_s < math.inf]
+        starts_s += [one.began_s for one in troubles if one.kind == "two leaders"]
+        frozen = [one for one in troubles if one.kind == "frozen" and one.places & devices]
+        return max((at_s for at_s in starts_s for one in frozen if one.began_s <= at_s <= one.ended_s), default=0)
 
     def _check_causes(self, plan, direction):
         """A move follows a fault on the path that it leaves or a person's request, or takes the last move back."""

@@ -159,7 +159,11 @@ class Run:
         for record in self.world.control.store.restorations():
             if not math.isclose(sum(row.duration_ms for row in record.status.ledger), record.status.wall_ms, abs_tol=1):
                 yield f"the ledger of {record.name} does not add up"
-            if not (record.finished or record.status.phase == "pending" or self.truth.forces or self.truth.wiped):
+            # An edit cannot be called back. If it has spoilt someone's new path, the move rightly waits for them.
+            is_crossed = plan_name(record.request.service) in self.truth.crossed
+            may_wait = self.truth.forces or self.truth.wiped
+            may_wait = may_wait or (is_crossed and record.status.hold and record.status.hold.by == "intervention")
+            if not (record.finished or record.status.phase == "pending" or may_wait):
                 yield f"never ended: {record.summary()}"
 
     def _on_event(self, event):

@@ -42,8 +42,14 @@ class Truth:
         """While a person has a service in hand, or it is not in the config, nothing is owed to it."""
         self.rebuilt, self.unseen = set(), set()
         """The services that someone else has built anew, and those of them that the loop may not have followed yet."""
+        self.built_over = {}
+        """By service: the sites of the route that someone else last built for it."""
+        self.crossed = set()
+        """The services that someone built anew while an edit of the loop's was on its way, which may spoil it."""
         self.relit = set()
         """Line ports that a person has put back in service, after the loop may have turned them off for good."""
+        self.kept_lit = set()
+        """Those of them that had no path left. They are in that person's use, and so not free."""
         self.writes_s = []
         self.routes = {plan.name: [(-math.inf, *self.lab.witness.route(plan.name))] for plan in self.lab.plans}
         self.lab.listen(self._note_route)
