@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 
 from forelight.clock import Clock
 from forelight.history.entries import Spell, ends_of
-from forelight.loop.reception import UP, Reception
-from forelight.network.lightpath import Lightpath
+from forelight.loop.reception import UP, Reception, Verdict
+from forelight.network.lightpath import Lightpath, LinePort
 from forelight.network.plant import Plant
 from forelight.restoration.health import Health
 from forelight.restoration.record import ServiceState
@@ -27,6 +27,7 @@ class Outages:
         path_of: Mapping[str, Lightpath],
         incident_of: Callable[[str], str | None],
         reading_lasts_s: Callable[[str], float],
+        poll_period_s: float,
     ) -> None:
         self.on_outage: Callable[[], None] = lambda: None
         """Called when one begins or ends."""
@@ -34,6 +35,7 @@ class Outages:
         """By service, the length of all the outages that this loop has seen end."""
         self._plant, self._records, self._health, self._clock = plant, records, health, clock
         self._path_of, self._incident_of, self._reading_lasts_s = path_of, incident_of, reading_lasts_s
+        self._poll_s = max(poll_period_s, clock.speed)
         self._watched: dict[str, Spell] = {}
         self._down: dict[str, Spell] = {}
         """Both by the service's ends, while they last."""
@@ -43,6 +45,9 @@ class Outages:
         self._down_on: dict[str, Lightpath] = {}
         self._switched_s: dict[str, float] = {}
         """By service: the path on which it was last seen down, and when it was switched away from that."""
+        self._shown_down_s: dict[str, float] = {}
+        self._presumed_up: dict[str, tuple[float, tuple[LinePort, ...]]] = {}
+        """By ends: when an outage was last seen to last, and since when selectors should have left which receivers."""
         self._interventions_s: dict[str, float] = {}
         self._ends: dict[str, str] = {}
         """By service."""
@@ -65,6 +70,7 @@ class Outages:
         self._down_on.pop(service, None)
         self._interventions_s.pop(service, None)
         if (ends := self._ends.pop(service, None)) and ends not in self._ends.values():
+            self._presumed_up.pop(ends, None)
             self._stop_watching(ends, self._clock.now_s())
             self._end_outage(ends, self._last_watched_s.pop(ends, 0.0))
 
@@ -106,6 +112,7 @@ class Outages:
     def start_afresh(self) -> None:
         """Another replica has kept the record meanwhile."""
         self._watched, self._down, self._unsaved, self._unsettled = {}, {}, {}, set(self._ends)
+        self._shown_down_s, self._presumed_up = {}, {}
         self._began_s = self._clock.now_s()
 
     def _note_other_ports(self, state: ServiceState, lost: Lightpath) -> None:
@@ -123,14 +130,18 @@ class Outages:
             self._stop_watching(ends, self._clock.now_s() - lasts_s)
 
     def _look_at(self, state: ServiceState, move: Run | None, now_s: float) -> None:
-        ends, down_since_s = self._ends[state.name], self._reception.down_since_s(state, move, now_s)
-        if down_since_s is None:
+        ends, verdict = self._ends[state.name], self._reception.verdict(state, move, now_s)
+        self._check_presumption(ends, verdict, now_s)
+        if (down_since_s := verdict.down_since_s) is None:
+            shown_s = self._shown_down_s.pop(ends, now_s)
             if (unseen_s := self._reception.unseen_since_s(state, move, now_s)) is not None:
+                self._leave_out_gap(ends, shown_s, unseen_s)
                 self._stop_watching(ends, unseen_s)
         elif down_since_s == UP:
             self._down_on.pop(state.name, None)
             back_s = self._switched_s.pop(state.name, now_s)
             if ends in self._down:
+                self._leave_out_gap(ends, self._shown_down_s.get(ends, back_s), back_s)
                 self._end_outage(ends, back_s if ends in self._watched else self._last_watched_s.get(ends, 0.0))
         else:
             self._down_on[state.name] = state.working
@@ -139,11 +150,27 @@ class Outages:
                 start_s = min(max(down_since_s, self._up_since_s.get(ends, -math.inf)), now_s)
                 self._down[ends] = self._save(Spell("down", ends, start_s, None, state.name))
                 self.on_outage()
+            self._shown_down_s[ends] = max(verdict.shown_s, self._shown_down_s.get(ends, min(down_since_s, now_s)))
         if down_since_s is not None and ends not in self._watched:
             start_s = max(min(down_since_s, now_s), self._last_watched_s.get(ends, -math.inf), self._began_s)
             self._watched[ends] = self._save(Spell("watched", ends, min(start_s, now_s), None, state.name))
         if down_since_s != UP or self._reception.counts_on_standby(state.name):
             self._unsettled.add(state.name)
+
+    def _check_presumption(self, ends: str, verdict: Verdict, now_s: float) -> None:
+        """Time on a standby counts as up only if the selectors are then seen to have taken it."""
+        if verdict.is_presumed:
+            self._presumed_up.setdefault(ends, (now_s, verdict.selected))
+        elif presumed := self._presumed_up.pop(ends, None):
+            since_s, left = presumed
+            is_borne_out = verdict.down_since_s == UP and verdict.selected != left
+            if not is_borne_out and now_s > since_s + self._poll_s:
+                self._stop_watching(ends, since_s)
+
+    def _leave_out_gap(self, ends: str, shown_down_s: float, until_s: float) -> None:
+        """An outage may have ended at any time since it was last seen, and the record is good to two polls."""
+        if until_s > shown_down_s + 2 * self._poll_s:
+            self._stop_watching(ends, shown_down_s)
 
     def _stop_watching(self, ends: str, time_s: float) -> None:
         if spell := self._watched.pop(ends, None):
@@ -151,6 +178,7 @@ class Outages:
             self._save(spell._replace(end_s=end_s))
 
     def _end_outage(self, ends: str, time_s: float) -> None:
+        self._shown_down_s.pop(ends, None)
         if spell := self._down.pop(ends, None):
             self._save(
                 spell._replace(

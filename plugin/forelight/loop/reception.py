@@ -1,13 +1,14 @@
 """Whether a service's traffic arrives, going by its receivers and by what its selectors may choose."""
 
 import math
+from typing import NamedTuple
 
 from forelight.models.forecast.levels import margin_db
-from forelight.network.lightpath import Lightpath
+from forelight.network.lightpath import Lightpath, LinePort
 from forelight.network.modes import plain_limit
 from forelight.network.plant import Plant
 from forelight.restoration.health import DARK, Health
-from forelight.restoration.record import ServiceState
+from forelight.restoration.record import Phase, ServiceState
 from forelight.restoration.records import Records
 from forelight.restoration.run import Run
 
@@ -15,6 +16,16 @@ SELECTOR_SEEN_WITHIN_S = 30.0
 """A selector takes a good standby by itself. That is believed for this long, until an audit has had time to see it."""
 UP = math.inf
 """In place of the time since when something has been down. None stands for not known."""
+
+
+class Verdict(NamedTuple):
+    down_since_s: float | None
+    shown_s: float = -math.inf
+    """For a service that is down: when the devices last showed that."""
+    selected: tuple[LinePort, ...] = ()
+    """The receivers that its selectors were last seen on."""
+    is_presumed: bool = False
+    """It is up only if a selector has taken another path, which has not been seen."""
 
 
 class Reception:
@@ -26,12 +37,12 @@ class Reception:
         self._recovered_s: dict[str, float | None] = {}
         """By receiver that has been under its limit or unread: the time of its first good reading since."""
 
-    def down_since_s(self, state: ServiceState, move: Run | None, now_s: float) -> float | None:
+    def verdict(self, state: ServiceState, move: Run | None, now_s: float) -> Verdict:
         """Each end selects alone, and the service is down if either receives nothing."""
         carrying = self._health.carrying(state)
         if any(path.name == DARK and not self._health.has_light(path) for path in carrying):
-            return now_s
-        selected, best, is_any_down = [], [], False
+            return Verdict(now_s, now_s)
+        selected, best, ports, is_any_down, shown_s = [], [], [], False, -math.inf
         for end in (0, 1):
             taken = self._taken(state, carrying, end)
             others = (path for path in (*carrying, *self._selectable(state, move, end)) if path not in taken)
@@ -39,20 +50,29 @@ class Reception:
             selected.append(_latest(seen[: len(taken)]))
             best.append(_latest(seen))
             is_any_down |= any(since_s not in (None, UP) for since_s in seen)
+            ports += [path.ports[end] for path in taken]
+            if selected[end] not in (None, UP):
+                shown_s = max(shown_s, self._health.latest[taken[0].ports[end].subject].measured_s)
         if self._is_left_switching(move) and best != [UP, UP]:
-            return None
+            return Verdict(None)
         if best.count(UP) == selected.count(UP):
             self._on_standby_since_s.pop(state.name, None)
         elif now_s > self._on_standby_since_s.setdefault(state.name, now_s) + SELECTOR_SEEN_WITHIN_S:
             # Only the selectors can tell.
-            is_read = now_s <= self._health.selectors_read_s.get(state.name, -math.inf) + SELECTOR_SEEN_WITHIN_S
+            read_s = self._health.selectors_read_s.get(state.name, -math.inf)
             if self._records.leading and None not in selected:
-                best = selected if is_read else [None]
+                shown_s = min(shown_s, read_s) if best == [UP, UP] else shown_s
+                best = selected if now_s <= read_s + SELECTOR_SEEN_WITHIN_S else [None]
         if down_s := [since_s for since_s in best if since_s is not None and since_s != UP]:
-            return max(min(down_s), self._spared_s.get(state.name, -math.inf))
+            since_s = max(min(down_s), self._spared_s.get(state.name, -math.inf))
+            # While the selectors are being switched, the old path's receivers say nothing about the traffic.
+            is_switching = move and move.status.phase is Phase.SWITCH and not move.status.hold
+            return Verdict(since_s, -math.inf if is_switching else shown_s)
         if is_any_down and None not in best:
             self._spared_s[state.name] = now_s
-        return None if None in best else UP
+        if None in best:
+            return Verdict(None)
+        return Verdict(UP, selected=tuple(ports), is_presumed=selected != best)
 
     def unseen_since_s(self, state: ServiceState, move: Run | None, now_s: float) -> float | None:
         """For a service of which nothing is known. None while its first readings may still be on their way."""
@@ -60,7 +80,8 @@ class Reception:
         since_s = [health.stale[port.subject] for port in ports if port.subject in health.stale]
         since_s += [health.polled_s.get(port.device, now_s) for port in ports if port.device in health.unreachable]
         is_up_to_selectors = self.counts_on_standby(state.name) or self._is_left_switching(move)
-        return min(since_s, default=now_s if is_up_to_selectors else None)
+        is_read = all(port.subject in health.latest for port in ports)
+        return min(since_s, default=now_s if is_read or is_up_to_selectors else None)
 
     def counts_on_standby(self, service: str) -> bool:
         return service in self._on_standby_since_s
@@ -95,7 +116,7 @@ class Reception:
         below = alarms.get("below-limit")
         if reading.uncorrectable_blocks or (below and reading.uncorrectable_blocks is None):
             margin = margin_db(reading, self._plant.mode_of(path) or plain_limit())
-            if margin is None and "errored" not in alarms:
+            if margin is None and (below or "errored" not in alarms):
                 return None
             if margin is not None and margin < 0:
                 self._recovered_s[subject] = None

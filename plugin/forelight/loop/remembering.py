@@ -72,7 +72,14 @@ class Remembering:
         """Called when there is something new to decide on, or to show."""
         self.commissioning = Commissioning(health)
         self.outages = Outages(
-            context.plant, records, health, owner.clock, watch.path_of, incidents.name_of, watch.reading_lasts_s
+            context.plant,
+            records,
+            health,
+            owner.clock,
+            watch.path_of,
+            incidents.name_of,
+            watch.reading_lasts_s,
+            context.config.poll_period_s,
         )
         self._context, self._owner, self._clock = context, owner, owner.clock
         self._records, self._health, self._watch, self._incidents = records, health, watch, incidents
