@@ -30,7 +30,11 @@ def test_no_invariant_breaks(first):
     assert {seed: found for seed in range(first, first + SEEDS_A_TEST) if (found := violations(seed))} == {}
 
 
-@pytest.mark.parametrize("seed", [428, 609, 1470, 1903, 2059, 2156, 5424, 5998, 6217, 6260, 7240, 7818, 9086, 9110])
+RARE_SEEDS = (428, 609, 1470, 1903, 2059, 2156, 4703, 5025, 5196, 5321, 5424, 5998, 6217, 6260, 6747, 7240, 7491, 7818)
+RARE_SEEDS += (7997, 9086, 9110)
+
+
+@pytest.mark.parametrize("seed", RARE_SEEDS)
 def test_rare_seeds_that_once_broke_one(seed):
     assert violations(seed) == []
 
