@@ -207,3 +207,22 @@ def test_a_service_that_leaves_the_config_in_a_swing_comes_back_on_its_new_path(
         net.reconfigure(services=wanted)
         net.run_for(5)
     assert (net.phases(), net.state().working.route, net.state().leftovers) == (["cancelled"], DETOUR, ())
+
+
+@pytest.mark.parametrize("delay_s", range(0, 10, 3))
+def test_a_path_built_anew_in_the_place_of_an_adopted_leftover_is_not_cleaned_up(ring, delay_s):
+    net = ring(service(foreign_names=True), release="openconfig", warm_up_s=15, poll_period_s=15)
+    home = net.state().working
+    record = net.control.reroute("svc-1", "tester")
+    net.until_phase("soak")
+    net.devices["ROADM-A"].dead = True
+    net.finish(record)
+    net.run_for(40 + delay_s)
+    assert [one.ownership for one in net.state().leftovers] == ["adopted"]
+    net.devices["ROADM-A"].dead = False
+    net.lab.change(Cease())
+    net.lab.change(Move(route=HOME, slots=home.slots))
+    writes = net.writes
+    net.run_for(120)
+    assert (net.writes, net.route(), net.lab.witness.is_up("svc-1")) == (writes, HOME, True)
+    assert (net.state().working.route, net.state().leftovers) == (HOME, ())
