@@ -175,7 +175,10 @@ class Swing(Sequence):
         is_dark = verdict.problem and verdict.measured and verdict.margin_db is None
         others = (other.request for other in self.records.runs() if other is not run)
         is_asked_for = any(other.service == run.request.service and not other.automatic for other in others)
-        has_way_out = is_asked_for or self.has_route(run, self.situation().closed_spans(run.request))
+        # Once a person has rejected the move, no other follows it for the same fault.
+        may_try_again = not (run.request.trigger and run.request.rejected_by)
+        closed = self.situation().closed_spans(run.request)
+        has_way_out = is_asked_for or (may_try_again and self.has_route(run, closed))
         if is_dark and not has_way_out:
             run.status.hold = Hold(
                 by=Obstacle.OLD_PATH, reason=f"the old path is built again, but has {verdict.problem}"
