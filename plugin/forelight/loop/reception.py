@@ -64,6 +64,8 @@ class Reception:
                 shown_s = min(shown_s, read_s) if best == [UP, UP] else shown_s
                 best = selected if now_s <= read_s + SELECTOR_SEEN_WITHIN_S else [None]
         if down_s := [since_s for since_s in best if since_s is not None and since_s != UP]:
+            if move is None and self._may_be_on_spare_ports(state, now_s):
+                return Verdict(None)
             since_s = max(min(down_s), self._spared_s.get(state.name, -math.inf))
             # While the selectors are being switched, the old path's receivers say nothing about the traffic.
             is_switching = move and move.status.phase is Phase.SWITCH and not move.status.hold
@@ -89,6 +91,18 @@ class Reception:
     def _is_left_switching(self, move: Run | None) -> bool:
         """The store was lost in the middle of a switch, and only a leader reads the selectors."""
         return move is not None and move.status.switched_s is not None and not self._records.leading
+
+    def _may_be_on_spare_ports(self, state: ServiceState, now_s: float) -> bool:
+        """They have light from a path that this loop does not know of, and no audit has ruled that out."""
+        service, health = self._plant.services[state.name], self._health
+        if state.standby or not service.can_make_before_break or health.carrying(state) != (state.working,):
+            return False
+        spare = state.working.model_copy(update={"ports": self._plant.other_ports(state.working)})
+        is_read = now_s <= health.selectors_read_s.get(state.name, -math.inf) + SELECTOR_SEEN_WITHIN_S
+        is_ruled_out = is_read and set(spare.ports).isdisjoint(health.active_ports[state.name])
+        # A protection switch takes any light. A group must be told of a path, and a leader knows which it has told.
+        may_select = not self._records.leading or any(end.selector_device for end in service.ends)
+        return may_select and not is_ruled_out and health.has_light(spare)
 
     def _taken(self, state: ServiceState, carrying: tuple[Lightpath, ...], end: int) -> tuple[Lightpath, ...]:
         if len(carrying) == 1:
