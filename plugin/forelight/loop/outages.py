@@ -40,6 +40,7 @@ class Outages:
         self._down: dict[str, Spell] = {}
         """Both by the service's ends, while they last."""
         self._last_watched_s: dict[str, float] = {}
+        self._last_unseen_s: dict[str, float] = {}
         self._up_since_s: dict[str, float] = {}
         self._reception = Reception(plant, records, health)
         self._down_on: dict[str, Lightpath] = {}
@@ -137,6 +138,7 @@ class Outages:
             if (unseen_s := self._reception.unseen_since_s(state, move, now_s)) is not None:
                 self._leave_out_gap(ends, shown_s, unseen_s)
                 self._stop_watching(ends, unseen_s)
+                self._last_unseen_s[ends] = now_s
         elif down_since_s == UP:
             self._down_on.pop(state.name, None)
             back_s = self._switched_s.pop(state.name, now_s)
@@ -153,6 +155,8 @@ class Outages:
             self._shown_down_s[ends] = max(verdict.shown_s, self._shown_down_s.get(ends, min(down_since_s, now_s)))
         if down_since_s is not None and ends not in self._watched:
             start_s = max(min(down_since_s, now_s), self._last_watched_s.get(ends, -math.inf), self._began_s)
+            # An alarm may be older than a gap, and does not say what happened in it.
+            start_s = max(start_s, self._last_unseen_s.pop(ends, -math.inf))
             self._watched[ends] = self._save(Spell("watched", ends, min(start_s, now_s), None, state.name))
         if down_since_s != UP or self._reception.counts_on_standby(state.name):
             self._unsettled.add(state.name)
