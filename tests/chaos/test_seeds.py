@@ -31,7 +31,7 @@ def test_no_invariant_breaks(first):
 
 
 RARE_SEEDS = (428, 609, 1470, 1903, 2059, 2156, 4703, 5025, 5196, 5321, 5424, 5998, 6217, 6260, 6747, 7240, 7491, 7818)
-RARE_SEEDS += (7997, 9086, 9110)
+RARE_SEEDS += (6765, 7046, 7192, 7931, 7997, 8571, 9086, 9110, 9560)
 
 
 @pytest.mark.parametrize("seed", RARE_SEEDS)
