@@ -602,6 +602,7 @@ spec:
                           kind: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
                           name: {type: string}
                           description: {type: string}
+              half_built: {type: string, pattern: '^[^\x00-\x1f\x7f]+$', minLength: 1, maxLength: 200}
               revert_at_s: {type: number}
               suspects:
                 type: array

@@ -83,6 +83,9 @@ class People:
 
     def round(self) -> None:
         """An intervention ends once the service has its signal back, on the path that the devices show."""
+        for state in [state for state in self._records.services.values() if state.half_built]:
+            if self._is_lit(state.working):
+                self._records.change_service(state.name, half_built=None)
         for state in [state for state in self._records.services.values() if state.intervention]:
             look = self._looks.get(state.name)
             if look is None or self._is_lit(state.working) or self._clock.now_s() >= look.began_s + LOOK_AGAIN_S:
@@ -289,7 +292,9 @@ class People:
         return [run for run in self._records.runs() if run.request.service == service]
 
     def _is_swinging(self, service: str) -> bool:
-        """Its one path is then being taken down by Forelight itself."""
+        """Its one path is then being taken down by Forelight itself, or was left unfinished by it."""
+        if (state := self._records.services.get(service)) and state.half_built == state.working.name:
+            return True
         statuses = (run.status for run in self._runs_of(service))
         return any(one.method != "make-before-break" and one.switched_s is not None for one in statuses)
 

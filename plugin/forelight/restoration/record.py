@@ -302,6 +302,8 @@ class ServiceState(Strict):
     """Lit on the other line ports, and left in place: kept lit by choice, or not Forelight's to remove."""
     leftovers: tuple[Lightpath, ...] = ()
     """Unused, but still on a device that could not be reached. Their spectrum stays reserved."""
+    half_built: Name | None = None
+    """The working path's name, if the swing to it was given up before it had a signal."""
     revert_at_s: float | None = None
     suspects: tuple[Suspicion, ...] = ()
     """The spans that failed under it, until there is evidence of their repair."""

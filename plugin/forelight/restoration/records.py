@@ -245,7 +245,8 @@ class Records:
     def give_up(self, run: Run, reason: str) -> None:
         """End a move where it is, with no write to any device. The service's state keeps both of its paths."""
         state = with_paths_of(self.services[run.request.service], run.status)
-        self.change_service(state.name, run, working=state.working, standby=state.standby, leftovers=state.leftovers)
+        paths = {key: getattr(state, key) for key in ("working", "standby", "leftovers", "half_built")}
+        self.change_service(state.name, run, **paths)
         run.enter(Phase.CANCELLED, reason)
         self.save(run)
 

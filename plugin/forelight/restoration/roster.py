@@ -87,7 +87,9 @@ def stranding(plant: Plant, stored: Mapping[str, ServiceState], record: Restorat
 def with_paths_of(state: ServiceState, status: Status) -> ServiceState:
     """For a move that ends where it is. A whole path that a selector may take must never pass for a leftover."""
     if status.new and status.method != "make-before-break" and status.phase in _SWUNG and not status.returning:
-        return state.model_copy(update={"working": status.new})  # The old path has been taken down.
+        # The old path has been taken down.
+        half_built = status.new.name if status.phase in (Phase.MAKE, Phase.SETTLE) else None
+        return state.model_copy(update={"working": status.new, "half_built": half_built})
     known = {path.name for path in (*state.lit, *state.leftovers)}
     for path in (path for path in (status.old, status.new) if path and path.name not in known and path.owned):
         is_whole = path is status.old or status.was_lit or status.set_up_s is not None
