@@ -76,8 +76,8 @@ class Latest:
         self._slots: dict[Path, int] = {}
         self._spellings: dict[bytes, dict[bytes, int]] = {}
         self._spelt = 0
-        self._last: dict[bytes, tuple[list[bytes], list[int]]] = {}
-        """The paths that last came under each prefix. Comparing them is quicker than looking them up."""
+        self._last: dict[bytes, tuple[bytes, list[int]]] = {}
+        """The paths that last came under each prefix, in one piece. Comparing it is quicker than looking them up."""
         self._trees: dict[int, _Tree | None] = {}
         self._renewed: set[int] = set()
 
@@ -108,22 +108,23 @@ class Latest:
     def _take(self, notification: Any) -> list[int] | None:
         """None if an update lacks its path or its value, so that the two lists do not pair up."""
         updates = notification.update
-        paths, values = updates.paths[:], updates.values[:]
-        return self._store(notification, paths, values) if len(paths) == len(values) else None
+        values = updates.values[:]
+        return self._store(notification, values) if len(updates.paths) == len(values) else None
 
     def _take_uneven(self, notification: Any) -> list[int]:
         outline = _SubscribeResponse.FromString(pb.SubscribeResponse(update=notification).SerializeToString()).update
-        paths = [update.path.SerializeToString() for update in notification.update]
-        return self._store(outline, paths, [update.val.SerializeToString() for update in notification.update])
+        outline.update.paths[:] = [update.path.SerializeToString() for update in notification.update]
+        return self._store(outline, [update.val.SerializeToString() for update in notification.update])
 
-    def _store(self, notification: Any, paths: list[bytes], values: list[bytes]) -> list[int]:
-        prefix, deleted = notification.prefix, []
+    def _store(self, notification: Any, values: list[bytes]) -> list[int]:
+        prefix, updates, deleted = notification.prefix, notification.update, []
         for path in notification.delete:
             if (gone := self._read(prefix, path)) is not None:
                 deleted += self._drop([slot for slot in self.values if covers(gone, self.paths[slot])])
         known, slots = self._last.get(prefix) or (None, [])
-        if paths != known:
-            self._last[prefix] = paths, (slots := self._slots_of(prefix, paths, values))
+        updates.ClearField("values")
+        if (paths := updates.SerializeToString()) != known:
+            self._last[prefix] = paths, (slots := self._slots_of(prefix, updates.paths[:], values))
         count = len(self.values)
         if self._trees and not self._trees.keys().isdisjoint(slots):
             slots = [leaf for slot, value in zip(slots, values, strict=True) for leaf in self._unfold(slot, value)]

@@ -96,7 +96,8 @@ DIALECT = Dialect(
             f'<components xmlns="{PLATFORM}"><component><name/>'
             f'<optical-channel xmlns="{TERMINAL_DEVICE}"><state/></optical-channel></component></components>'
             f'<terminal-device xmlns="{TERMINAL_DEVICE}"><logical-channels><channel><index/>'
-            "<otn><state/></otn><ethernet><state/></ethernet><logical-channel-assignments/>"
+            "<otn><state/></otn><ethernet><state/></ethernet>"
+            "<logical-channel-assignments><assignment><index/><state/></assignment></logical-channel-assignments>"
             "</channel></logical-channels></terminal-device>"
         ),
         TRANSCEIVER: (
