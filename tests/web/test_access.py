@@ -1,8 +1,10 @@
 """Who may read and change what, and the limits on a request."""
 
+import re
 import socket
 import stat
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import httpx
 import pytest
@@ -62,6 +64,18 @@ def test_probes_and_the_page_need_no_token_and_tell_nothing(site):
     assert page.headers["content-security-policy"].startswith("default-src 'none'")
     assert "unsafe" not in page.headers["content-security-policy"]
     assert site.http.get("/console/%2e%2e/tokens.py").status_code == 404
+
+
+def test_the_page_names_each_module_and_each_is_served_with_or_without_compression(site):
+    folder = Path(gate.__file__).parent
+    named = re.findall(r'<link rel="modulepreload" href="([^"]+)">', site.http.get("/").text)
+    assert {folder / name for name in named} == set(folder.glob("console/**/*.js"))
+    for encoding in ("gzip", "identity"):
+        for name in named:
+            answer = site.http.get(f"/{name}", headers={"Accept-Encoding": encoding})
+            assert answer.content == (folder / name).read_bytes()
+            assert answer.headers.get("content-encoding", "identity") == encoding
+            assert answer.headers["content-type"].startswith("text/javascript")
 
 
 def test_other_sites_and_rebound_names_are_refused_even_with_a_token(site):

@@ -4,16 +4,14 @@ import time
 from collections.abc import Iterable
 from functools import lru_cache
 from importlib.metadata import version
-from pathlib import Path
 from threading import Lock
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, FastAPI, Header, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.gzip import GZipMiddleware
-from fastapi.responses import FileResponse, PlainTextResponse
+from fastapi.responses import PlainTextResponse
 from fastapi.security import HTTPBearer
-from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel
 
@@ -23,7 +21,8 @@ from forelight.control.incident_report import incident_report
 from forelight.errors import ForelightError, InputError, StoreError
 from forelight.loop.loop import Loop
 from forelight.schema import Name, describe
-from forelight.web.gate import CONSOLE_FILES, bearer, problem
+from forelight.web.console_files import file_routes
+from forelight.web.gate import bearer, problem
 from forelight.web.live import LiveView, ReceiverView
 from forelight.web.map_layout import MapLayout, map_layout
 from forelight.web.metrics import Metrics
@@ -33,7 +32,6 @@ from forelight.web.tokens import Keyring, Role
 
 HUNG_AFTER_S = 60.0
 
-_CONSOLE = Path(__file__).with_name("console")
 _PROBLEMS = {
     400: "A name is unknown, or the request makes no sense now.",
     401: "The token is missing or not valid.",
@@ -84,6 +82,7 @@ def build_api(
         "dependencies": [Depends(HTTPBearer(auto_error=False))],
         "responses": {status: {"model": Problem, "description": text} for status, text in _PROBLEMS.items()},
     }
+    app.include_router(file_routes())
     console = _console_routes(loop, control, view, bool(emulator))
     for router in (operation_routes(control, on_action), console, _stream_routes(streams, keyring), *emulator):
         app.include_router(router, prefix=API_PREFIX, **guarded)
@@ -100,13 +99,8 @@ def build_api(
         """For Prometheus."""
         return Response(metrics.text(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
-    @app.get("/", include_in_schema=False)
-    async def page() -> Response:
-        return FileResponse(_CONSOLE / "index.html")
-
     # Uncompressed, a console would read 2 MB a second about 5,000 services.
     app.add_middleware(GZipMiddleware, compresslevel=1)
-    app.mount(CONSOLE_FILES, StaticFiles(directory=_CONSOLE))
     for kind in (ForelightError, RequestValidationError, TimeoutError):
         app.add_exception_handler(kind, _refusal)
     return app

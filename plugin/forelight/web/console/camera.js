@@ -56,6 +56,10 @@ export class Camera {
     },
     onpointermove: (event) => void this.#follow(event),
     onpointerup: (event) => void this.#pointers.delete(event.pointerId),
+    ontouchmove: (event) => {
+      // Chromium would take a quick drag for a fling, and the next tap would only stop that.
+      if (this.zoom > 1 && event.cancelable) event.preventDefault();
+    },
     onwheel: (event) => {
       if (this.zoom === 1 && event.deltaY > 0) return; // The page scrolls on past a whole map.
       event.preventDefault();

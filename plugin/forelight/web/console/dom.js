@@ -14,11 +14,35 @@ export function h(selector, ...rest) {
 }
 
 export function patch(parent, children) {
-  const spare = Map.groupBy(parent.childNodes, (node) => drawn.get(node)?.identity ?? "text");
-  const wanted = children.flat(Infinity).filter((child) => child || child === 0);
-  const nodes = wanted.map((child) => update(spare.get(child.identity ?? "text")?.shift(), child, parent));
+  const wanted = flattened(children, []);
+  // Mostly the same things stand in the same order, and then nothing needs to be looked up or moved.
+  let [next, done] = [parent.firstChild, 0];
+  for (; next && done < wanted.length && identityOf(drawn.get(next)) === identityOf(wanted[done]); done++) {
+    next = update(next, wanted[done], parent).nextSibling;
+  }
+  if (next) rearrange(parent, next, wanted.slice(done));
+  else for (; done < wanted.length; done++) parent.appendChild(update(null, wanted[done], parent));
+}
+
+const identityOf = (child) => child?.identity ?? "text";
+
+/** Several times as fast as `flat(Infinity)`. */
+function flattened(children, into) {
+  for (const child of children) {
+    if (Array.isArray(child)) flattened(child, into);
+    else if (child || child === 0) into.push(child);
+  }
+  return into;
+}
+
+/** Of the nodes from `first` on. */
+function rearrange(parent, first, wanted) {
+  const [old, settled] = [[], first.previousSibling];
+  for (let node = first; node; node = node.nextSibling) old.push(node);
+  const spare = Map.groupBy(old, (node) => identityOf(drawn.get(node)));
+  const nodes = wanted.map((child) => update(spare.get(identityOf(child))?.shift(), child, parent));
   for (const node of [...spare.values()].flat()) node.remove();
-  let next = parent.firstChild;
+  let next = settled ? settled.nextSibling : parent.firstChild;
   for (const node of nodes) {
     if (node === next) next = node.nextSibling;
     else parent.insertBefore(node, next);

@@ -21,19 +21,17 @@ export function placeLabels(sites, lines, { width, height, radius, size, pins })
   const around = ({ x, y }, gap) => ({ left: x - gap, right: x + gap, top: y - gap, bottom: y + gap });
   const taken = [...sites.map((site) => around(site, radius)), ...pins.map((pin) => around(pin, PIN_ROOM))];
   const dots = lines.flatMap(([from, to]) => dotsAlong(from, to));
-  const isClearlyOf = (own, box) => {
-    const reach = distance(box, own) + CLEARANCE;
-    return sites.every((site) => site === own || distance(box, site) >= reach);
-  };
   const labels = [];
   for (const site of sites) {
     const text = site.name.length > 28 ? `${site.name.slice(0, 27)}…` : site.name;
     const length = ruler.measureText(text).width;
     const free = SIDES.map((side) => boxBeside(site, side, length, size, radius + 3))
       .filter((box) => box.left >= 0 && box.top >= 0 && box.right <= width && box.bottom <= height)
-      .filter((box) => !taken.some((other) => overlap(box, other)) && isClearlyOf(site, box));
-    const covered = (box) => dots.reduce((sum, dot) => sum + contains(box, dot), 0);
-    const costs = free.length > 1 ? free.map(covered) : [0];
+      .filter((box) => !taken.some((other) => overlap(box, other)) && isClearlyOf(site, box, sites));
+    const surroundings = around(site, radius + 3 + Math.max(length, size));
+    const near = free.length > 1 ? dots.filter((dot) => contains(surroundings, dot)) : [];
+    const covered = (box) => near.reduce((sum, dot) => sum + contains(box, dot), 0);
+    const costs = free.map(covered);
     const best = free[costs.indexOf(Math.min(...costs))];
     if (best) {
       taken.push({ ...best, left: best.left - 3, right: best.right + 3 });
@@ -41,6 +39,11 @@ export function placeLabels(sites, lines, { width, height, radius, size, pins })
     }
   }
   return labels;
+}
+
+function isClearlyOf(own, box, sites) {
+  const reach = distance(box, own) + CLEARANCE;
+  return sites.every((site) => site === own || distance(box, site) >= reach);
 }
 
 function boxBeside({ x, y }, [across, down], length, size, gap) {

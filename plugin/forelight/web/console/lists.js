@@ -4,7 +4,9 @@ import { h } from "./dom.js";
 import { columnHead, empty, table } from "./parts.js";
 import { address, change, PAGE_ROWS, state } from "./state.js";
 
-const searchTexts = new WeakMap();
+const wordsOfRows = new WeakMap();
+// Rows are new each second, but the names in them are not.
+const plainWords = new Map();
 
 /** Case, accents and the marks between words do not count, so "new york" finds New_York. */
 const plain = (text) =>
@@ -14,12 +16,18 @@ const plain = (text) =>
     .replace(/[ _-]+/g, " ")
     .toLowerCase();
 
+function plainWord(word) {
+  if (!plainWords.has(word)) plainWords.set(word, plain(String(word ?? "")));
+  return plainWords.get(word);
+}
+
 /** `wordsOf` gives the texts by which a row is found. */
 export function filtered(rows, wordsOf) {
   const wanted = plain(state.filter).trim();
+  const isWanted = (word) => plainWord(word).includes(wanted);
   const matches = (row) => {
-    if (!searchTexts.has(row)) searchTexts.set(row, plain(wordsOf(row).join("\n")));
-    return searchTexts.get(row).includes(wanted);
+    if (!wordsOfRows.has(row)) wordsOfRows.set(row, wordsOf(row));
+    return wordsOfRows.get(row).some(isWanted);
   };
   return wanted ? rows.filter(matches) : rows;
 }

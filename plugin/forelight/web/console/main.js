@@ -43,14 +43,14 @@ function render() {
   }
 }
 
-function followAddress() {
+function followAddress(event) {
   // A sign-in link has its token after the #, which browsers do not send. It leaves the address bar at once.
   const linked = location.hash.match(/^#token=(.+)/);
   if (linked) {
     token.set(linked[1]);
     history.replaceState(null, "", address("overview"));
     change({ session: null, live: null });
-    refresh();
+    if (event) refresh(); // A page that is only starting is about to read anyway.
   }
   const [, name, chosen = ""] = location.hash.split("/");
   const view = Object.hasOwn(VIEWS, name) ? name : "overview";

@@ -5,6 +5,7 @@ import { h } from "./dom.js";
 import { count } from "./format.js";
 import { placeLabels } from "./labels.js";
 import { drawMark, drawPin, MARKS, marks, pinsOf, stroke } from "./marks.js";
+import { memo } from "./memo.js";
 import { drawing } from "./parts.js";
 import { project } from "./projection.js";
 import { routeText, sitesAlong } from "./services.js";
@@ -14,7 +15,9 @@ const FEW_SITES = 16;
 const ROUTES = { standby: ["Standby", "standby"], next: ["New route", "new_route"], working: ["Route", "route"] };
 
 const cameras = new Map();
-let named = {};
+// A large map has thousands of elements, and `patch` passes over those that are described by the same object again.
+const kept = { layout: memo(), load: memo(), links: memo(), amplifiers: memo(), sites: memo(), names: memo() };
+const keptOptions = memo();
 
 /** Each `name` has a zoom of its own. `row` is the service whose routes are drawn, and `outlined` are spans. */
 export function networkMap(name, { row, outlined = [] } = {}) {
@@ -57,19 +60,19 @@ export function linkChooser(name, choose) {
     "select",
     { "aria-label": "Link", value: links.has(name) ? name : "", onchange: (event) => choose(event.target.value) },
     h("option", { value: "" }, "Choose a link"),
-    [...links.keys()].sort().map((link) => h("option", { key: link, value: link }, link)),
+    keptOptions([links], () => [...links.keys()].sort().map((link) => h("option", { key: link, value: link }, link))),
   );
 }
 
 function drawMap(width, height, { camera, row, outlined, marked }) {
-  const { sites, links } = project(width, height, camera);
+  const { network, live } = state;
+  const layout = kept.layout([network, width, height, camera.zoom, camera.x, camera.y], () =>
+    project(width, height, camera),
+  );
+  const { sites, links, spans } = layout;
   const isSmall = sites.size <= FEW_SITES;
   const look = { width, height, radius: isSmall ? 9 : 4, size: isSmall ? 15 : 11 };
-  const load = Map.groupBy(
-    state.live.services.flatMap((other) => other.route),
-    (name) => name,
-  );
-  const heaviest = Math.max(4, ...[...load.values()].map((users) => users.length));
+  const load = kept.load([network, live], servicesOnEachLink);
   const route = ([kind, [, field]]) =>
     (row[field] ?? [])
       .map((name) => links.get(name))
@@ -78,27 +81,44 @@ function drawMap(width, height, { camera, row, outlined, marked }) {
     row ? [row.route, row.new_route ?? []].flatMap((names) => sitesAlong(row.service, names)) : [],
   );
   const all = [...links.values()];
-  const spans = new Map(all.flatMap((link) => link.spans.map((span) => [span.name, span])));
   const pins = pinsOf(marked, spans);
+  const passedKey = JSON.stringify([...passed]);
   return [
     outlined.map((name) => spans.get(name)).map((span) => span && stroke("outlined", span.from, span.to)),
-    h(
-      "g",
-      all.map((link) => drawLink(link, load.get(link.name)?.length ?? 0, heaviest)),
-    ),
+    kept.links([layout, state.link, [...load.values()].join()], () => {
+      const heaviest = Math.max(4, ...load.values());
+      return h(
+        "g",
+        all.map((link) => drawLink(link, load.get(link.name), heaviest)),
+      );
+    }),
     row && h("g.routes", Object.entries(ROUTES).map(route)),
-    h("g.amplifiers", all.filter((link) => link.pixels > 30 * link.spans.length).map(drawAmplifiers)),
+    kept.amplifiers([layout], () =>
+      h("g.amplifiers", all.filter((link) => link.pixels > 30 * link.spans.length).map(drawAmplifiers)),
+    ),
     h(
       "g.marks",
       marked.map((mark) => drawMark(mark, spans)),
     ),
-    h(
-      "g",
-      [...sites.values()].map((site) => drawSite(site, look.radius, passed.has(site.name))),
+    kept.sites([layout, passedKey, JSON.stringify(Object.keys(live.blind_devices))], () =>
+      h(
+        "g",
+        [...sites.values()].map((site) => drawSite(site, look.radius, passed.has(site.name))),
+      ),
     ),
     h("g", pins.map(drawPin)),
-    h("g.names", { "font-size": look.size }, drawNames(sites, all, passed, { ...look, pins }, camera)),
+    kept.names([layout, passedKey, JSON.stringify(pins)], () =>
+      h("g.names", { "font-size": look.size }, drawNames(sites, all, passed, { ...look, pins })),
+    ),
   ];
+}
+
+function servicesOnEachLink() {
+  const load = new Map([...state.network.links.keys()].map((name) => [name, 0]));
+  for (const { route } of state.live.services) {
+    for (const name of route) load.set(name, (load.get(name) ?? 0) + 1);
+  }
+  return load;
 }
 
 function drawLink(link, services, heaviest) {
@@ -137,24 +157,19 @@ function drawSite(site, radius, isPassed) {
   );
 }
 
-function drawNames(sites, links, passed, look, camera) {
-  const key = JSON.stringify([look, camera.zoom, camera.x, camera.y, [...passed]]);
-  if (named.key !== key || named.network !== state.network) {
-    const ends = Map.groupBy(
-      links.flatMap((link) => [link.a, link.z]),
-      (name) => name,
-    );
-    const weight = (site) => (passed.has(site.name) ? 100 : 0) + (ends.get(site.name)?.length ?? 0);
-    const ordered = [...sites.values()].sort((one, other) => weight(other) - weight(one));
-    const labels = placeLabels(
-      ordered,
-      links.map((link) => [link.from, link.to]),
-      look,
-    );
-    const texts = labels.map(({ name, text, x, y }) =>
-      h("text", { key: name, x, y, class: passed.has(name) && "passed" }, text),
-    );
-    named = { key, network: state.network, texts };
-  }
-  return named.texts;
+function drawNames(sites, links, passed, look) {
+  const ends = Map.groupBy(
+    links.flatMap((link) => [link.a, link.z]),
+    (name) => name,
+  );
+  const weight = (site) => (passed.has(site.name) ? 100 : 0) + (ends.get(site.name)?.length ?? 0);
+  const ordered = [...sites.values()].sort((one, other) => weight(other) - weight(one));
+  const labels = placeLabels(
+    ordered,
+    links.map((link) => [link.from, link.to]),
+    look,
+  );
+  return labels.map(({ name, text, x, y }) =>
+    h("text", { key: name, x, y, class: passed.has(name) && "passed" }, text),
+  );
 }

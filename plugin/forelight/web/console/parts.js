@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { words } from "./format.js";
 import { focusDetails } from "./keys.js";
-import { address, change } from "./state.js";
+import { address, change, drawInNextFrame } from "./state.js";
 
 // Each state has a shape and a word, so that none depends on its colour.
 const SHAPES = {
@@ -80,11 +80,17 @@ const sizes = new Map();
 
 /** A drawing that fills its box, in pixels, so that its text keeps its size. */
 export function drawing(name, properties, draw) {
+  const isResized = (box) => {
+    const [before, now] = [sizes.get(name), [box.clientWidth, box.clientHeight]];
+    sizes.set(name, now);
+    return String(before) !== String(now);
+  };
   const mounted = (box) => {
+    // Measured at once, a drawing is in the same frame as its box.
+    if (!sizes.has(name) && box.isConnected && isResized(box)) change();
     const observer = new ResizeObserver(() => {
-      if (!box.isConnected) return observer.disconnect();
-      sizes.set(name, [box.clientWidth, box.clientHeight]);
-      requestAnimationFrame(() => change());
+      if (!box.isConnected) observer.disconnect();
+      else if (isResized(box)) drawInNextFrame();
     });
     observer.observe(box);
   };

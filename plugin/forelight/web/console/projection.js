@@ -28,7 +28,8 @@ export function project(width, height, camera) {
   const links = [...bundles.values()].flatMap((bundle) =>
     bundle.map((link, index) => laid(link, sites, (index - (bundle.length - 1) / 2) * (link.a < link.z ? 1 : -1))),
   );
-  return { sites, links: new Map(links.map((link) => [link.name, link])) };
+  const byName = (items) => new Map(items.map((item) => [item.name, item]));
+  return { sites, links: byName(links), spans: byName(links.flatMap((link) => link.spans)) };
 }
 
 function laid(link, sites, lane) {

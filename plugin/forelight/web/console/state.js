@@ -5,6 +5,7 @@ import { isRealTime } from "./format.js";
 
 export const PAGE_ROWS = 100;
 const OLD_AFTER_MS = 5000;
+const PAST_OF_ALL = ["availability", "outages"];
 
 /** What does not carry over from one view to the next. */
 export const FRESH_VIEW = { filter: "", group: null, sort: null, rowsShown: PAGE_ROWS };
@@ -29,7 +30,9 @@ export const state = {
 
 let draw = () => {};
 let isDrawDue = false;
+let dueFrame = 0;
 let refreshes = 0;
+const chartReads = new Set();
 let details = new Map();
 let shownDetails = new Map();
 
@@ -45,6 +48,12 @@ export function change(changes = {}) {
   Object.assign(state, changes);
   if (!isDrawDue) queueMicrotask(draw);
   isDrawDue = true;
+}
+
+/** What arrives within one frame is drawn once. */
+export function drawInNextFrame() {
+  cancelAnimationFrame(dueFrame);
+  dueFrame = requestAnimationFrame(() => change());
 }
 
 /** Why the picture is not live, if it is not. Its age also tells of a hidden tab, and of a request that hangs. */
@@ -64,13 +73,25 @@ export function detail(route, query = {}, fresh_s = 0) {
 async function load(entry) {
   const mine = Symbol();
   Object.assign(entry, { asked: mine, dueAt: Infinity });
-  const answer = await read(entry.route, entry.query).then(
+  const answer = await readInTurn(entry).then(
     (value) => ({ value, problem: null, dueAt: Date.now() + 1000 * entry.fresh_s }),
     (error) => ({ value: null, problem: problemOf(error), dueAt: 0 }),
   );
   if (entry.asked !== mine) return;
   Object.assign(entry, answer);
-  change();
+  drawInNextFrame();
+}
+
+/** The past of every service is slow to read, and would slow a chart that is asked for with it as much. */
+async function readInTurn({ route, query }) {
+  if (PAST_OF_ALL.includes(route) && !query.service) {
+    await null; // The rest of the view has yet to ask.
+    await Promise.allSettled(chartReads);
+    return read(route, query);
+  }
+  const reading = read(route, query);
+  if (route === "measurements") chartReads.add(reading);
+  return reading.finally(() => chartReads.delete(reading));
 }
 
 const problemOf = (error) => (error.status ? error.message : "The loop does not answer.");
