@@ -13,7 +13,7 @@ import pytest
 import typer
 
 from forelight.cli import app
-from forelight.control import OPERATIONS
+from forelight.control.operation import OPERATIONS
 from manual import ROOT
 
 COMMAND_LINE = typer.main.get_command(app)

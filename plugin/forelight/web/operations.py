@@ -7,7 +7,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Query, Request
 from pydantic import create_model
 
-from forelight.control import OPERATIONS, Control
+from forelight.control import Control
+from forelight.control.operation import OPERATIONS
 from forelight.schema import Strict
 
 OnAction = Callable[[str, str, dict[str, Any]], None]

@@ -15,7 +15,8 @@ from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from forelight.config.web import API_PREFIX
-from forelight.control import OPERATIONS, Control
+from forelight.control import Control
+from forelight.control.operation import OPERATIONS
 from forelight.errors import ForelightError, InputError
 from forelight.host.addresses import is_loopback
 
