@@ -223,7 +223,7 @@ def test_a_device_that_is_not_mounted_is_reported_lost(controlled):
     ring.devices["XPDR-A"].dead = True
     ring.run_for(3)
     [lost] = ring.seen("device.lost")
-    assert (lost["subject"], "mount point" in lost["reason"]) == ("XPDR-A", True)
+    assert (lost["subject"], "mount point" in lost["reason"], lost["services"]) == ("XPDR-A", True, ["svc-1"])
 
 
 def test_forelight_adds_little_to_the_controllers_own_set_up_time(controlled, driver):

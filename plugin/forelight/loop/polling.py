@@ -44,6 +44,7 @@ class Poller:
         self._asked_s: dict[str, float] = {}
         self._delivered_s: dict[str, float] = {}
         self._unexplained: set[str] = set()
+        self._watched: dict[str, list[str]] = {}
 
     def start(self) -> None:
         self.started_s = self._clock.now_s()
@@ -64,6 +65,7 @@ class Poller:
 
     def _follow_plant(self, now_s: float) -> None:
         """A device that stays keeps its place, and so its beat."""
+        self._watched = self._context.plant.watched_by_device()
         devices, known = self._context.plant.devices, set(chain(*self.groups))
         for device in known - devices.keys():
             for part in (self._health.unreachable, self._health.polled_s, self._delivered_s, self._reads.paces):
@@ -143,7 +145,8 @@ class Poller:
         if problem:
             self._health.unreachable[device] = problem
             if before is None or device in self._unexplained:
-                self._context.events.emit("device.lost", self._clock.now_s(), device, reason=problem)
+                facts = {"reason": problem, "services": self._watched.get(device)}
+                self._context.events.emit("device.lost", self._clock.now_s(), device, **facts)
         elif before:
             self._context.events.emit("device.back", self._clock.now_s(), device)
         self._unexplained.discard(device)

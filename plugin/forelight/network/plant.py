@@ -1,5 +1,6 @@
 """The topology joined with the inventory: which ports of which devices a lightpath passes."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
@@ -133,6 +134,16 @@ class Plant:
 
     def labels_of(self, name: str) -> Mapping[str, str]:
         return found.labels if (found := self.services.get(name) or self.receivers.get(name)) else {}
+
+    def watched_by_device(self) -> dict[str, list[str]]:
+        """The names of the services that end on each device, and of its receivers that are only watched."""
+        names = defaultdict[str, list[str]](list)
+        for service in self.services.values():
+            for device in {service.a.device, service.z.device}:
+                names[device].append(service.name)
+        for one in self.receivers.values():
+            names[one.device].append(one.name)
+        return dict(names)
 
     def site_of(self, device: str) -> str:
         return str(self.devices[device].site)
