@@ -183,13 +183,13 @@ class People:
                 moves = (run.status.new for run in self._runs_of(name) if run.status.phase != Phase.PENDING)
                 others = (*state.lit[1:], *state.leftovers, *(one for one in moves if one and one.name != path.name))
                 silent, is_swinging = frozenset(self._health.unreachable), self._is_swinging(name)
-                is_taken_down = any(_has_taken_down(run, path) for run in self._runs_of(name))
-                lit_s = self._lit_s(path)
+                is_taken_down, lit_s = self._is_taken_down(name, path), self._lit_s(path)
                 inquiry = Inquiry(service, path, others, silent, lit_s, is_swinging, is_taken_down, state.leftovers)
                 found = await self._owner.call(urgency, self._inspector.inspect, inquiry)
                 now = self._records.services.get(name)
                 # Forelight itself may have changed the path meanwhile.
-                if now and now.working.name == path.name and is_swinging == self._is_swinging(name):
+                may_be_ours = found.elsewhere and is_taken_down and not self._is_taken_down(name, path)
+                if now and now.working.name == path.name and is_swinging == self._is_swinging(name) and not may_be_ours:
                     self._take(now, found)
         except LookupError:
             if version == self._plant.version:
@@ -290,6 +290,9 @@ class People:
 
     def _runs_of(self, service: str) -> list[Run]:
         return [run for run in self._records.runs() if run.request.service == service]
+
+    def _is_taken_down(self, service: str, path: Lightpath) -> bool:
+        return any(_has_taken_down(run, path) for run in self._runs_of(service))
 
     def _is_swinging(self, service: str) -> bool:
         """Its one path is then being taken down by Forelight itself, or was left unfinished by it."""
