@@ -1,6 +1,5 @@
 """Operations on windows of planned work."""
 
-
 from forelight.control.maintenance import Imported, Selection, cancel_window, window_named
 from forelight.control.operation import ControlBase, operation
 from forelight.restoration.window import Maintenance, Places, Reason, Time

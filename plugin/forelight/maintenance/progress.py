@@ -263,11 +263,9 @@ class _Moves:
         state = next((state for state in states if one.port in (port.subject for port in state.home.ports)), None)
         if state is None or state.name not in self._progress.plant.services:
             return
-        past = self._records_of(state)
-        moves = [record for record in past if record.status.switched_s is not None or record.status.joined]
-        last = max(moves, key=lambda record: record.status.started_s or 0, default=None)
-        ours = (last.status.old, last.status.new) if last and last.request.is_leaders else ()
-        if state.working.name in (one.path, *(path.name for path in ours if path)):
+        past = (record for record in self._records_of(state) if _has_led_to(record, state.working.name))
+        last = max(past, key=lambda record: record.status.started_s or 0, default=None)
+        if state.working.name == one.path or (last and last.request.is_leaders):
             self.displace(state)
         elif not state.working.runs_like(state.home):
             self._notes.append(f"{state.name} was moved by someone else, and stays there")
@@ -300,6 +298,11 @@ class _Moves:
 def _state_of(record: Restoration) -> str:
     hold = record.status.hold
     return f"its move is held: {hold.reason}" if hold and hold.by not in QUEUES else MOVING
+
+
+def _has_led_to(record: Restoration, path: str) -> bool:
+    status = record.status
+    return status.new is not None and status.new.name == path and (status.switched_s is not None or status.joined)
 
 
 def _is_taking_traffic(run: Run, has_strayed: bool) -> bool:
