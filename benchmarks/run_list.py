@@ -1,4 +1,4 @@
-"""The benchmarks of `make bench`, at sizes with which all of them take about half an hour on two cores."""
+"""The benchmarks of `make bench`, at sizes with which all of them take about 45 minutes on two cores."""
 
 import os
 from importlib.util import find_spec
@@ -62,8 +62,8 @@ BENCHMARKS = {
     "vibration-speed": Benchmark("timed", 10, "vibration_levels.py live"),
     "classifier-speed": Benchmark("timed", 10, "classifier.py speed"),
     "replay": Benchmark("timed", 25, "large_replay.py --only national", "--rows 100000"),
-    "isis": Benchmark("waiting", 600, "forelight demo-routers --igp isis --faults 10", "--faults 2"),
-    "ospf": Benchmark("waiting", 600, "forelight demo-routers --igp ospf --faults 10", "--faults 2"),
+    "isis": Benchmark("waiting", 1150, "forelight demo-routers --igp isis --faults 20", "--faults 2"),
+    "ospf": Benchmark("waiting", 1150, "forelight demo-routers --igp ospf --faults 20", "--faults 2"),
     "controller": Benchmark("waiting", 350, "controller.py --runs 1", "--profile lab"),
     "soak": Benchmark("waiting", 370, "soak.py --minutes 6", "--minutes 0.6"),
     "latency-distant": Benchmark(
