@@ -2,7 +2,9 @@
 
 import asyncio
 import fcntl
+import multiprocessing
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from forelight.errors import ForelightError
@@ -28,7 +30,9 @@ def install(packages: dict[str, str] = PACKAGES, prefix: Path = PREFIX) -> None:
     with (prefix / "install.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not _is_installed(packages, prefix):
-            asyncio.run(_download(packages, prefix))
+            # rattler's threads can crash an interpreter that is shutting down. A fork server's child skips that.
+            with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as child:
+                child.submit(_download, packages, prefix).result()
 
 
 def _is_installed(packages: dict[str, str], prefix: Path) -> bool:
@@ -36,16 +40,16 @@ def _is_installed(packages: dict[str, str], prefix: Path) -> bool:
     return all(any(prefix.glob(f"conda-meta/{name}-{version}-*.json")) for name, version in packages.items())
 
 
-async def _download(packages: dict[str, str], prefix: Path) -> None:
+def _download(packages: dict[str, str], prefix: Path) -> None:
     import rattler
 
     print(f"Installing {', '.join(packages)} from conda-forge", file=sys.stderr)
     wanted = [f"{name} =={version}" for name, version in packages.items()]
     try:
-        records = await rattler.solve(["conda-forge"], wanted, virtual_packages=rattler.VirtualPackage.detect())
+        records = asyncio.run(rattler.solve(["conda-forge"], wanted, virtual_packages=rattler.VirtualPackage.detect()))
         # No pod runs here, so the kubelet that the server's package asks for would only cost a download.
         needed = [record for record in records if record.name.normalized != "kubernetes-node"]
-        await rattler.install(needed, prefix, show_progress=False)
+        asyncio.run(rattler.install(needed, prefix, show_progress=False))
     except Exception as error:  # rattler's errors share no narrower base.
         raise ForelightError(f"cannot install from conda-forge: {error}") from None
 
