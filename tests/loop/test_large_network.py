@@ -14,6 +14,7 @@ from forelight.emulator import faults
 from forelight.emulator.changes import Cease
 from forelight.events import EventStream
 from forelight.loop import audits, people, polling
+from forelight.loop.detectors import Scorer
 from forelight.netconf.ssh import ssh_connector
 from forelight.network.inventory import Login
 from forelight.restoration.health import Health
@@ -33,7 +34,7 @@ class Polled:
         self.health, self.scores, self.hung, self.readings = Health(None), True, set(), []
         config, plant = (
             SimpleNamespace(poll_period_s=period_s),
-            SimpleNamespace(devices=fleet, on_change=lambda follow: None),
+            SimpleNamespace(devices=fleet, on_change=lambda follow: None, watched_by_device=dict),
         )
         context, owner = (
             SimpleNamespace(config=config, plant=plant, fleet=fleet, events=EventStream()),
@@ -199,3 +200,24 @@ def test_many_silent_receivers_are_looked_into_a_few_at_a_time(ring, monkeypatch
         net.lab.change(Cease(service=one.name))
     net.run_for(30)
     assert (max(most), len(net.seen("intervention.found")), net.writes) == (2, 5, 0)
+
+
+def test_a_loop_that_falls_behind_does_not_add_to_its_load_by_looking_into_each_stale_service(ring, monkeypatch):
+    net = ring(service("kept"), service("ceased"), warm_up_s=5)
+    inspect, score, inspected = NetconfInspector.inspect, Scorer.score, []
+    monkeypatch.setattr(NetconfInspector, "inspect", lambda *given: inspected.append(given[1]) or inspect(*given))
+
+    def slowly(*given):
+        sleep_until(net.clock, net.clock.now_s() + 6)
+        return score(*given)
+
+    monkeypatch.setattr(Scorer, "score", slowly)
+    net.run_for(40)
+    assert {one["reason"] for one in net.seen("reading.stale")} == {"the device's polls are late"}
+    assert not inspected
+
+    net.lab.change(Cease(service="ceased"))
+    net.run_for(10)
+    monkeypatch.setattr(Scorer, "score", score)
+    net.run_for(30)
+    assert [one["subject"] for one in net.seen("intervention.found")] == ["ceased"]

@@ -10,6 +10,8 @@ from forelight.restoration.health import Health
 from forelight.telemetry.reading import Reading
 
 SHORTEST_GAP_S = 0.5
+UNMEASURED = "the device answers, but has no new measurement of the signal"
+LATE = "the device's polls are late"
 
 
 class Freshness:
@@ -69,6 +71,13 @@ class Freshness:
             self._events.emit("reading.fresh", self._clock.now_s(), device, receivers=back)
         return any(subject in watching for subject in arrived)
 
+    def unmeasured(self) -> list[str]:
+        """The stale receivers whose devices' polls are on time. A late poll says nothing about a receiver."""
+        if not (stale := self._health.stale):
+            return []
+        on_time = set(filter(self._is_on_time, self._health.polled_s))
+        return [subject for subject in stale if self._device_of[subject] in on_time]
+
     def expire(self, now_s: float) -> tuple[bool, float]:
         """Returns whether a watched receiver has gone stale, and when to look again."""
         health, next_s = self._health, now_s + 2 * self._period_s
@@ -91,6 +100,9 @@ class Freshness:
                     health.stale[subject] = since_s
                     stale[device].append(subject)
         for device, subjects in stale.items():
-            reason = health.unreachable.get(device, "the device answers, but has no new measurement of the signal")
+            reason = health.unreachable.get(device, UNMEASURED if self._is_on_time(device) else LATE)
             self._events.emit("reading.stale", now_s, device, receivers=subjects, reason=reason)
         return bool(stale), max(next_s, now_s + SHORTEST_GAP_S * self._clock.speed)
+
+    def _is_on_time(self, device: str) -> bool:
+        return self._health.polled_s.get(device, -math.inf) >= self._clock.now_s() - self.lasts_s(device)

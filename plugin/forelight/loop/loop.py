@@ -258,14 +258,14 @@ class Loop:
         if self.health.awaited:
             return GATHER_AGAIN_S
         is_busy = self.health.alarms or self.health.vibrating or self.records.runs()
-        return REVIEW_S if is_busy else ROUND_S if self._incidents.any_open else None
+        return REVIEW_S if is_busy else ROUND_S if self._incidents.any_open or self.health.stale else None
 
     def _review(self) -> None:
         """From alarms to incidents and, if this process leads, on to requests."""
         self.health.awaited = False
         alarmed = self.watch.alarmed_services().union(self._services_on(self.health.vibrating_spans()))
         meant = {name for name in alarmed if self.records.services[name].intervention}
-        undecided = self.people.review(alarmed | self.watch.stale_services())
+        undecided = self.people.review(alarmed | self.watch.unmeasured_services())
         alarmed -= meant
         if self.memory.is_scribe():
             self._incidents.review(alarmed, undecided)

@@ -25,7 +25,7 @@ LOOK_AGAIN_S = 30.0
 SET_UPS_AWAITED = 2
 """A path that someone has just configured is dark for a while. After this long, that is a fault like any other."""
 MOST_IDLE_LOOKS = 8
-"""At a time, into services that have lost nothing. Late polls make every reading stale, and looks make polls later."""
+"""At a time, into services that have lost nothing, since looks make polls later."""
 _WEIGHTY = (Phase.STAGE, Phase.MAKE, Phase.BREAK)
 
 

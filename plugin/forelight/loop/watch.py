@@ -122,8 +122,8 @@ class Watch:
     def alarmed_services(self) -> set[str]:
         return self._services_at(self._health.alarms)
 
-    def stale_services(self) -> set[str]:
-        return self._services_at(self._health.stale)
+    def unmeasured_services(self) -> set[str]:
+        return self._services_at(self._freshness.unmeasured())
 
     def _services_at(self, subjects: Iterable[str]) -> set[str]:
         """Without the receivers that are only watched."""
