@@ -20,6 +20,7 @@ KINDS = {
 }
 _OPTICAL_LEAVES = ("min-freq", "max-freq", "frequency", "width", "span-loss-transmit")
 _DEEP_LEAVES = (*_OPTICAL_LEAVES, "rate", "otsi-rate", "fec")
+_CONNECTION_LEAVES = ("{*}connection-name", "{*}src-if", "{*}dst-if", "{*}opticalControlMode")
 _SHUT = "outOfService"
 _Content = tuple[tuple[object, "_Content | str | None"], ...]
 """Each child's tag, with its text or its own content."""
@@ -77,15 +78,7 @@ class Configured(NamedTuple):
 
 def parse_configured(data: Element) -> Configured:
     interfaces = [_interface(_content(element)) for element in data.iterfind("*/{*}interface")]
-    connections = [
-        Connection(
-            name=text_at(element, "connection-name"),
-            source=text_at(element, "source/src-if"),
-            destination=text_at(element, "destination/dst-if"),
-            control_mode=text_at(element, "opticalControlMode") or "off",
-        )
-        for element in data.iterfind("*/{*}roadm-connections")
-    ]
+    connections = [_connection(element) for element in data.iterfind("*/{*}roadm-connections")]
     references = ("*/{*}odu-connection/*/*", "*/{*}protection-grps/*/{*}pg-interfaces")
     return Configured(
         {interface.name: interface for interface in interfaces},
@@ -102,6 +95,13 @@ def parse_configured(data: Element) -> Configured:
             if _SHUT in (text_at(pack, "administrative-state"), text_at(port, "administrative-state"))
         ),
     )
+
+
+def _connection(element: Element) -> Connection:
+    """In one pass, since a busy ROADM sends hundreds with each look at a path that has not been adopted."""
+    found = {str(leaf.tag).rpartition("}")[2]: (leaf.text or "").strip() for leaf in element.iter(*_CONNECTION_LEAVES)}
+    name, source, destination, mode = (found.get(tag[3:], "") for tag in _CONNECTION_LEAVES)
+    return Connection(name, source, destination, mode or "off")
 
 
 def _content(element: Element) -> _Content:
