@@ -1,4 +1,4 @@
-"""The benchmarks of `make bench`, at sizes with which all of them take about 45 minutes on two cores."""
+"""The benchmarks of `make bench`, at sizes with which all of them take about 50 minutes on two cores."""
 
 import os
 from importlib.util import find_spec
@@ -39,12 +39,14 @@ class Benchmark(NamedTuple):
 
 
 TINY_MESH = "--devices 30 --lightpaths 100 --seconds 3"
-TINY_GNMI = "--receivers 100 --seconds 3"
+TINY_GNMI = "--receivers 100 --seconds 3 --rounds 1"
 BENCHMARKS = {
     "width": Benchmark("timed", 310, "width.py", "--scale 0.1"),
     "scale": Benchmark("timed", 165, "scale.py --history --edit --hung 0.1", TINY_MESH),
     "scale-double": Benchmark("timed", 100, "scale.py --devices 500 --lightpaths 10000", TINY_MESH),
-    "gnmi": Benchmark("timed", 100, "gnmi_scale.py --receivers 10000 --seconds 20 --ways subscribe", TINY_GNMI),
+    "gnmi": Benchmark(
+        "timed", 290, "gnmi_scale.py --receivers 10000 --seconds 20 --rounds 3 --ways subscribe", TINY_GNMI
+    ),
     "gnmi-others": Benchmark(
         "timed",
         130,
@@ -53,7 +55,7 @@ BENCHMARKS = {
     ),
     "netconf": Benchmark("timed", 20, "netconf.py", "--rounds 2"),
     "latency": Benchmark("timed", 200, "latency.py --runs 20 --stock-runs 3", "--runs 1 --stock-runs 1"),
-    "mass-restoration": Benchmark("timed", 70, "mass_restoration.py --national --runs 1"),
+    "mass-restoration": Benchmark("timed", 100, "mass_restoration.py --national --runs 1"),
     "history": Benchmark("timed", 50, "history.py --receivers 40", "--receivers 4"),
     "console": Benchmark("timed", 90, "console.py speed --services 5000 --rounds 5", "--services 100 --rounds 1"),
     "console-cost": Benchmark("timed", 80, "console.py cost --pairs 8", "--network sweden --services 10 --pairs 2"),

@@ -282,9 +282,9 @@ SECTIONS = [
         "Scale",
         """The whole loop polls and scores an emulated mesh over SSH every second, and a poll is late unless it is
         scored before the next is due. The edits remove one service from the config and add it again. The protocols are
-        compared on {gnmi[receivers]} router optics that replay recorded samples every second, for {gnmi[seconds]} s
-        each, and gNMI's other forms on {gnmi-others[receivers]}. The NETCONF clients take turns on one device with 40
-        receivers.""",
+        compared on {gnmi[receivers]} router optics that replay recorded samples every second, as the median of
+        {gnmi[rounds]} turns of {gnmi[seconds]} s, and gNMI's other forms on {gnmi-others[receivers]}. The NETCONF
+        clients take turns on one device with 40 receivers.""",
         [
             Table(
                 ["Network", "CPU (cores)", "Peak memory (MB)", "Late polls"],
