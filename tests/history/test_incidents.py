@@ -7,6 +7,7 @@ import pytest
 from forelight.emulator import faults
 from forelight.errors import InputError
 from forelight.history.copying import pack
+from forelight.loop import outages
 from rings import Ring, service, sweden
 
 SLOW = {"profile": "lab", "poll_period_s": 20, "warm_up_s": 100}
@@ -81,7 +82,9 @@ def test_an_outage_is_whole_across_a_restart_though_nothing_moved():
         assert totals["availability"] == pytest.approx(1 - 60 / 260, abs=0.02)
 
 
-def test_time_in_which_a_receiver_cannot_be_read_is_unknown():
+@pytest.mark.parametrize("many", [1, outages.MANY])
+def test_time_in_which_a_receiver_cannot_be_read_is_unknown(monkeypatch, many):
+    monkeypatch.setattr(outages, "MANY", many)
     with Ring(**SLOW) as net:
         net.devices["XPDR-B"].dead = True
         net.run_for(300)
@@ -89,6 +92,22 @@ def test_time_in_which_a_receiver_cannot_be_read_is_unknown():
         net.run_for(100)
         (totals,) = net.control.availability(days=500 / 86_400)
         assert (totals["unknown_s"], totals["availability"]) == (pytest.approx(320, abs=40), 1)
+
+
+def test_among_many_stale_services_one_is_looked_at_again_only_once_a_loss_is_read(monkeypatch):
+    monkeypatch.setattr(outages, "MANY", 1)
+    with Ring(service(ports=1), autonomy="observe", **SLOW) as net:
+        net.devices["XPDR-B"].dead = True
+        net.run_for(60)
+        with monkeypatch.context() as patched:
+            patched.setattr(outages.Reception, "verdict", None)
+            net.run_for(60)
+        assert not net.seen("loop.error")
+        net.lab.inject(faults.FibreCut())
+        net.run_for(60)
+        assert [(row["ongoing"], row["duration_s"]) for row in net.control.outages()] == [
+            (True, pytest.approx(60, abs=2 * net.config.poll_period_s))
+        ]
 
 
 def test_the_commands_and_the_report(tmp_path, forelight):

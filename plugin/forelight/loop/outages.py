@@ -15,6 +15,8 @@ from forelight.restoration.run import Run
 from forelight.telemetry.reading import Reading
 
 FOLLOWED_WITHIN_S = 5.0
+MANY = 100
+"""Services. Fewer are looked at in every review, as that costs little."""
 
 
 class Outages:
@@ -80,10 +82,11 @@ class Outages:
         health, now_s = self._health, self._clock.now_s()
         subjects = [one.subject for one in readings if one.loss_of_signal or one.uncorrectable_blocks]
         due = set[str]()
-        if now_s >= self._reviewed_s + self._clock.speed or len(self._unsettled) < 100:
-            due, self._unsettled, self._reviewed_s = self._unsettled, set(), now_s
-            subjects += health.stale
-        due.update(path.service for subject in (*subjects, *health.alarms) if (path := self._path_of.get(subject)))
+        if now_s >= self._reviewed_s + self._clock.speed or len(self._unsettled) < MANY:
+            stale = self._services_at(health.stale) & self._ends.keys()
+            unseen = self._pass_over_unseen(stale, now_s)
+            due, self._unsettled, self._reviewed_s = (self._unsettled | stale) - unseen, unseen, now_s
+        due |= self._services_at((*subjects, *health.alarms))
         moves = {run.request.service: run for run in self._records.runs() if run.status.joined}
         for service in due & self._ends.keys():
             self._look_at(self._records.services[service], moves.get(service), now_s)
@@ -115,6 +118,17 @@ class Outages:
         self._watched, self._down, self._unsaved, self._unsettled = {}, {}, {}, set(self._ends)
         self._shown_down_s, self._presumed_up = {}, {}
         self._began_s = self._clock.now_s()
+
+    def _services_at(self, subjects: Iterable[str]) -> set[str]:
+        return {path.service for subject in subjects if (path := self._path_of.get(subject))}
+
+    def _pass_over_unseen(self, stale: set[str], now_s: float) -> set[str]:
+        """Late polls leave thousands stale, just when CPU is short. Their time stays unknown, unless a loss is read."""
+        unseen = {name for name in stale if (ends := self._ends[name]) not in self._watched and ends not in self._down}
+        if len(unseen) < MANY:
+            return set()
+        self._last_unseen_s |= {self._ends[name]: now_s for name in unseen}
+        return unseen
 
     def _note_other_ports(self, state: ServiceState, lost: Lightpath) -> None:
         now_s, spell = self._clock.now_s(), self._down.get(self._ends[state.name])
