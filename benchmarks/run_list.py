@@ -1,4 +1,4 @@
-"""The benchmarks of `make bench`, at sizes with which all of them take about 50 minutes on two cores."""
+"""The benchmarks of `make bench`, at sizes with which all of them take about an hour on two cores."""
 
 import os
 from importlib.util import find_spec
@@ -17,8 +17,8 @@ class Benchmark(NamedTuple):
 
     @property
     def deadline_s(self):
-        # Those that compute share two cores with all the others.
-        return (4 if self.kind == "computing" else 2) * self.expected_s + 60
+        # Those that compute get only the time that the waiting ones leave.
+        return (12 if self.kind == "computing" else 2) * self.expected_s + 60
 
     def command(self, is_quick=False):
         """As a person would type it."""
@@ -55,6 +55,9 @@ BENCHMARKS = {
     ),
     "netconf": Benchmark("timed", 20, "netconf.py", "--rounds 2"),
     "latency": Benchmark("timed", 200, "latency.py --runs 20 --stock-runs 3", "--runs 1 --stock-runs 1"),
+    "latency-distant": Benchmark(
+        "timed", 170, "latency.py --delay-ms 200 --only embedded --only warm --runs 5", "--runs 1"
+    ),
     "mass-restoration": Benchmark("timed", 100, "mass_restoration.py --national --runs 1"),
     "history": Benchmark("timed", 50, "history.py --receivers 40", "--receivers 4"),
     "console": Benchmark("timed", 90, "console.py speed --services 5000 --rounds 5", "--services 100 --rounds 1"),
@@ -68,9 +71,6 @@ BENCHMARKS = {
     "ospf": Benchmark("waiting", 1150, "forelight demo-routers --igp ospf --faults 20", "--faults 2"),
     "controller": Benchmark("waiting", 350, "controller.py --runs 1", "--profile lab"),
     "soak": Benchmark("waiting", 370, "soak.py --minutes 6", "--minutes 0.6"),
-    "latency-distant": Benchmark(
-        "waiting", 170, "latency.py --delay-ms 200 --only embedded --only warm --runs 5", "--runs 1"
-    ),
     "demo": Benchmark("waiting", 40, "forelight demo"),
     "forecast": Benchmark(
         "computing", 350, "forecast_accuracy.py --share 0.5 --scored 150 --seeds 1", "--share 0.1 --scored 20"
