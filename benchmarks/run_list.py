@@ -42,7 +42,7 @@ TINY_MESH = "--devices 30 --lightpaths 100 --seconds 3"
 TINY_GNMI = "--receivers 100 --seconds 3 --rounds 1"
 BENCHMARKS = {
     "width": Benchmark("timed", 310, "width.py", "--scale 0.1"),
-    "scale": Benchmark("timed", 165, "scale.py --history --edit --hung 0.1", TINY_MESH),
+    "scale": Benchmark("timed", 290, "scale.py --history --edit --hung 0.1", TINY_MESH),
     "scale-double": Benchmark("timed", 100, "scale.py --devices 500 --lightpaths 10000", TINY_MESH),
     "gnmi": Benchmark(
         "timed", 290, "gnmi_scale.py --receivers 10000 --seconds 20 --rounds 3 --ways subscribe", TINY_GNMI

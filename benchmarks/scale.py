@@ -167,7 +167,8 @@ def measure(config_file, emulator, options):
         alarms = sum(count for name, count in said.items() if name.startswith("alarm."))
         yield {"case": "steady", **steady, **start, "alarms": alarms, "errors": said["loop.error"]}
         if options.history:
-            yield {"case": "history", **with_and_without_history(loop, max(round(options.seconds / WRITE_EVERY_S), 1))}
+            # A turn's CPU time varies by more than the history costs, so this case is three times as long.
+            yield {"case": "history", **with_and_without_history(loop, round(3 * options.seconds / WRITE_EVERY_S))}
         if options.edit:
             yield {"case": "edit", **watched(partial(edit_twice, loop, config.services[-1], texts))}
         if options.hung:

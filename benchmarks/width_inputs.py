@@ -191,7 +191,8 @@ class Site:
         """Makes what each placeholder stands for, by the method of its name. Nothing stays cached or planned."""
         if windows := self._control.maintenances():
             for window in windows:
-                self._control.cancel_maintenance(window.name, "width")
+                with suppress(ForelightError):  # The loop may just have ended it.
+                    self._control.cancel_maintenance(window.name, "width")
             wait_for(lambda: not self._control.maintenances(), "ended its windows")
         made = {name: getattr(self, f"_{name}")() for name in re.findall(r"{(\w+)}", line) if hasattr(self, f"_{name}")}
         self._loop.ageing.latest = None
