@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -12,6 +13,8 @@ settings.load_profile("seeded")
 
 # Tests run side by side, so a thread pool for each would only fight over the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# A worker's heap grows large, and Python's default would walk it too often.
+gc.set_threshold(50_000, 10, 10)
 
 
 @pytest.fixture(scope="session")

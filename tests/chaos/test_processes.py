@@ -19,6 +19,7 @@ from forelight.emulator.ssh import serve
 from forelight.network.timing import Timing
 from processes import Process
 from rings import DETOUR, HOME
+from waiting import eventually
 
 TIMING = {"transmitter_s": 0.2, "hop_s": 0.1, "soak_s": 0.2}
 
@@ -105,6 +106,8 @@ def test_kill_9_at_every_step_of_a_drain(tmp_path):
         site = Site(stack, tmp_path, routers=Routing(converge_s=0.1, adjacency_s=0.1))
         site.start().wait_for("web.listening")
         site.loop.told("loop.leading")
+        # A first start adopts the path in the background, and one port cannot be swung until then.
+        eventually(lambda: (state := site.control.store.services().get("svc-1")) and state.working.owned)
         for phase, cue in cues:
             site.strike_at(phase, cue, lambda: site.loop.popen.kill())
             if phase == "drain":

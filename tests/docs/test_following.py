@@ -163,6 +163,8 @@ def before_history(reader):
     loop.wait_for("restoration.completed")
     # A restoration goes before the history, so a quick one may end before its incident is written.
     eventually(lambda: incident in CliRunner().invoke(app, ["incidents", "--json"]).stdout)
+    # The status follows a moment later, and the margin of a service that it shows as down cannot be reset.
+    eventually(lambda: '"state": "healthy"' in CliRunner().invoke(app, ["status", "--json"]).stdout)
     rows = (f"{time.time() - 3600 * hours},svc-1,{20 + hours / 500}\n" for hours in reversed(range(500)))
     Path("pm.csv").write_text("time,lightpath,osnr_db\n" + "".join(rows))
 
