@@ -25,10 +25,10 @@ TIMING = {"transmitter_s": 0.2, "hop_s": 0.1, "soak_s": 0.2}
 
 
 class Site:
-    def __init__(self, stack, folder, **lab_options):
+    def __init__(self, stack, folder, timing=TIMING, **lab_options):
         self.lab = Lab.ring(clock=SteadyClock(), profile="instant", **lab_options)
         patience = {"verify_timeout_s": 2, "patience_s": 5}
-        self.config = stack.enter_context(serve(self.lab, folder, timing=TIMING, restoration=patience))
+        self.config = stack.enter_context(serve(self.lab, folder, timing=timing, restoration=patience))
         self.control = stack.enter_context(open_control(self.config))
         self.folder, self._stack = folder, stack
         self._strike, self._struck = None, queue.SimpleQueue()
@@ -103,7 +103,8 @@ def test_kill_9_at_every_step_of_a_drain(tmp_path):
     cues += [("make", b"<commit"), ("settle", b"gainLoss"), ("verify", b"optical-channel")]
     cues += [("undrain", b"<commit"), ("soak", b"in-octets")]
     with ExitStack() as stack:
-        site = Site(stack, tmp_path, routers=Routing(converge_s=0.1, adjacency_s=0.1))
+        # The soak's first read may come before its phase is stored, so it must last for a second read.
+        site = Site(stack, tmp_path, TIMING | {"soak_s": 3}, routers=Routing(converge_s=0.1, adjacency_s=0.1))
         site.start().wait_for("web.listening")
         site.loop.told("loop.leading")
         # A first start adopts the path in the background, and one port cannot be swung until then.

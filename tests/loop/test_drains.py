@@ -1,6 +1,7 @@
 """IP links: the wavelength moves while the routers send their traffic another way."""
 
 import math
+from concurrent.futures import Future
 from datetime import UTC, datetime
 
 import pytest
@@ -9,7 +10,9 @@ from forelight.emulator.changes import Move
 from forelight.emulator.faults import AmplifierDrift, Drilling, FibreCut, HiddenLoss
 from forelight.emulator.lab import Routing
 from forelight.playbooks.schema import SHIPPED
+from forelight.restoration.drains.link_steps import LinkSteps
 from forelight.restoration.drains.role import DRAINED_ISIS
+from forelight.scheduling.owner import result_of
 from rings import DETOUR, HOME, service
 
 DRIFT = AmplifierDrift(place="A-B", db=20, over_s=240)
@@ -207,6 +210,23 @@ def test_a_link_that_fails_in_its_soak_is_drained_again(pair):
     assert metrics(net) == DRAINED
     net.run_for(60)
     assert (net.route(), metrics(net), net.state().drain) == (HOME, USUAL, None)
+
+
+def test_a_link_soaks_though_the_loop_was_killed_as_its_metrics_went_back(pair, monkeypatch):
+    net, write = pair(100), LinkSteps.write_metrics
+
+    async def write_and_freeze(self, run, drain, *, is_draining):
+        await write(self, run, drain, is_draining=is_draining)
+        if not is_draining:
+            await result_of(Future())
+
+    monkeypatch.setattr(LinkSteps, "write_metrics", write_and_freeze)
+    net.control.reroute("svc-1", "tester")
+    net.until_phase("undrain")
+    net.run_for(60)
+    assert (net.last().status.phase, metrics(net)) == ("undrain", USUAL)
+    net.restart()
+    net.until_phase("soak")
 
 
 def test_a_restart_in_the_break_goes_on_with_it(pair):

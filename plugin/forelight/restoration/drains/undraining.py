@@ -41,8 +41,10 @@ class Undraining(LinkSteps):
         status.hold = run.troubled_since_s = None
         if (left_s := run.phase_began_s + self.soak_s - self.clock.now_s()) > 1e-6 and not is_needed:
             return min(left_s, RECHECK_S)
+        # Saved first, or after a crash the old metrics would look like a person's doing, and there would be no soak.
+        status.stage = run.next_stage = _WRITTEN
+        self.records.save(run)
         await self.write_metrics(run, drain, is_draining=False)
-        run.next_stage = _WRITTEN
         await self.refresh(run, after_a_write=True)
         if self._is_undrained(run, drain):
             return self._back_in_use(run, drain)
